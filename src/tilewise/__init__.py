@@ -1,0 +1,24 @@
+"""Matrix products and reductions for every number type, on the CPU and on NVIDIA GPUs.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from tilewise.cpu import get_num_threads, set_num_threads
+from tilewise.errors import DeviceError
+from tilewise.hardware import devices
+from tilewise.ops.explanation import explain
+from tilewise.ops.products import gemm, matmul
+from tilewise.ops.reductions import sum
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeviceError",
+    "devices",
+    "explain",
+    "gemm",
+    "get_num_threads",
+    "matmul",
+    "set_num_threads",
+    "sum",
+]

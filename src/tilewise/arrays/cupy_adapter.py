@@ -1,0 +1,42 @@
+"""CuPy arrays."""
+
+from typing import Any
+
+import cupy
+
+from tilewise.arrays.framework import Framework
+from tilewise.arrays.numpy_types import encoding_of, numpy_dtype
+from tilewise.arrays.view import View, make_view
+from tilewise.dtypes import DType
+
+
+class CuPy(Framework):
+    name = "CuPy"
+
+    def operand(self, array: Any) -> View:
+        memory = array.data
+        encoding = encoding_of(array.dtype)
+        return make_view(array, memory.ptr, array.shape, array.strides, encoding, memory.device_id)
+
+    def output(self, array: Any, role: str) -> View:
+        view = self.operand(array)
+        if not (view.layout.aligned and view.layout.encoding.plain):
+            # Such results are put in place by the framework's copy, which would fault here.
+            raise ValueError(f"{role} is unaligned or byte-swapped, which CuPy cannot write to")
+        return view
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
+        with cupy.cuda.Device(device):
+            array = cupy.empty(shape, numpy_dtype(dtype))
+        return array, array.data.ptr
+
+    def copy(self, target: Any, source: Any) -> None:
+        with target.device:
+            cupy.copyto(target, source)
+
+    def stream(self, device: int) -> int:
+        handle: int = cupy.cuda.get_current_stream(device).ptr
+        return handle
+
+
+FRAMEWORK = CuPy()

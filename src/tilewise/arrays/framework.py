@@ -1,0 +1,51 @@
+"""What tilewise needs from an array library."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+from tilewise.arrays.view import View
+from tilewise.dtypes import UINT8, DType
+
+
+class Resources(Protocol):
+    """Where a GPU plan gets its stream and its workspace."""
+
+    def stream(self, device: int) -> int:
+        """The handle of the current stream."""
+
+    def workspace(self, size: int, device: int) -> tuple[Any, int]:
+        """An owner and its address. The owner may be dropped once the work is on the stream."""
+
+
+class Framework(ABC):
+    name: str
+    shuns_uint64 = False
+
+    @abstractmethod
+    def operand(self, array: Any) -> View:
+        """View an array for reading, or refuse it."""
+
+    @abstractmethod
+    def output(self, array: Any, role: str) -> View:
+        """View an array for writing, or refuse it under the argument's name, `role`."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
+        """A fresh row-major array and its address."""
+
+    @abstractmethod
+    def copy(self, target: Any, source: Any) -> None:
+        """Copy between arrays of one shape, type and device."""
+
+    def mark_written(self, array: Any) -> None:  # noqa: B027
+        """Tell the framework that a kernel wrote to the array."""
+
+    def scalar(self, array: Any) -> Any:
+        """What the framework returns in place of a fresh 0-d result."""
+        return array
+
+    def stream(self, device: int) -> int:
+        return 0
+
+    def workspace(self, size: int, device: int) -> tuple[Any, int]:
+        return self.empty((size,), UINT8, device)

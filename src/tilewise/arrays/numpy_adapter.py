@@ -1,0 +1,41 @@
+"""NumPy arrays, and the Python values that count as such."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewise.arrays.framework import Framework
+from tilewise.arrays.numpy_types import encoding_of, numpy_dtype
+from tilewise.arrays.view import HOST, View, make_view
+from tilewise.cpu._native import array_address
+from tilewise.dtypes import DType
+
+
+class NumPy(Framework):
+    name = "NumPy"
+
+    def operand(self, array: Any) -> View:
+        if type(array) is not np.ndarray:
+            array = np.asarray(array)
+        encoding = encoding_of(array.dtype)
+        return make_view(array, array_address(array), array.shape, array.strides, encoding, HOST)
+
+    def output(self, array: Any, role: str) -> View:
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"{role} must be an array, not {type(array).__name__}")
+        if not array.flags.writeable:
+            raise ValueError(f"{role} is read-only")
+        return self.operand(array)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
+        array = np.empty(shape, numpy_dtype(dtype))
+        return array, array_address(array)
+
+    def copy(self, target: Any, source: Any) -> None:
+        np.copyto(target, source)
+
+    def scalar(self, array: Any) -> Any:
+        return array[()]
+
+
+FRAMEWORK = NumPy()

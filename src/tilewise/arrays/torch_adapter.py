@@ -1,0 +1,100 @@
+"""PyTorch tensors, on the CPU and on CUDA."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from tilewise import dtypes
+from tilewise.arrays.framework import Framework
+from tilewise.arrays.numpy_types import parse_dtype
+from tilewise.arrays.view import HOST, Encoding, View, device_name, make_view
+from tilewise.dtypes import DType, Kind
+
+_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL}
+
+
+@cache
+def _encoding(dtype: Any, conjugated: bool, negated: bool) -> Encoding:
+    return Encoding(parse_dtype(dtype), conjugated=conjugated, negated=negated)
+
+
+@cache
+def _torch_device(device: int) -> Any:
+    return torch.device(device_name(device))
+
+
+def _needs_gradient(tensor: Any) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def _view(tensor: Any) -> View:
+    if tensor.is_nested:
+        raise TypeError("nested tensors are not supported")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"sparse and opaque tensors are not supported (layout {tensor.layout})")
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(f"tensors on the device '{tensor.device}' are not supported")
+    if _needs_gradient(tensor):
+        raise ValueError(
+            "a tensor requires a gradient, which tilewise does not compute; "
+            "pass tensor.detach(), or call under torch.no_grad()"
+        )
+    encoding = _encoding(tensor.dtype, tensor.is_conj(), tensor.is_neg())
+    try:
+        pointer = tensor.data_ptr()
+    except RuntimeError:
+        pointer = 0
+    if not pointer and tensor.numel():
+        raise TypeError(
+            f"this {type(tensor).__name__} has no memory of its own "
+            "(it is a wrapper, or is being traced or transformed)"
+        )
+    itemsize = encoding.dtype.itemsize
+    strides = tuple([stride * itemsize for stride in tensor.stride()])
+    device = tensor.get_device() if tensor.is_cuda else HOST
+    return make_view(tensor, pointer, tuple(tensor.shape), strides, encoding, device)
+
+
+class PyTorch(Framework):
+    name = "PyTorch"
+    shuns_uint64 = True
+
+    def operand(self, array: Any) -> View:
+        view = _view(array)
+        encoding = view.layout.encoding
+        if encoding.negated and encoding.dtype.kind <= Kind.INTEGER:
+            # An integer's negation wraps in its own type, so it cannot follow the widening.
+            return _view(array.resolve_neg())
+        return view
+
+    def output(self, array: Any, role: str) -> View:
+        return _view(array)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
+        try:
+            tensor = torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_torch_device(device))
+        except RuntimeError as error:
+            if "memory" in str(error) or "overflow" in str(error):
+                raise MemoryError(
+                    f"{device_name(device)} has no room for {dtype} of shape {shape}"
+                ) from error
+            raise
+        return tensor, tensor.data_ptr()
+
+    def copy(self, target: Any, source: Any) -> None:
+        target.copy_(source)
+
+    def mark_written(self, array: Any) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def stream(self, device: int) -> int:
+        # torch.cuda.current_stream() builds an object, and takes longer than a launch.
+        handle: int = torch._C._cuda_getCurrentRawStream(device)
+        return handle
+
+
+FRAMEWORK = PyTorch()

@@ -1,0 +1,1 @@
+"""The public operations: they check their arguments, and state the work as a Problem."""

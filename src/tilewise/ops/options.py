@@ -1,0 +1,51 @@
+"""Checks of the arguments that are not arrays."""
+
+import numbers
+import operator
+from typing import Any, get_args
+
+import numpy as np
+
+from tilewise.arrays.numpy_types import encoding_of
+from tilewise.dtypes import BOOL, DType, Kind
+from tilewise.ops.problem import Precision, Scalar
+
+_PRECISIONS = get_args(Precision)
+
+
+def check_precision(precision: Precision) -> Precision:
+    if not isinstance(precision, str) or precision not in _PRECISIONS:
+        raise ValueError(f"precision must be one of {_PRECISIONS}, not {precision!r}")
+    return precision
+
+
+def _axis_number(axis: Any) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
+    return operator.index(axis)
+
+
+def parse_axes(axis: Any) -> tuple[int, ...] | None:
+    if axis is None:
+        return None
+    return tuple(map(_axis_number, axis if isinstance(axis, tuple) else (axis,)))
+
+
+def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
+    """Read alpha or beta for a result of the given type."""
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        encoding_of(value.dtype)  # Refuses a datetime, whose item would pass for an integer.
+        value = value.item()
+    if not isinstance(value, numbers.Complex):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if result.kind is Kind.COMPLEX:
+        return complex(value)
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name}={value} is complex, but the result is {result}")
+    if result.kind is Kind.FLOAT:
+        return complex(value)
+    if value % 1 != 0:
+        raise TypeError(f"{name}={value} is fractional, but the result is {result}")
+    if result is BOOL and value not in (0, 1):
+        raise TypeError(f"{name} must be 0 or 1 for a bool result, not {value}")
+    return int(value // 1) % 2**64
