@@ -22,7 +22,7 @@ end rounds to the accumulator's precision."""
 
 
 class Axis(NamedTuple):
-    """One loop over several arrays, with a stride for each. Lists of them put the outermost first."""
+    """One loop over several arrays, with a stride for each. Lists put the outermost first."""
 
     size: int
     strides: tuple[int, ...]
