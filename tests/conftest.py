@@ -1,0 +1,72 @@
+"""Options and fixtures for the whole suite. The helpers are in support/."""
+
+import os
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tilewise
+from support.targets import TARGETS, as_parameters
+
+# A `target` holds no state between examples, so they may share one.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--require-gpu", action="store_true", help="fail if there is no usable GPU")
+
+
+@cache
+def _has_gpu():
+    return len(tilewise.devices()) > 1
+
+
+def _share_cores(workers):
+    """Workers inherit this. Each keeps two threads, so that the threaded paths still run."""
+    share = max(1, len(os.sched_getaffinity(0)) // workers)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(share))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(2, share)))
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_configure(config):
+    if workers := config.getoption("numprocesses", None):
+        _share_cores(workers)
+    if config.getoption("require_gpu") and not _has_gpu():
+        raise pytest.UsageError("--require-gpu: tilewise.devices() lists no GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("slow"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not _has_gpu():
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=as_parameters(TARGETS))
+def target(request):
+    """Each framework, device and family of kernels. Narrow it with `on` or `pairwise`."""
+    with request.param.selected() as selected:
+        yield selected
+
+
+@pytest.fixture
+def set_threads():
+    """`tilewise.set_num_threads`, undone after the test."""
+    before = tilewise.get_num_threads()
+    yield tilewise.set_num_threads
+    tilewise.set_num_threads(before)

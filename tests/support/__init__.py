@@ -1,0 +1,11 @@
+"""What the tests share. Nothing here computes with tilewise's own code.
+
+data        the fifteen types, and seeded random arrays of them
+layouts     the same values with other strides, amid poison
+frameworks  moves raw bytes to and from NumPy, PyTorch and CuPy
+targets     framework × device × family of kernels, and guarded outputs
+pairwise    a few cases that hold every pair of options
+oracle      checks each element of a product against the documented bound
+reference   the bits of precision="reproducible"
+rounding    correctly rounded conversions and fused multiply-adds
+"""
