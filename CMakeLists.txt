@@ -1,0 +1,72 @@
+cmake_minimum_required(VERSION 3.21)
+project(tilewise LANGUAGES CXX)
+
+option(TILEWISE_PYTHON "Build the Python extension; if off, the native test driver" ON)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(OpenMP REQUIRED)
+
+add_library(tilewise_options INTERFACE)
+target_include_directories(tilewise_options INTERFACE native)
+target_link_libraries(tilewise_options INTERFACE OpenMP::OpenMP_CXX)
+# Results are promised to the bit, so the compiler may not fuse what the source keeps apart.
+target_compile_options(tilewise_options INTERFACE
+  -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra -Wno-psabi)
+
+# Instruction sets and their flags, lowest first. The linker keeps the first copy that it meets of
+# an inline function of the standard library, so this order is also the order of linking.
+set(isas portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isas avx2 avx512 vnni amx)
+  set(avx2_flags -mavx2 -mfma -mf16c -mtune=haswell)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(vnni_flags ${avx512_flags} -mavx512vnni)
+  set(amx_flags ${vnni_flags} -mamx-tile -mamx-int8 -mamx-bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND isas neon)
+endif()
+
+# Compiles each file once for each of the instruction sets that this processor family has, with
+# TILEWISE_ISA defined as the set's name.
+function(tilewise_sources)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "ISAS;FILES")
+  foreach(isa IN LISTS arg_ISAS)
+    if(NOT isa IN_LIST isas)
+      continue()
+    endif()
+    if(NOT TARGET tilewise_${isa})
+      add_library(tilewise_${isa} OBJECT)
+      target_link_libraries(tilewise_${isa} PRIVATE tilewise_options)
+      target_compile_options(tilewise_${isa} PRIVATE ${${isa}_flags})
+      target_compile_definitions(tilewise_${isa} PRIVATE TILEWISE_ISA=${isa})
+    endif()
+    target_sources(tilewise_${isa} PRIVATE ${arg_FILES})
+  endforeach()
+endfunction()
+
+function(tilewise_link_kernels target)
+  target_link_libraries(${target} PRIVATE tilewise_options)
+  foreach(isa IN LISTS isas)
+    if(TARGET tilewise_${isa})
+      target_link_libraries(${target} PRIVATE tilewise_${isa})
+    endif()
+  endforeach()
+endfunction()
+
+tilewise_sources(ISAS portable FILES
+  native/core/isa.cpp native/core/parallel.cpp native/core/scratch.cpp)
+add_subdirectory(native/gemm)
+
+if(TILEWISE_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS
+    native/python/module.cpp native/python/without_gil.cpp native/gemm/bindings.cpp)
+  tilewise_link_kernels(_native)
+  install(TARGETS _native LIBRARY DESTINATION tilewise/cpu)
+endif()

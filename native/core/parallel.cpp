@@ -1,0 +1,116 @@
+#include "core/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <thread>
+#include <utility>
+
+namespace tilewise {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kPollInterval = 100ms;
+
+bool (*interrupt_poll)() = nullptr;
+
+// A child inherits OpenMP's record of its threads but not the threads, and would wait for them for
+// ever. So they are ended before a fork, and both sides start new ones when they need them.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
+
+struct Team {
+  alignas(64) std::atomic<int64_t> next_task{0};
+  alignas(64) std::atomic<int64_t> finished_tasks{0};
+  alignas(64) std::atomic<bool> stopping{false};
+  std::exception_ptr error;
+
+  void stop_with_current_exception() {
+    if (!stopping.exchange(true)) error = std::current_exception();
+  }
+};
+
+// One thread's part in a team. They nest when a signal handler computes something itself.
+class Member {
+ public:
+  Member(Team& team, bool is_caller)
+      : team_(team), is_caller_(is_caller), outer_(std::exchange(current, this)) {}
+  ~Member() { current = outer_; }
+
+  void check() {
+    if (team_.stopping.load(std::memory_order_relaxed)) throw Interrupted{};
+    if (!is_caller_ || !interrupt_poll) return;
+    const auto now = Clock::now();
+    if (now < next_poll_) return;
+    const bool first_check = std::exchange(next_poll_, now + kPollInterval) == Clock::time_point{};
+    if (!first_check && interrupt_poll()) throw Interrupted{};
+  }
+
+  // The caller stays out of OpenMP's barrier until the work is done, as it could not poll there.
+  void await(int64_t count) {
+    const auto start = Clock::now();
+    while (team_.finished_tasks.load(std::memory_order_relaxed) < count) {
+      check();
+      const auto waited = Clock::now() - start;
+      if (waited > 5ms) {
+        std::this_thread::sleep_for(100us);
+      } else if (waited > 50us) {
+        std::this_thread::yield();
+      }
+    }
+  }
+
+  static inline thread_local Member* current = nullptr;
+
+ private:
+  Team& team_;
+  const bool is_caller_;
+  Member* const outer_;
+  Clock::time_point next_poll_{};
+};
+
+}  // namespace
+
+void set_interrupt_poll(bool (*poll)()) { interrupt_poll = poll; }
+
+void check_interrupt() {
+  if (Member::current) Member::current->check();
+}
+
+void run_tasks(int threads, int64_t count, void (*task)(const void*, int64_t),
+               const void* context) {
+  Team team;
+  if (threads <= 1 || count <= 1) {
+    Member member(team, true);
+    for (int64_t index = 0; index < count; ++index) {
+      if (index > 0) member.check();
+      task(context, index);
+    }
+    return;
+  }
+#pragma omp parallel num_threads(threads)
+  {
+    const int thread = omp_get_thread_num(), size = omp_get_num_threads();
+    Member member(team, thread == 0);
+    try {
+      // The first task is fixed, so that a repeated call finds its data in the same core's cache.
+      int64_t finished = 0;
+      for (int64_t index = thread; index < count; index = size + team.next_task++, ++finished) {
+        member.check();
+        task(context, index);
+      }
+      team.finished_tasks += finished;
+      if (thread == 0) member.await(count);
+    } catch (...) {
+      team.stop_with_current_exception();
+    }
+  }
+  if (team.error) std::rethrow_exception(team.error);
+}
+
+}  // namespace tilewise

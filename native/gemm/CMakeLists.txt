@@ -1,0 +1,1 @@
+tilewise_sources(ISAS portable FILES reference.cpp)

@@ -1,0 +1,43 @@
+// A checked product, as ops/problem.py defines it. Strides count bytes.
+#pragma once
+
+#include <vector>
+
+#include "core/types.h"
+
+namespace tilewise::gemm {
+
+struct Matrix {
+  Encoding encoding;
+  int64_t row_stride, column_stride;
+  char* data = nullptr;
+};
+
+struct BatchAxis {
+  int64_t size, a_stride, b_stride, c_stride;
+};
+
+// alpha or beta: `integer` for an integer or bool accumulator, else `number`.
+struct Scalar {
+  uint64_t integer = 0;
+  Complex<double> number = {0, 0};
+};
+
+struct Problem {
+  int64_t m, n, k;
+  std::vector<BatchAxis> batch;  // Outermost first.
+  Matrix a, b, c;
+  Type accumulator;
+  bool reproducible, scaled, reads_c;
+};
+
+// What changes from call to call.
+struct Arguments {
+  char *a, *b, *c;
+  Scalar alpha, beta;
+};
+
+// The plain triple loop, which defines the bits of a reproducible product.
+void multiply_by_reference(const Problem& problem, const Arguments& arguments);
+
+}  // namespace tilewise::gemm

@@ -1,0 +1,26 @@
+// What the files that face Python share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+
+#include "core/types.h"
+
+namespace tilewise {
+
+namespace nb = nanobind;
+
+// Runs `work` while other Python threads run. An interrupt comes out as the exception that the
+// signal's handler raised, and std::bad_alloc as MemoryError.
+void without_gil(const std::function<void()>& work);
+
+// Lets Python's signal handlers run during long work.
+void install_interrupt_poll();
+
+Type read_type(nb::handle dtype);             // From a tilewise DType.
+Encoding read_encoding(nb::handle encoding);  // From a tilewise Encoding.
+
+void bind_products(nb::module_& module);
+
+}  // namespace tilewise

@@ -1,0 +1,50 @@
+#include <unistd.h>
+
+#include <exception>
+#include <utility>
+
+#include "core/parallel.h"
+#include "python/bindings.h"
+
+namespace tilewise {
+namespace {
+
+thread_local PyThreadState* released_state = nullptr;
+
+void take_gil(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // At exit Python ends a daemon thread by unwinding it, which would abort the process here.
+    for (;;) pause();
+  }
+}
+
+bool handler_raised() {
+  if (!released_state) return false;
+  PyThreadState* state = std::exchange(released_state, nullptr);
+  take_gil(state);
+  const bool raised = PyErr_CheckSignals() != 0;
+  released_state = PyEval_SaveThread();
+  return raised;
+}
+
+}  // namespace
+
+void install_interrupt_poll() { set_interrupt_poll(handler_raised); }
+
+void without_gil(const std::function<void()>& work) {
+  std::exception_ptr error;
+  released_state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  take_gil(std::exchange(released_state, nullptr));
+  if (!error) return;
+  if (PyErr_Occurred()) throw nb::python_error();
+  std::rethrow_exception(error);
+}
+
+}  // namespace tilewise

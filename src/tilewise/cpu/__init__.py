@@ -1,0 +1,27 @@
+"""The CPU back end."""
+
+from tilewise.cpu.machine import available_isas, cap_isa, description
+from tilewise.cpu.threads import get_num_threads, set_num_threads
+from tilewise.ops.problem import Plan, Product, Reduction
+
+__all__ = [
+    "available_isas",
+    "cap_isa",
+    "description",
+    "get_num_threads",
+    "plan_product",
+    "plan_reduction",
+    "set_num_threads",
+]
+
+
+def plan_product(problem: Product) -> Plan:
+    from tilewise.cpu import product
+
+    return product.plan(problem, description())
+
+
+def plan_reduction(problem: Reduction) -> Plan:
+    from tilewise.cpu import reduction
+
+    return reduction.plan(problem, description())
