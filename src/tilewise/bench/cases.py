@@ -1,0 +1,189 @@
+"""What a benchmark is: a call of ours, the peers beside it, and the ratio that it should reach."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tilewise import dtypes
+from tilewise.dtypes import BOOL, DType, Kind
+from tilewise.ops import promotion
+from tilewise.ops.problem import Precision
+
+Unit = Literal["FLOP", "OP", "B", "call"]
+
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def _size_text(size: int) -> str:
+    if size > 2**14 and size.bit_count() == 1:
+        return "2" + str(size.bit_length() - 1).translate(_SUPERSCRIPTS)
+    return str(size)
+
+
+@dataclass(frozen=True)
+class Operand:
+    dtype: DType
+    shape: tuple[int, ...]
+    transposed: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return "×".join(map(_size_text, self.shape))
+
+
+@dataclass(frozen=True)
+class Work:
+    """One call of a public function."""
+
+    function: str
+    operands: tuple[Operand, ...]
+    values: str = "random"  # Or "byte values", or the name of a recipe in `data`.
+    scalars: tuple[float, ...] = ()  # Arguments that come before the arrays.
+    axes: tuple[int, ...] | None = None
+    dtype: DType | None = None
+    precision: Precision = "full"
+
+    @property
+    def result_type(self) -> DType:
+        types = [operand.dtype for operand in self.operands]
+        default = BOOL if types == [BOOL, BOOL] else promotion.default_result(types, False)
+        return self.dtype or default
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the last operand receives the result."""
+        return self.function == "axpy"
+
+    @property
+    def result_size(self) -> int:
+        first, last = self.operands[0], self.operands[-1]
+        if self.function == "matmul":
+            return math.prod(first.shape[:-1]) * (last.shape[-1] if len(last.shape) > 1 else 1)
+        if self.in_place:
+            return last.size
+        if self.axes is None:
+            return 1
+        return first.size // math.prod(first.shape[axis] for axis in self.axes)
+
+    def amount(self, unit: Unit) -> int:
+        """The operations that a product needs, or the least bytes to read and write."""
+        if unit == "call":
+            return 1
+        if unit == "B":
+            read = sum(operand.size * operand.dtype.itemsize for operand in self.operands)
+            return read + self.result_size * self.result_type.itemsize
+        per_step = 8 if self.result_type.kind is Kind.COMPLEX else 2
+        return per_step * self.result_size * self.operands[0].shape[-1]
+
+    def _product_text(self) -> str:
+        a, b = self.operands
+        cube = len(b.shape) == 2 and len({*a.shape, *b.shape}) == 1
+        text = f"{a.shape[0]}³" if cube else f"{a} @ {b}"
+        if a.transposed or b.transposed:
+            text += f" a{'.T' * a.transposed}@b{'.T' * b.transposed}"
+        return text
+
+    def __str__(self) -> str:
+        words = ["·".join(dict.fromkeys(operand.dtype.name for operand in self.operands))]
+        if self.dtype is not None:
+            words[0] += f"→{self.dtype}"
+        if self.function == "matmul":
+            words.append(self._product_text())
+        else:
+            words += [self.function, str(self.operands[0])]
+        if self.axes is not None:
+            words.append("axis " + ",".join(map(str, self.axes)))
+        if self.values != "random":
+            words.append(self.values)
+        if self.precision != "full":
+            words.append(f'"{self.precision}"')
+        return " ".join(words)
+
+
+def product(
+    types: str,
+    sides: int | tuple[int, int, int],
+    layout: str = "nn",
+    *,
+    batch: tuple[int, ...] = (),
+    to: str | None = None,
+    **options: Any,
+) -> Work:
+    """`types` is one name or two. `sides` is m, n, k. In `layout`, "t" transposes an operand."""
+    m, n, k = (sides,) * 3 if isinstance(sides, int) else sides
+    names = types.split()
+    a = Operand(dtypes.named(names[0]), (*batch, m, k), layout[0] == "t")
+    b = Operand(dtypes.named(names[-1]), (*batch, k, n), layout[1] == "t")
+    return Work("matmul", (a, b), dtype=None if to is None else dtypes.named(to), **options)
+
+
+def streaming(function: str, dtype: str, shape: int | tuple[int, ...], **options: Any) -> Work:
+    """A function that passes once over its operands: `sum`, `norm`, `vecdot` or `axpy`."""
+    operand = Operand(dtypes.named(dtype), (shape,) if isinstance(shape, int) else shape)
+    operands = (operand,) * (2 if function in ("vecdot", "axpy") else 1)
+    return Work(function, operands, scalars=(0.375,) if function == "axpy" else (), **options)
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    library: str
+    """Whose arrays and functions it uses: "NumPy", "PyTorch", "CuPy" or "tilewise"."""
+    function: Callable[..., Any] | None = None
+    """Takes the library's module and the operands, in place of the library's usual function."""
+    substitute: Callable[[Work], Work] | None = None
+    """The work that it does in place of ours, on the same values."""
+    by_rate: bool = False
+    """Compare bytes per second and not times, as the substitute moves other bytes."""
+
+
+@dataclass(frozen=True)
+class Case:
+    work: Work
+    peers: Sequence[Peer]
+    """The floor is a ratio to the fastest of these."""
+    floor: float | None = None
+    goal: float | Literal["read", "copy"] | None = None
+    """A ratio to the fastest of all peers, or one of the machine's memory rates."""
+    others: Sequence[Peer] = ()
+    """Peers that count for the goal alone."""
+    counts: Unit | None = None
+    per_thread: bool = False
+    """The floor and the goal are multiplied by the thread count."""
+    no_larger_error: bool = False
+    """The floor also asks for an error no larger than the peer's."""
+    tiers: tuple[str, ...] | None = None
+    """The kernel families that it applies to, if not all."""
+    threads: int | None = None
+    may_shorten: bool = False
+    """A peer that would take seconds is timed on the first rows of the product."""
+
+    @property
+    def unit(self) -> Unit:
+        if self.counts is not None:
+            return self.counts
+        if self.work.function != "matmul":
+            return "B"
+        return "FLOP" if self.work.result_type.kind >= Kind.FLOAT else "OP"
+
+    def __str__(self) -> str:
+        if self.threads is None:
+            return str(self.work)
+        return f"{self.work}, {self.threads} thread{'s' * (self.threads > 1)}"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    cases: Sequence[Case]
+    kind: Literal["speed", "sweep", "memory"] = "speed"
+    """A sweep's many short cases take turns together, and only the worst are shown."""
+    mean_floor: float | None = None
+    """For the geometric mean of the ratios."""
+    shortest_counted: float = 0
+    """The mean and the worst leave out cases that take the peer no more seconds than this."""

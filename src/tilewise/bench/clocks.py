@@ -1,0 +1,97 @@
+"""Time one contestant's turn: a short burst of calls, of which the median counts."""
+
+import statistics
+import threading
+import time
+from pathlib import Path
+from timeit import Timer
+from typing import Protocol
+
+from tilewise.bench.libraries import GpuLibrary
+from tilewise.bench.peers import Call
+from tilewise.dtypes import FLOAT32
+
+
+class Clock(Protocol):
+    rounds: int
+    """The turns that each contestant gets by default."""
+
+    def settle(self) -> None:
+        """Wait until the last contestant has left the machine."""
+
+    def turn(self, call: Call, brief: bool) -> float:
+        """Seconds per call."""
+
+
+def _other_threads_run() -> bool:
+    me = str(threading.get_native_id())
+    for task in Path("/proc/self/task").glob("*"):
+        try:
+            state = (task / "stat").read_text().rpartition(")")[2].split()[0]
+        except (OSError, IndexError):  # The thread has just ended.
+            continue
+        if state == "R" and task.name != me:
+            return True
+    return False
+
+
+class HostClock:
+    rounds = 3
+    _TURN, _BRIEF_TURN = 0.03, 0.004
+    _SHORTEST_SAMPLE = 1e-4
+    _LONGEST_PAUSE = 0.3
+
+    def settle(self) -> None:
+        # Idle BLAS and OpenMP threads spin for up to 0.2 s before they sleep.
+        deadline = time.perf_counter() + self._LONGEST_PAUSE
+        while _other_threads_run() and time.perf_counter() < deadline:
+            time.sleep(0.002)
+
+    def turn(self, call: Call, brief: bool) -> float:
+        timer = Timer(call)
+        first = timer.timeit(1)  # Wakes the threads, so it counts only where that is negligible.
+        if first > self._TURN:
+            return first
+        deadline = time.perf_counter() + (self._BRIEF_TURN if brief else self._TURN)
+        samples = [timer.timeit(1)]
+        calls = max(1, int(self._SHORTEST_SAMPLE / samples[0]))
+        while time.perf_counter() < deadline:
+            samples.append(timer.timeit(calls) / calls)
+        return statistics.median(samples)
+
+
+class GpuClock:
+    """CUDA events around each call, after a flush of the L2 cache.
+
+    The flush reads, so it leaves nothing for the call to write back. The host queues each call
+    while the flush before it still runs, so the device does not wait for any contestant's Python.
+    """
+
+    rounds = 6
+    _TURN = 0.008
+    _MOST_CALLS = 9
+    _FLUSH_BYTES = 2**29
+
+    def __init__(self, library: GpuLibrary) -> None:
+        self._library = library
+        self._ballast = library.normal(self._FLUSH_BYTES // FLOAT32.itemsize, FLOAT32, seed=0)
+
+    def settle(self) -> None:
+        self._library.record_event().synchronize()
+
+    def _samples(self, call: Call, count: int) -> list[float]:
+        library, spans = self._library, []
+        self._ballast.sum()  # A head start for the host.
+        for _ in range(count):
+            self._ballast.sum()
+            start = library.record_event()
+            call()
+            spans.append((start, library.record_event()))
+        return [library.seconds_between(start, end) for start, end in spans]
+
+    def turn(self, call: Call, brief: bool) -> float:
+        (first,) = self._samples(call, 1)
+        if first > self._TURN:
+            return first
+        count = min(self._MOST_CALLS, round(self._TURN / max(first, 1e-6)))
+        return statistics.median(self._samples(call, min(count, 3) if brief else count))

@@ -1,0 +1,76 @@
+"""From times to rates, ratios and verdicts."""
+
+import statistics
+from collections.abc import Sequence
+
+from tilewise.bench.cases import Case, Row
+from tilewise.bench.results import CaseResult, DeviceResult, RowResult, Score, Verdict
+
+MEMORY_BOUND_FLOOR = 0.7
+"""Work on the CPU that is counted in bytes also passes at this share of the read rate."""
+
+
+def _rate_peers(case: Case, result: CaseResult, our_rate: float) -> None:
+    peers = {peer.name: peer for peer in (*case.peers, *case.others)}
+    for score in result.peers:
+        if score.seconds is not None:
+            peer = peers[score.name]
+            work = peer.substitute(case.work) if peer.substitute else case.work
+            score.rate = work.amount(case.unit) / score.seconds
+            like_ours = case.work.amount(case.unit) / score.seconds
+            score.ratio = our_rate / (score.rate if peer.by_rate else like_ours)
+
+
+def _lowest_ratio(scores: Sequence[Score]) -> float | None:
+    return min((score.ratio for score in scores if score.ratio is not None), default=None)
+
+
+def _reaches_goal(result: CaseResult, our_rate: float, device: DeviceResult) -> bool:
+    if isinstance(result.goal, str):
+        return our_rate >= device.memory_rates[result.goal]
+    return result.goal is not None and (_lowest_ratio(result.peers) or 0) >= result.goal
+
+
+def _speed_verdict(case: Case, result: CaseResult, rate: float, device: DeviceResult) -> Verdict:
+    peer_errors = [score.error for score in result.peers if score.error is not None]
+    if case.no_larger_error and any((result.ours.error or 0) > error for error in peer_errors):
+        return "MISS"
+    if result.floor is None:
+        return "checked"
+    if (result.share_of_read_rate or 0) < MEMORY_BOUND_FLOOR:
+        if result.ratio is None:
+            return "no peer"
+        if result.ratio < result.floor:
+            return "MISS"
+    return "goal" if _reaches_goal(result, rate, device) else "ok"
+
+
+def judge_case(case: Case, result: CaseResult, device: DeviceResult) -> None:
+    scale = device.processors if case.per_thread else 1
+    result.floor = None if case.floor is None else case.floor * scale
+    result.goal = case.goal * scale if isinstance(case.goal, int | float) else case.goal
+    if result.ours.seconds is not None:
+        rate = result.ours.rate = case.work.amount(case.unit) / result.ours.seconds
+        _rate_peers(case, result, rate)
+        names = {peer.name for peer in case.peers}
+        result.ratio = _lowest_ratio([score for score in result.peers if score.name in names])
+        if case.unit == "B" and device.memory_rates:
+            result.share_of_read_rate = rate / device.memory_rates["read"]
+        result.verdict = _speed_verdict(case, result, rate, device)
+    elif result.extra_bytes is not None:
+        result.verdict = "checked"
+    if result.wrong_elements:
+        result.verdict = "WRONG"
+
+
+def judge_row(row: Row, cases: list[CaseResult]) -> RowResult:
+    result = RowResult(row.name, row.title, row.kind, cases, mean_floor=row.mean_floor)
+    if row.kind == "sweep":
+        ratios = {
+            position: case.ratio
+            for position, case in enumerate(cases)
+            if case.ratio is not None and (case.peers[0].seconds or 0) > row.shortest_counted
+        }
+        result.worst = sorted(ratios, key=ratios.__getitem__)
+        result.mean_ratio = statistics.geometric_mean(ratios.values()) if ratios else None
+    return result

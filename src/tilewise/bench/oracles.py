@@ -1,0 +1,218 @@
+"""Independent results, made by the data's own library, to which every element is compared."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Protocol
+
+import ml_dtypes
+import numpy as np
+
+from tilewise.arrays.numpy_types import numpy_dtype
+from tilewise.bench.cases import Work
+from tilewise.bench.libraries import Library
+from tilewise.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, Kind
+from tilewise.ops.promotion import product_accumulator
+
+
+class Oracle(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def error(self, result: Any) -> float:
+        """‖result − truth‖ / ‖truth‖ for floats; for integers, the share of wrong elements."""
+
+    def count_wrong(self, result: Any) -> int: ...
+
+
+def _roundoff(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(numpy_dtype(dtype)).eps) / 2
+
+
+def _smallest(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_subnormal)
+
+
+def _widen(library: Library, array: Any, like: DType) -> Any:
+    return library.convert(array, COMPLEX128 if like.kind is Kind.COMPLEX else FLOAT64)
+
+
+class _Close:
+    """Floats: within a tolerance plus one rounding, with infinities and NaNs in the same places."""
+
+    def __init__(self, library: Library, dtype: DType, truth: Any, tolerance: Any) -> None:
+        self._library, self._dtype = library, dtype
+        self._truth, self._tolerance = truth, tolerance
+        self._finite = library.xp.isfinite(truth)
+        self._all_finite = bool(self._finite.all())
+        self.shape = tuple(truth.shape)
+
+    def _norm(self, array: Any) -> float:
+        if not self._all_finite:
+            array = self._library.xp.where(self._finite, array, 0)
+        return float(self._library.xp.linalg.norm(array.reshape(-1)))
+
+    def error(self, result: Any) -> float:
+        difference = _widen(self._library, result, self._dtype) - self._truth
+        return self._norm(difference) / (self._norm(self._truth) or 1)
+
+    def count_wrong(self, result: Any) -> int:
+        xp, truth = self._library.xp, self._truth
+        result = _widen(self._library, result, self._dtype)
+        allowed = abs(truth)
+        allowed += self._tolerance
+        allowed *= _roundoff(self._dtype)
+        allowed += self._tolerance + _smallest(self._dtype)
+        right = abs(result - truth) <= allowed
+        if not self._all_finite:
+            same = (result == truth) | (xp.isnan(result) & xp.isnan(truth))
+            right = xp.where(self._finite, right, same)
+        return int(xp.count_nonzero(~right))
+
+
+class _Equal:
+    """Integers and bools: equal to a truth that is known modulo 2⁶⁴."""
+
+    def __init__(self, library: Library, dtype: DType, truth: Any) -> None:
+        self._library = library
+        wrapped = truth != 0 if dtype is BOOL else library.convert(truth, dtype)
+        self._truth = library.convert(wrapped, INT64)
+        self.shape = tuple(truth.shape)
+
+    def error(self, result: Any) -> float:
+        return self.count_wrong(result) / math.prod(self.shape)
+
+    def count_wrong(self, result: Any) -> int:
+        differs = self._library.convert(result, INT64) != self._truth
+        return int(self._library.xp.count_nonzero(differs))
+
+
+@dataclass(frozen=True)
+class _Nearest:
+    """One float: no other of its type is nearer to a rational truth."""
+
+    dtype: DType
+    truth: Fraction
+    shape: tuple[int, ...] = ()
+
+    def _distance(self, value: Any) -> float | Fraction:
+        return abs(Fraction(float(value)) - self.truth) if math.isfinite(value) else math.inf
+
+    def error(self, result: Any) -> float:
+        return float(self._distance(float(result)) / (abs(self.truth) or 1))
+
+    def count_wrong(self, result: Any) -> int:
+        value, *ends = np.array([float(result), -np.inf, np.inf], numpy_dtype(self.dtype))
+        best = min(self._distance(np.nextafter(value, end)) for end in ends)
+        return int(not math.isfinite(value) or self._distance(value) > best)
+
+
+def _digits(library: Library, array: Any, bits: int) -> list[Any]:
+    """Integers in base 2^bits, lowest digit first, as floats. The last digit carries the sign."""
+    rest, digits = library.convert(array, INT64), []
+    while max(int(rest.max()), -int(rest.min())) >> bits:
+        digits.append(library.convert(rest & (2**bits - 1), FLOAT64))
+        rest = rest >> bits
+    return [*digits, library.convert(rest, FLOAT64)]
+
+
+def _integer_product(library: Library, a: Any, b: Any) -> Any:
+    """From float64 products of digits so short that no sum is rounded."""
+    bits = (53 - a.shape[-1].bit_length()) // 2
+    b_digits = _digits(library, b, bits)
+    return sum(
+        library.convert(a_digit @ b_digit, INT64) << (bits * (i + j))
+        for i, a_digit in enumerate(_digits(library, a, bits))
+        for j, b_digit in enumerate(b_digits)
+        if bits * (i + j) < 64
+    )
+
+
+def _matmul(library: Library, work: Work, a: Any, b: Any) -> Oracle:
+    dtype, depth = work.result_type, a.shape[-1]
+    if dtype.kind <= Kind.INTEGER:
+        return _Equal(library, dtype, _integer_product(library, a, b))
+    types = [operand.dtype for operand in work.operands]
+    accumulator = product_accumulator(types[0], types[1], dtype)
+    roundoff = _roundoff(accumulator) + _roundoff(FLOAT64)  # The truth is rounded too.
+    if dtype.kind is Kind.COMPLEX:
+        roundoff *= 4
+    elif all(each.kind is Kind.FLOAT and each.itemsize == 2 for each in types):
+        roundoff *= 2
+    a, b = _widen(library, a, dtype), _widen(library, b, dtype)
+    tolerance = abs(a) @ abs(b)
+    may_round_operands = work.precision == "fast" and dtype.real_itemsize == 4
+    tolerance *= (depth + 8) * roundoff + may_round_operands * 2.0**-9
+    tolerance += depth * _smallest(accumulator)
+    return _Close(library, dtype, a @ b, tolerance)
+
+
+def _total(library: Library, terms: Any, axes: tuple[int, ...] | None, dtype: DType) -> Any:
+    wide = library.own_type(dtype)
+    if axes is None:
+        return terms.sum(dtype=wide)
+    for gone, axis in enumerate(sorted(axes)):  # Outermost first: NumPy is much faster so.
+        terms = terms.sum(axis - gone, dtype=wide)
+    return terms
+
+
+def _summation_error(library: Library, work: Work, terms: Any) -> float:
+    """What two float64 sums of these random terms can differ by, in any order."""
+    count = work.operands[0].size // work.result_size
+    sample = _widen(library, terms.reshape(-1)[: 2**16], work.result_type)
+    return (math.sqrt(count) + 8) * 2 * _roundoff(FLOAT64) * count * float(abs(sample).mean())
+
+
+def _exact_total(library: Library, terms: Any) -> Fraction:
+    """Peel off the leading bits of all terms as integers, until none are left."""
+    rest, total = library.convert(terms, FLOAT64), Fraction(0)
+    bits = 62 - math.prod(terms.shape).bit_length()
+    while largest := max(float(rest.max()), -float(rest.min())):
+        step = 2.0 ** (math.frexp(largest)[1] - bits)
+        leading = library.xp.trunc(rest / step)
+        total += int(library.convert(leading, INT64).sum()) * Fraction(step)
+        leading *= step
+        rest = rest - leading
+    return total
+
+
+def _sum(library: Library, work: Work, terms: Any) -> Oracle:
+    dtype = work.result_type
+    if dtype.kind <= Kind.INTEGER:
+        return _Equal(library, dtype, _total(library, terms, work.axes, INT64))
+    if work.precision in ("exact", "reproducible"):
+        return _Nearest(dtype, _exact_total(library, terms))
+    truth = _total(library, terms, work.axes, COMPLEX128 if dtype.kind is Kind.COMPLEX else FLOAT64)
+    return _Close(library, dtype, truth, _summation_error(library, work, terms))
+
+
+def _vecdot(library: Library, work: Work, x: Any, y: Any) -> Oracle:
+    return _sum(library, work, _widen(library, x, work.result_type).conj() * y)
+
+
+def _norm(library: Library, work: Work, x: Any) -> Oracle:
+    squares = library.convert(x, FLOAT64) * x
+    truth = _total(library, squares, work.axes, FLOAT64) ** 0.5
+    return _Close(
+        library, work.result_type, truth, _summation_error(library, work, squares) / truth
+    )
+
+
+def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
+    dtype = work.result_type
+    step = work.scalars[0] * _widen(library, x, dtype)
+    return _Close(library, dtype, step + y, abs(step) * _roundoff(dtype))
+
+
+_ORACLES: dict[str, Callable[..., Oracle]] = {
+    "matmul": _matmul,
+    "sum": _sum,
+    "vecdot": _vecdot,
+    "norm": _norm,
+    "axpy": _axpy,
+}
+
+
+def make_oracle(library: Library, work: Work, operands: tuple[Any, ...]) -> Oracle:
+    return _ORACLES[work.function](library, work, *operands)

@@ -1,0 +1,91 @@
+"""Whom we are compared with, and how each contestant is called."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import tilewise
+from tilewise.bench.cases import Peer, Work
+from tilewise.bench.libraries import Library
+from tilewise.dtypes import FLOAT32
+
+Call = Callable[[], Any]
+
+
+def _in_float32(work: Work) -> Work:
+    operands = tuple(replace(operand, dtype=FLOAT32) for operand in work.operands)
+    return replace(work, operands=operands, dtype=None)
+
+
+def _through_float64(numpy: Any, a: Any, b: Any) -> Any:
+    return (a.astype(numpy.float64) @ b.astype(numpy.float64)).astype(a.dtype)
+
+
+def _with_tf32(torch: Any, a: Any, b: Any) -> Any:
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")
+    try:
+        return a @ b
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+NUMPY = Peer("NumPy", "NumPy")
+NUMPY_FLOAT32 = Peer("NumPy float32", "NumPy", substitute=_in_float32)
+NUMPY_DETOUR = Peer("NumPy via float64", "NumPy", _through_float64)
+PYTORCH = Peer("PyTorch", "PyTorch")
+PYTORCH_INT8 = Peer("PyTorch _int_mm", "PyTorch", lambda torch, a, b: torch._int_mm(a, b))
+PYTORCH_TF32 = Peer("PyTorch TF32", "PyTorch", _with_tf32)
+CUPY = Peer("CuPy", "CuPy")
+OUR_FLOAT32 = Peer("our float32", "tilewise", substitute=_in_float32)
+OUR_WHOLE_SUM = Peer(
+    "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
+)
+
+
+def _axis(work: Work) -> dict[str, Any]:
+    if work.axes is None:
+        return {}
+    return {"axis": work.axes[0] if len(work.axes) == 1 else work.axes}
+
+
+def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> Call:
+    """Pass only the keywords that differ from the defaults, as a user would."""
+    keywords = _axis(work)
+    if work.dtype is not None:
+        keywords["dtype"] = work.dtype.name
+    if work.precision != "full":
+        keywords["precision"] = work.precision
+    if device is not None:
+        keywords["device"] = device
+    return partial(getattr(tilewise, work.function), *work.scalars, *operands, **keywords)
+
+
+def _usual_function(library: Library, name: str) -> Callable[..., Any]:
+    """The library's fastest plain way to do what our function of this name does."""
+    xp = library.xp
+    functions: dict[str, Callable[..., Any]] = {
+        "matmul": operator.matmul,
+        "sum": xp.sum,
+        "norm": xp.linalg.norm,
+        "vecdot": xp.vdot,
+        "axpy": lambda alpha, x, y: xp.add(y, alpha * x, out=y),
+    }
+    if library.name == "PyTorch":
+        functions["axpy"] = lambda alpha, x, y: y.add_(x, alpha=alpha)
+    return functions[name]
+
+
+def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any]) -> Call:
+    """Conversions for a substitute's sake happen here, outside the timing."""
+    arrays = [
+        library.convert(library.adopt(array), operand.dtype)
+        for array, operand in zip(operands, work.operands, strict=True)
+    ]
+    if peer.library == "tilewise":
+        return our_call(work, arrays)
+    if peer.function is not None:
+        return partial(peer.function, library.xp, *arrays)
+    return partial(_usual_function(library, work.function), *work.scalars, *arrays, **_axis(work))

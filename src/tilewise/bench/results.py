@@ -1,0 +1,124 @@
+"""What was measured. `--json` is a Report, field by field; times are in seconds."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+Verdict = Literal["goal", "ok", "checked", "no peer", "MISS", "WRONG", "FAILED"]
+
+
+def describe_failure(error: BaseException) -> str:
+    lines = str(error).strip().splitlines()
+    return ": ".join([type(error).__name__, *lines[:1]])
+
+
+@dataclass
+class Score:
+    """One contestant's part in one case."""
+
+    name: str
+    seconds: float | None = None
+    """The median of `turns`."""
+    turns: list[float] = field(default_factory=list)
+    rate: float | None = None
+    error: float | None = None
+    """‖result − truth‖ / ‖truth‖ for floats; for integers, the share of wrong elements."""
+    ratio: float | None = None
+    """For a peer: our speed over its speed."""
+    share_timed: float = 1
+    """Under 1 where a slow peer did only so much of the product, and its times are scaled up."""
+    failure: str | None = None
+
+
+@dataclass
+class CaseResult:
+    label: str
+    unit: str
+    """What the rates count, per second."""
+    integer: bool
+    ours: Score
+    peers: list[Score] = field(default_factory=list)
+    wrong_elements: int | None = None
+    ratio: float | None = None
+    """To the fastest of the peers that set the floor."""
+    floor: float | None = None
+    goal: float | str | None = None
+    share_of_read_rate: float | None = None
+    extra_bytes: int | None = None
+    verdict: Verdict = "FAILED"
+
+
+@dataclass
+class RowResult:
+    name: str
+    title: str
+    kind: str
+    cases: list[CaseResult]
+    worst: list[int] = field(default_factory=list)
+    """For a sweep: the positions of the cases that it counts, lowest ratio first."""
+    mean_ratio: float | None = None
+    mean_floor: float | None = None
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        found = [case.verdict for case in self.cases]
+        if self.mean_ratio is not None and self.mean_floor is not None:
+            found.append("ok" if self.mean_ratio >= self.mean_floor else "MISS")
+        return found
+
+
+@dataclass
+class DeviceResult:
+    name: str
+    model: str
+    tier: str
+    processors: int
+    versions: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    memory_rates: dict[str, float] = field(default_factory=dict)
+    rows: list[RowResult] = field(default_factory=list)
+
+    @property
+    def hardware(self) -> str:
+        processors = "threads" if self.name == "cpu" else "multiprocessors"
+        return f"{self.model}, {self.processors} {processors}, {self.tier}"
+
+
+def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON has no infinity or NaN."""
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in fields
+    }
+
+
+def _case(fields: dict[str, Any]) -> CaseResult:
+    peers = [Score(**peer) for peer in fields["peers"]]
+    return replace(CaseResult(**fields), ours=Score(**fields["ours"]), peers=peers)
+
+
+def _row(fields: dict[str, Any]) -> RowResult:
+    return replace(RowResult(**fields), cases=list(map(_case, fields["cases"])))
+
+
+def _device(fields: dict[str, Any]) -> DeviceResult:
+    return replace(DeviceResult(**fields), rows=list(map(_row, fields["rows"])))
+
+
+@dataclass
+class Report:
+    devices: list[DeviceResult] = field(default_factory=list)
+    seconds: float = 0
+
+    def rows_with(self, *verdicts: Verdict) -> list[str]:
+        rows = [row for device in self.devices for row in device.rows]
+        return [row.name for row in rows if set(row.verdicts) & set(verdicts)]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self, dict_factory=_plain), indent=1)
+
+    @staticmethod
+    def from_json(text: str) -> "Report":
+        fields = json.loads(text)
+        return Report(list(map(_device, fields["devices"])), fields["seconds"])

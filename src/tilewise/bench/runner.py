@@ -1,0 +1,100 @@
+"""Take a device through its rows."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+import tilewise
+from tilewise.bench import host, libraries
+from tilewise.bench.cases import Case, Row
+from tilewise.bench.footprint import measure_footprint
+from tilewise.bench.judge import judge_case, judge_row
+from tilewise.bench.measure import Arena, blank_result
+from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
+from tilewise.hardware import Device
+
+
+def _applies(case: Case, device: Device) -> bool:
+    has_threads = (case.threads or 1) <= device.processors
+    return has_threads and (case.tiers is None or device.tier in case.tiers)
+
+
+class Runner:
+    """`result` describes the device at once, and gains a row with each step of `run`."""
+
+    def __init__(self, device: Device, rows: Sequence[Row], rounds: int | None) -> None:
+        self._device, self._rounds = device, rounds
+        found = libraries.installed(device.name)
+        self._arena = Arena(device.name, found, rounds)
+        versions = {"tilewise": tilewise.__version__}
+        versions |= {library.name: str(library.xp.__version__) for library in found}
+        self.result = DeviceResult(
+            device.name, device.model, device.tier, device.processors, versions
+        )
+        rows = [replace(row, cases=[c for c in row.cases if _applies(c, device)]) for row in rows]
+        self.rows = [row for row in rows if row.cases]
+        self._add_notes([row.name for row in rows if not row.cases])
+        memory_bound = (c.unit == "B" and c.floor for row in self.rows for c in row.cases)
+        if device.name == "cpu" and any(memory_bound):
+            self.result.memory_rates = host.memory_rates(device.processors)
+
+    def _add_notes(self, skipped: list[str]) -> None:
+        notes = self.result.notes
+        if skipped:
+            notes.append(f"Not for {self._device.tier}: {', '.join(skipped)}.")
+        if self._arena.transfers_to:
+            notes.append(
+                "Neither PyTorch nor CuPy works on this GPU. The operands are NumPy arrays, "
+                "so times include transfers, and NumPy runs on the CPU."
+            )
+        if self._device.name == "cpu" and not host.can_limit_blas():
+            notes.append("NumPy picks its own thread count; install tilewise[bench] to match ours.")
+
+    def _measure(self, row: Row, cases: Sequence[Case]) -> list[CaseResult]:
+        if row.kind == "memory":
+            return [measure_footprint(case) for case in cases]
+        threads = cases[0].threads or self._device.processors
+        with host.thread_count(threads) if self._device.name == "cpu" else nullcontext():
+            return self._arena.measure(cases)
+
+    def _run_row(self, row: Row, starting: Callable[[str, int], None]) -> RowResult:
+        results = []
+        for cases in [row.cases] if row.kind == "sweep" else [[case] for case in row.cases]:
+            starting(f"{row.name} {cases[0] if len(cases) == 1 else row.title}", len(cases))
+            results += self._measure(row, cases)
+        for case, result in zip(row.cases, results, strict=True):
+            judge_case(case, result, self.result)
+        return judge_row(row, results)
+
+    def _device_is_lost(self) -> bool:
+        """After a fault in any kernel, CUDA refuses all further work in the same process."""
+        try:
+            self._arena.clock.settle()
+        except Exception:
+            return True
+        return False
+
+    def _run_in_new_process(self, rows: Sequence[Row]) -> list[RowResult]:
+        command = [sys.executable, "-m", "tilewise", "bench", "--json"]
+        command += ["--device", self._device.name, "--only", ",".join(row.name for row in rows)]
+        command += ["--rounds", str(self._rounds)] if self._rounds else []
+        child = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        if child.stdout:
+            return Report.from_json(child.stdout).devices[0].rows
+        return [judge_row(row, [blank_result(case) for case in row.cases]) for row in rows]
+
+    def run(self, starting: Callable[[str, int], None]) -> Iterator[RowResult]:
+        """`starting` is told the label and the number of the cases that come next."""
+        for position, row in enumerate(self.rows):
+            lost = position > 0 and self._device_is_lost()
+            if lost:
+                results = self._run_in_new_process(self.rows[position:])
+            else:
+                results = [self._run_row(row, starting)]
+            for result in results:
+                self.result.rows.append(result)
+                yield result
+            if lost:
+                return

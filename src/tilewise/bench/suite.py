@@ -1,0 +1,178 @@
+"""The rows of `tilewise bench --suite`: each case with its peers, its floor and its goal.
+
+Shapes are m, n, k. Sizes between the round ones keep the kernels from being tuned to a few.
+"""
+
+import random
+from dataclasses import replace
+
+from tilewise.bench.cases import Case, Row, Work, product, streaming
+from tilewise.bench.peers import (
+    CUPY,
+    NUMPY,
+    NUMPY_DETOUR,
+    NUMPY_FLOAT32,
+    OUR_FLOAT32,
+    OUR_WHOLE_SUM,
+    PYTORCH,
+    PYTORCH_INT8,
+    PYTORCH_TF32,
+)
+
+
+def _matrix_times_vector(dtype: str, layout: str) -> Work:
+    work = product(f"{dtype} float32", (8192, 1, 8192), layout)
+    matrix, column = work.operands
+    return replace(work, operands=(matrix, replace(column, shape=column.shape[:1])))
+
+
+def _tiny_products(dtype: str, side: int) -> Work:
+    return product(dtype, side, batch=(2**20,))
+
+
+def _random_shapes() -> list[tuple[int, int, int]]:
+    """Each side from 1 to 2048, log-uniform."""
+    source = random.Random(0)
+    sides = [round(2048 ** source.random()) for _ in range(300)]
+    return list(zip(sides[::3], sides[1::3], sides[2::3], strict=True))
+
+
+def _layout_sweep(name: str) -> Row:
+    works = [
+        streaming("sum", "float32", (2**k, 2 ** (26 - k)), axes=(axis,))
+        for k in range(1, 26)
+        for axis in (0, 1)
+    ]
+    works.append(streaming("sum", "uint8", (8192, 10923, 3), axes=(0, 1)))
+    cases = [Case(work, [OUR_WHOLE_SUM], 0.4) for work in works]
+    return Row(name, "sums of 256 MiB along each axis", cases, "sweep")
+
+
+_HALVES = "bfloat16", "float16"
+_HOSTILE = "rows span 2⁶⁰", "near 3e38", "near 1e-44", "one inf, one NaN", "softmax rows"
+
+# fmt: off
+GPU_ROWS = [
+    Row("G1", "16-bit floats", [
+        *(Case(product(dtype, side, layout), [PYTORCH], 0.93, 1.05)
+          for side in (4096, 8192) for dtype in _HALVES for layout in ("nn", "nt", "tn", "tt")),
+        Case(product("bfloat16", 6000), [PYTORCH]),
+        Case(product("float16", (3072, 11008, 4096), "nt"), [PYTORCH]),
+    ]),
+    Row("G4", "float32, with an error no larger", [
+        Case(product("float32", 4096), [PYTORCH], 3, 4, no_larger_error=True),
+        Case(product("float32", 8192), [PYTORCH], 3, 4.5, no_larger_error=True),
+        Case(product("float32", 2048), [PYTORCH]),
+        Case(product("float32", (5001, 6003, 3005), "tn"), [PYTORCH]),
+    ]),
+    Row("G5", "float32, a small product", [
+        Case(product("float32", (1024, 2048, 512)), [PYTORCH], 1.2, 2.5),
+    ]),
+    Row("G6", "float32 in the other precisions", [
+        Case(product("float32", 4096, precision="reproducible"), [PYTORCH], 0.75, 1),
+        Case(product("float32", 4096, precision="fast"), [PYTORCH_TF32], 0.75, 1),
+    ]),
+    Row("G8", "complex64", [Case(product("complex64", 4096), [PYTORCH], 2.5, 4)]),
+    Row("G9", "int8", [
+        Case(product("int8", 4096, "nt", to="int32"), [PYTORCH_INT8], 1.2, 1.8),
+        Case(product("int8", 4096, to="int32"), [PYTORCH_INT8], 6, 10),
+        Case(product("int8", (3000, 5000, 6000), "nt", to="int32"), [PYTORCH_INT8]),
+    ]),
+    Row("G10", "wide integers over their whole range", [
+        Case(product(dtype, 4096, to=dtype), [CUPY], 4, 7) for dtype in ("int32", "int64")
+    ]),
+    Row("G11", "small values in int64, and bools", [
+        Case(product("int64", 4096, values="byte values"), [CUPY], 40, 80),
+        Case(product("bool", 4096), [CUPY], 40, 80),
+        Case(product("int64", 3001, values="byte values"), [CUPY]),
+    ]),
+    Row("G15", "one pass over 1 GiB", [
+        Case(streaming("sum", "float32", 2**28), [PYTORCH, CUPY], 0.95, 1.02),
+        *(Case(streaming("sum", "float32", (16384, 16384), axes=(axis,)), [PYTORCH, CUPY], 0.95,
+               1.02) for axis in (0, 1)),
+    ]),
+    Row("G16", "awkward sums", [
+        Case(streaming("sum", "int8", 2**30), [CUPY], 3, 4.6),
+        Case(streaming("sum", "float32", (2**26, 4), axes=(1,)), [PYTORCH], 3, 3.7),
+    ]),
+    Row("G-mixed", "mixed operands", [
+        Case(product(types, 4096), [OUR_FLOAT32], 1) for types in ("int8 float32", "float32 int8")
+    ]),
+    Row("G-hostile", "float32 data that is hard to split", [
+        *(Case(product("float32", 4096, values=values), [PYTORCH], 0.5) for values in _HOSTILE),
+        Case(product("float32", (2048, 2048, 2**15), values="all-positive"), [PYTORCH], 0.5),
+    ]),
+    Row("G-error", "the error of float32", [
+        Case(product("float32", side, values=values), [PYTORCH], no_larger_error=values == "random")
+        for side in (1024, 4096) for values in ("random", "all-positive", "wide-ranged")
+    ]),
+    _layout_sweep("G-layouts"),
+]
+
+CPU_ROWS = [
+    Row("C1", "the types that BLAS has", [
+        *(Case(product(dtype, side), [NUMPY], 0.9, 1.05, [PYTORCH])
+          for dtype in ("float32", "float64", "complex64", "complex128")
+          for side in (256, 1000, 2048)),
+        Case(product("float32", 515, "nt"), [NUMPY]),
+        Case(product("float64", (1500, 700, 1201), "tn"), [NUMPY]),
+    ]),
+    Row("C2", "16-bit floats", [
+        Case(product(dtype, 2048), [NUMPY_FLOAT32], 0.85, 1) for dtype in _HALVES
+    ]),
+    Row("C3", "AMX", [
+        Case(product("bfloat16", 2048), [PYTORCH], 0.5, 1.05, tiers=("amx",)),
+        Case(product("int8", 2048, to="int32"), [PYTORCH_INT8], 0.5, 1.05, tiers=("amx",)),
+    ]),
+    Row("C4", "int8 without AMX", [
+        Case(product("int8", 2048, to="int32"), [NUMPY_FLOAT32], 1.2, goal, tiers=tiers)
+        for goal, tiers in ((2, ("portable", "avx2", "neon")), (3.5, ("avx512",)))
+    ]),
+    Row("C5", "small values in int64", [
+        Case(product("int64", 2048, values="byte values"), [NUMPY_DETOUR], 1.5, 4),
+        Case(product("int64", (1100, 1300, 900), values="byte values"), [NUMPY_DETOUR]),
+    ]),
+    Row("C6", "wide integers over their whole range", [
+        Case(product(dtype, 1000, to=dtype), [NUMPY], 2.5, 6, per_thread=True)
+        for dtype in ("int32", "int64")
+    ]),
+    Row("C7", "bools, 1 % set", [Case(product("bool", 1000), [NUMPY], 100, 500)]),
+    Row("C8", "thin products", [
+        *(Case(_matrix_times_vector(dtype, layout), [NUMPY_FLOAT32], 0.9, goal, counts="B")
+          for dtype, goal in (("float32", 1.2), ("int8", 3)) for layout in ("nn", "tn")),
+        Case(product("float32", (32, 32, 2**20)), [NUMPY], 0.9, 1.2, counts="B"),
+    ]),
+    Row("C9", "a million tiny products", [
+        Case(_tiny_products(dtype, side), [NUMPY], 2.5, "copy", [PYTORCH], counts="B")
+        for dtype, side in (("float32", 3), ("float64", 4))
+    ]),
+    Row("C10", "one pass over 256 MiB", [
+        Case(streaming("sum", "float32", 2**26), [NUMPY, PYTORCH], 0.9, 1.05),
+    ]),
+    Row("C11", "awkward sums", [
+        *(Case(streaming("sum", "float32", (2**24, 4), axes=(axis,)), [NUMPY], 6, "read")
+          for axis in (0, 1)),
+        Case(streaming("sum", "int8", 2**28), [NUMPY], 6, "read"),
+        Case(streaming("sum", "float16", 2**27), [NUMPY], 6, "read"),
+    ]),
+    Row("C13", "the cost of a call", [
+        Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),
+    ]),
+    Row("C-shapes", "100 random shapes", [
+        Case(product("float32", shape), [NUMPY]) for shape in _random_shapes()
+    ], "sweep", mean_floor=0.9, shortest_counted=20e-6),
+    Row("C-threads", "scaling", [
+        Case(product("float32", 2048), [NUMPY], threads=threads) for threads in (1, 2, 4, 8, 16)
+    ]),
+    Row("C-memory", "peak memory beyond the operands and the result", [
+        Case(product(dtype, side, values=values), [])
+        for dtype, values in (("float32", "random"), ("int64", "byte values"))
+        for side in (2048, 4413)  # Ten times the work.
+    ], "memory"),
+    _layout_sweep("C-layouts"),
+]
+# fmt: on
+
+
+def rows_for(device: str) -> list[Row]:
+    return CPU_ROWS if device == "cpu" else GPU_ROWS

@@ -1,0 +1,109 @@
+"""Results as tables of text, for the terminal and for Markdown alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilewise.bench.results import CaseResult, DeviceResult, RowResult, Score
+
+_WORST_SHOWN = 5
+_PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    lines: Sequence[Sequence[str]]
+    notes: Sequence[str]
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _quantity(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    power = min(max(math.floor(math.log10(value) / 3), min(_PREFIXES)), max(_PREFIXES))
+    return f"{_three_digits(value / 1000**power)} {_PREFIXES[power]}{unit}"
+
+
+def _error(case: CaseResult) -> str:
+    if case.wrong_elements:
+        return f"{case.wrong_elements} wrong"
+    if case.ours.error is None:
+        return ""
+    if case.integer:
+        return "exact"
+    peer_errors = [peer.error for peer in case.peers if peer.error is not None]
+    return f"{case.ours.error:.1e}" + (f" ({min(peer_errors):.1e})" if peer_errors else "")
+
+
+def _against(case: CaseResult, peer: Score) -> str:
+    if peer.ratio is None:
+        return f"{peer.name} fails"
+    estimated = "~" * (peer.share_timed < 1)
+    wraps = " (wraps)" * bool(case.integer and peer.error)
+    return f"{estimated}{_three_digits(peer.ratio)}× {peer.name}{wraps}"
+
+
+def _target(ratio: float | str | None) -> str:
+    return f"{ratio:g}×" if isinstance(ratio, int | float) else ratio or ""
+
+
+def _cells(case: CaseResult) -> dict[str, str]:
+    against = [_against(case, peer) for peer in case.peers]
+    if case.share_of_read_rate is not None:
+        against.append(f"{case.share_of_read_rate:.2f}× read")
+    return {
+        "work": case.label,
+        "time": _quantity(case.ours.seconds, "s"),
+        "rate": _quantity(case.ours.rate, f"{case.unit}/s"),
+        "extra memory": "" if case.extra_bytes is None else f"{case.extra_bytes / 2**20:.1f} MiB",
+        "error (peer's)": _error(case),
+        "speed": ", ".join(against),
+        "floor": _target(case.floor),
+        "goal": _target(case.goal),
+        "result": case.verdict,
+    }
+
+
+def _shown_cases(row: RowResult) -> list[CaseResult]:
+    if row.kind != "sweep":
+        return row.cases
+    faulty = [case for case in row.cases if case.verdict in ("WRONG", "FAILED")]
+    worst = [row.cases[at] for at in row.worst if row.cases[at] not in faulty]
+    return faulty[:_WORST_SHOWN] + worst[:_WORST_SHOWN]
+
+
+def _sweep_note(row: RowResult, mean_ratio: float) -> str:
+    note = f"The worst are shown. Geometric mean over {len(row.worst)} of {len(row.cases)} cases"
+    note += f": {_three_digits(mean_ratio)}×"
+    if row.mean_floor is not None:
+        return f"{note}, floor {_target(row.mean_floor)}: {row.verdicts[-1]}."
+    return f"{note}; {row.verdicts.count('MISS')} under the floor."
+
+
+def _notes(row: RowResult) -> list[str]:
+    scores = [score for case in row.cases for score in (case.ours, *case.peers)]
+    notes = [f"{score.name}: {score.failure:.200}" for score in scores if score.failure]
+    if any(score.share_timed < 1 for score in scores):
+        notes.append("~ This slow peer was timed on the first rows, and its time scaled up.")
+    if row.mean_ratio is not None:
+        notes.append(_sweep_note(row, row.mean_ratio))
+    return list(dict.fromkeys(notes))
+
+
+def row_table(row: RowResult) -> Table:
+    """Columns with nothing in them are left out."""
+    lines = [_cells(case) for case in _shown_cases(row) or row.cases]
+    header = [column for column in lines[0] if any(line[column] for line in lines)]
+    return Table(header, [[line[column] for column in header] for line in lines], _notes(row))
+
+
+def device_notes(device: DeviceResult) -> list[str]:
+    notes = [", ".join(f"{name} {version}" for name, version in device.versions.items()) + "."]
+    if device.memory_rates:
+        rates = [f"{name} {_quantity(rate, 'B/s')}" for name, rate in device.memory_rates.items()]
+        notes.append(f"Memory: {', '.join(rates)}.")
+    return notes + device.notes

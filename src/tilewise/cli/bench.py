@@ -1,0 +1,133 @@
+"""`tilewise bench`."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+import tilewise
+from tilewise import dtypes, hardware
+from tilewise.arrays.view import device_name
+from tilewise.bench.cases import Row
+from tilewise.bench.quick import DEFAULT_SIZES, quick_row
+from tilewise.bench.results import Report
+from tilewise.bench.runner import Runner
+from tilewise.bench.suite import CPU_ROWS, GPU_ROWS, rows_for
+from tilewise.cli.display import Display
+from tilewise.dtypes import Kind
+from tilewise.hardware import Device
+from tilewise.ops.options import check_precision
+from tilewise.ops.problem import Precision
+
+Agenda = list[tuple[Device, list[Row]]]
+
+
+def _listed(values: Sequence[str] | None) -> list[str]:
+    """An option may be repeated, or hold several values with commas between them."""
+    return list(dict.fromkeys(part.strip() for value in values or () for part in value.split(",")))
+
+
+def _choose_devices(name: str | None) -> list[Device]:
+    if name is None:
+        return tilewise.devices()
+    index = hardware.parse_device(name, ())
+    hardware.backend(index)  # Says why a GPU cannot be used.
+    return [device for device in tilewise.devices() if device.name == device_name(index)]
+
+
+def _quick_agenda(
+    devices: list[Device], sizes: Sequence[int], type_names: list[str], precision: str
+) -> Agenda:
+    if len(sizes) != 3 or min(sizes) < 1:
+        raise ValueError(f"give three positive sizes N K M, not {' '.join(map(str, sizes))}")
+    types = [dtypes.named(name) for name in type_names]
+    checked = check_precision(cast(Precision, precision))
+    floats = [dtype.name for dtype in types if dtype.kind >= Kind.FLOAT]
+    if checked == "exact" and floats:
+        raise ValueError(f"--precision exact is for integer products, not {', '.join(floats)}")
+    return [(device, [quick_row(sizes, types, checked, device.name)]) for device in devices]
+
+
+def _suite_agenda(devices: list[Device], names: list[str]) -> Agenda:
+    known = {row.name.lower(): row.name for row in (*GPU_ROWS, *CPU_ROWS)}
+    present = {row.name.lower() for device in devices for row in rows_for(device.name)}
+    for name in names:
+        if name.lower() not in known:
+            raise ValueError(f"the suite has no row {name!r}; it has {', '.join(known.values())}")
+        if name.lower() not in present:
+            in_use = ", ".join(device.name for device in devices)
+            raise ValueError(f"row {name} does not run on the devices in use ({in_use})")
+    wanted = {name.lower() for name in names} or present
+    agenda = [
+        (device, [row for row in rows_for(device.name) if row.name.lower() in wanted])
+        for device in devices
+    ]
+    return [(device, rows) for device, rows in agenda if rows]
+
+
+def _run(agenda: Agenda, rounds: int | None, display: Display, save: Path | None) -> Report:
+    report, start = Report(), time.perf_counter()
+    for device, rows in agenda:
+        runner = Runner(device, rows, rounds)
+        report.devices.append(runner.result)
+        display.device(runner.result)
+        with display.progress(sum(len(row.cases) for row in runner.rows)) as starting:
+            for row in runner.run(starting):
+                display.row(row)
+                report.seconds = time.perf_counter() - start
+                if save is not None:
+                    save.write_text(report.to_json())
+    display.summary(report)
+    return report
+
+
+def bench(
+    sizes: Annotated[
+        list[int] | None,
+        typer.Argument(metavar="[N K M]", help="Multiply N×K by K×M; by default 1024 512 2048."),
+    ] = None,
+    dtype: Annotated[
+        list[str] | None, typer.Option(help="The operands' type; several as int8,float32.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or cuda:<index>; by default each one present.")
+    ] = None,
+    precision: Annotated[
+        str | None, typer.Option(help="full (the default), fast, reproducible or exact.")
+    ] = None,
+    suite: Annotated[bool, typer.Option("--suite", help="Run the suite, with its floors.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run these rows of the suite, such as C1,G4.")
+    ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="Turns for each contestant; more are steadier.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    save: Annotated[
+        Path | None, typer.Option(help="Keep the JSON in this file too, updated after each row.")
+    ] = None,
+) -> None:
+    """Time products and sums beside NumPy, PyTorch and CuPy, and check every result."""
+    try:
+        devices = _choose_devices(device)
+        if not (suite or only):
+            agenda = _quick_agenda(
+                devices, sizes or DEFAULT_SIZES, _listed(dtype), precision or "full"
+            )
+        elif sizes or dtype or precision:
+            raise ValueError("the suite has its own sizes, types and precisions; pick with --only")
+        else:
+            agenda = _suite_agenda(devices, _listed(only))
+        if save is not None:
+            save.write_text(Report().to_json())
+    except (ValueError, TypeError, OSError, tilewise.DeviceError) as error:
+        typer.echo(f"tilewise: {error}", err=True)
+        raise typer.Exit(2) from None
+
+    report = _run(agenda, rounds, Display(quiet=json), save)
+    if json:
+        typer.echo(report.to_json())
+    if report.rows_with("WRONG", "FAILED"):
+        raise typer.Exit(1)

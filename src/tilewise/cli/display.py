@@ -1,0 +1,74 @@
+"""Results on the screen: in colour on a terminal, else as plain lines that are never wrapped."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from tilewise.bench.results import DeviceResult, Report, RowResult
+from tilewise.bench.tables import device_notes, row_table
+
+_STYLES = {"goal": "bold green", "ok": "green", "MISS": "yellow", "WRONG": "red", "FAILED": "red"}
+_NUMERIC = "time", "rate", "extra memory", "floor", "goal"
+
+
+class Display:
+    def __init__(self, quiet: bool) -> None:
+        """When quiet, nothing goes to standard output, and only the progress bar is shown."""
+        self._quiet = quiet
+        self._console = Console(stderr=quiet, highlight=False, markup=False, emoji=False)
+        if not self._console.is_terminal:
+            self._console.width = 1000
+
+    def _print(self, content: str | Table, style: str | None = None) -> None:
+        if not self._quiet:
+            self._console.print(content, style=style)
+
+    @contextmanager
+    def progress(self, total: int) -> Iterator[Callable[[str, int], None]]:
+        """Gives a function to call with the label and the number of the cases that come next."""
+        columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
+        hidden = not self._console.is_terminal
+        # No thread redraws the bar, as it would disturb the timing.
+        with Progress(
+            *columns, console=self._console, auto_refresh=False, transient=True, disable=hidden
+        ) as bar:
+            task = bar.add_task("", total=total)
+
+            def starting(label: str, count: int) -> None:
+                bar.update(task, description=label, refresh=True)
+                bar.advance(task, count)
+
+            yield starting
+
+    def device(self, device: DeviceResult) -> None:
+        self._print(f"{device.name}: {device.hardware}", "bold")
+        self._print(" ".join(device_notes(device)), "dim")
+
+    def row(self, row: RowResult) -> None:
+        content = row_table(row)
+        table = Table(box=None, pad_edge=False)
+        table.add_column(f"{row.name} {row.title}" if row.title else "work", overflow="fold")
+        for name in content.header[1:]:
+            table.add_column(name, justify="right" if name in _NUMERIC else "left", overflow="fold")
+        for *cells, verdict in content.lines:
+            table.add_row(*cells, Text(verdict, _STYLES.get(verdict, "")))
+        self._print(table)
+        for note in content.notes:
+            self._print(f"  {note}", "dim")
+        self._print("")
+
+    def summary(self, report: Report) -> None:
+        problems = {
+            "Wrong results": report.rows_with("WRONG"),
+            "Failed calls": report.rows_with("FAILED"),
+            "Under the floor": report.rows_with("MISS"),
+            "No peer to judge by": report.rows_with("no peer"),
+        }
+        sentences = [f"{kind}: {', '.join(rows)}." for kind, rows in problems.items() if rows]
+        if not report.rows_with("WRONG", "FAILED"):
+            sentences.insert(0, "Every result is right.")
+        self._print(" ".join([*sentences, f"Took {report.seconds:.0f} s."]), "bold")
