@@ -1,12 +1,17 @@
-"""Caches of plans, which all go stale together when a setting that plans depend on changes."""
+"""Caches. Those of plans all go stale together when a setting that plans depend on changes."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _clearers: list[Callable[[], None]] = []
+
+
+def memoized(function: Function) -> Function:
+    """`functools.cache`, but type checkers still see the function's signature."""
+    return cast(Function, cache(function))
 
 
 def plan_cache(function: Function) -> Function:

@@ -1,9 +1,9 @@
 """The only package that knows array frameworks: it turns their arrays into Views."""
 
-from functools import cache
 from importlib import import_module
 
 from tilewise.arrays.framework import Framework
+from tilewise.caching import memoized
 
 # An array class, as "<top-level package>.<name>", and the module that adapts it and its subclasses.
 # An adapter is imported when its first array arrives, so never before its framework.
@@ -19,7 +19,7 @@ _ADAPTERS = {
 }
 
 
-@cache
+@memoized
 def framework_of(array_type: type) -> Framework:
     for base in array_type.__mro__:
         full_name = f"{base.__module__}.{base.__name__}"
@@ -37,7 +37,7 @@ def framework_of(array_type: type) -> Framework:
     )
 
 
-@cache
+@memoized
 def common_framework(*array_types: type) -> Framework:
     first, *others = map(framework_of, array_types)
     for other in others:

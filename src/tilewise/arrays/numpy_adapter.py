@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewise.arrays import framework_of
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.numpy_types import encoding_of, numpy_dtype
 from tilewise.arrays.view import HOST, View, make_view
@@ -11,12 +12,25 @@ from tilewise.cpu._native import array_address
 from tilewise.dtypes import DType
 
 
+def _refuse_masked_items(values: Any) -> None:
+    """NumPy drops the masks of arrays that are inside lists."""
+    if not isinstance(values, list | tuple):
+        return
+    for item_type in set(map(type, values)):
+        if issubclass(item_type, np.ndarray):
+            framework_of(item_type)
+        elif issubclass(item_type, list | tuple):
+            for item in values:
+                _refuse_masked_items(item)
+
+
 class NumPy(Framework):
     name = "NumPy"
 
     def operand(self, array: Any) -> View:
         if type(array) is not np.ndarray:
-            array = np.asarray(array)
+            values, array = array, np.asarray(array)
+            _refuse_masked_items(values)
         encoding = encoding_of(array.dtype)
         return make_view(array, array_address(array), array.shape, array.strides, encoding, HOST)
 

@@ -72,6 +72,8 @@ class PyTorch(Framework):
         return view
 
     def output(self, array: Any, role: str) -> View:
+        if array.is_inference() and not torch.is_inference_mode_enabled():
+            raise ValueError(f"{role} is read-only: it was made in inference mode; clone it first")
         return _view(array)
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:

@@ -20,7 +20,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
 
     The text is for people, and may change between releases.
     """
-    if function not in _PREPARERS:
+    if not callable(function) or function not in _PREPARERS:
         names = ", ".join(f"tilewise.{known.__name__}" for known in _PREPARERS)
         raise TypeError(f"explain takes one of {names}, not {function!r}")
     arguments = inspect.signature(function).bind(*args, **kwargs)

@@ -1,12 +1,12 @@
 """Checks of the arguments that are not arrays."""
 
+import math
 import numbers
 import operator
 from typing import Any, get_args
 
 import numpy as np
 
-from tilewise.arrays.numpy_types import encoding_of
 from tilewise.dtypes import BOOL, DType, Kind
 from tilewise.ops.problem import Precision, Scalar
 
@@ -33,8 +33,10 @@ def parse_axes(axis: Any) -> tuple[int, ...] | None:
 
 def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
     """Read alpha or beta for a result of the given type."""
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
-        encoding_of(value.dtype)  # Refuses a datetime, whose item would pass for an integer.
+    # Only plain arrays are unwrapped: the item of a masked one would pass for a number.
+    if isinstance(value, np.generic) or (type(value) is np.ndarray and value.ndim == 0):
+        if value.dtype.kind in "mM":  # And that of a datetime for an integer.
+            raise TypeError(f"{name} must be a number, not {value.dtype}")
         value = value.item()
     if not isinstance(value, numbers.Complex):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
@@ -48,4 +50,4 @@ def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
         raise TypeError(f"{name}={value} is fractional, but the result is {result}")
     if result is BOOL and value not in (0, 1):
         raise TypeError(f"{name} must be 0 or 1 for a bool result, not {value}")
-    return int(value // 1) % 2**64
+    return math.floor(value) % 2**64
