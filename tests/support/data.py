@@ -12,6 +12,12 @@ INEXACT = FLOATS + COMPLEXES
 TYPES = ("bool", *INTEGERS, *INEXACT)
 
 
+def kind(name):
+    """A type may be cast to one whose kind is no lower."""
+    kinds = (("bool",), INTEGERS, FLOATS, COMPLEXES)
+    return next(rank for rank, names in enumerate(kinds) if name in names)
+
+
 def finfo(dtype):
     """Of one component. Importing ml_dtypes also teaches NumPy the name "bfloat16"."""
     return ml_dtypes.finfo(np.dtype(dtype).name)

@@ -9,7 +9,8 @@ import pytest
 from support.data import native
 from support.frameworks import CuPy, NumPy, PyTorch
 from support.layouts import POISON, address, lay_out, memory_of, poison, poisoned
-from tilewise import cpu, gpu
+from support.oracle import assert_product
+from tilewise import cpu, gemm, gpu, matmul
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +83,26 @@ class Target:
         """Put the NumPy arrays among the positional arguments here, call, and get the result."""
         args = [self.put(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
         return self.get(self.call(function, *args, **kwargs))
+
+    def check_matmul(self, a, b, out=None, **kwargs):
+        """Multiply NumPy arrays here, into a Guarded if given. Check and return the result."""
+        if out is None:
+            result = self.run(matmul, a, b, **kwargs)
+        else:
+            returned = self.call(matmul, self.put(a), self.put(b), out=out.array, **kwargs)
+            assert returned is out.array
+            result = out.read()
+        precision = kwargs.get("precision", "full")
+        assert_product(result, a, b, precision=precision, matrix_units=self.on_gpu)
+        return result
+
+    def check_gemm(self, a, b, c, layout="contiguous", **kwargs):
+        """The same for gemm, on a guarded copy of `c` in this layout."""
+        out = self.guarded_copy(c, layout)
+        assert self.call(gemm, self.put(a), self.put(b), out.array, **kwargs) is out.array
+        result = out.read()
+        assert_product(result, a, b, c=c, matrix_units=self.on_gpu, **{"alpha": 1, **kwargs})
+        return result
 
     def guarded(self, shape, dtype, layout="contiguous"):
         """An output full of poison."""

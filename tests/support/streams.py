@@ -1,0 +1,45 @@
+"""Holds a CUDA stream still, which shows what waits for it without timing anything."""
+
+import ctypes
+import threading
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 15
+
+
+@contextmanager
+def side_stream(target):
+    """Make current a stream that the default one does not wait for. Gives it and its handle."""
+    module = target.framework.module
+    if target.framework.name == "torch":
+        stream = module.cuda.Stream()
+        with module.cuda.stream(stream):
+            yield stream, stream.cuda_stream
+    else:
+        with module.cuda.Stream(non_blocking=True) as stream:
+            yield stream, stream.ptr
+
+
+@contextmanager
+def held(stream, handle):
+    """Work on the stream starts only when the block ends. Fails if the block waited for it."""
+    libc, driver = ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
+    semaphore = (ctypes.c_uint64 * 8)()
+    assert libc.sem_init(semaphore, 0, 0) == 0
+    waited = threading.Event()
+
+    def give_up():
+        waited.set()
+        libc.sem_post(semaphore)
+
+    assert driver.cuLaunchHostFunc(ctypes.c_void_p(handle), libc.sem_wait, semaphore) == 0
+    timer = threading.Timer(_PATIENCE_SECONDS, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        libc.sem_post(semaphore)
+        stream.synchronize()
+    assert not waited.is_set(), "the call waited for the device"
