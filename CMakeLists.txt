@@ -61,12 +61,14 @@ endfunction()
 tilewise_sources(ISAS portable FILES
   native/core/isa.cpp native/core/parallel.cpp native/core/scratch.cpp)
 add_subdirectory(native/gemm)
+add_subdirectory(native/reduce)
 
 if(TILEWISE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_native NB_SUPPRESS_WARNINGS
-    native/python/module.cpp native/python/without_gil.cpp native/gemm/bindings.cpp)
+    native/python/module.cpp native/python/without_gil.cpp native/gemm/bindings.cpp
+    native/reduce/bindings.cpp)
   tilewise_link_kernels(_native)
   install(TARGETS _native LIBRARY DESTINATION tilewise/cpu)
 endif()

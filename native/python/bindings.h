@@ -22,5 +22,6 @@ Type read_type(nb::handle dtype);             // From a tilewise DType.
 Encoding read_encoding(nb::handle encoding);  // From a tilewise Encoding.
 
 void bind_products(nb::module_& module);
+void bind_reductions(nb::module_& module);
 
 }  // namespace tilewise

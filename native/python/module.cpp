@@ -48,4 +48,5 @@ NB_MODULE(_native, module) {
   module.def("openmp_thread_limit", [] { return omp_get_max_threads(); });
   module.def("usable_processors", [] { return omp_get_num_procs(); });
   bind_products(module);
+  bind_reductions(module);
 }

@@ -2,7 +2,7 @@
 
 from tilewise.cpu.machine import available_isas, cap_isa, description
 from tilewise.cpu.threads import get_num_threads, set_num_threads
-from tilewise.ops.problem import Plan, Product, Reduction
+from tilewise.ops.problem import Plan, Product, Reduction, Update
 
 __all__ = [
     "available_isas",
@@ -11,6 +11,7 @@ __all__ = [
     "get_num_threads",
     "plan_product",
     "plan_reduction",
+    "plan_update",
     "set_num_threads",
 ]
 
@@ -25,3 +26,9 @@ def plan_reduction(problem: Reduction) -> Plan:
     from tilewise.cpu import reduction
 
     return reduction.plan(problem, description())
+
+
+def plan_update(problem: Update) -> Plan:
+    from tilewise.cpu import update
+
+    return update.plan(problem, description())

@@ -8,11 +8,12 @@ aligned, has a plain Encoding, and overlaps neither itself nor an operand.
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol
 
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.view import Encoding
-from tilewise.dtypes import DType
+from tilewise.dtypes import DType, Kind
 
 Precision = Literal["full", "fast", "reproducible", "exact"]
 
@@ -69,19 +70,79 @@ class Product:
         return count(self.batch)
 
 
+class Operand(NamedTuple):
+    encoding: Encoding
+    alignment: int  # Of the first element, after any offset.
+
+    @property
+    def dtype(self) -> DType:
+        return self.encoding.dtype
+
+
+class Term(IntEnum):
+    """What a reduction adds up. The values are those of the kernels' `enum class Term`."""
+
+    VALUE = 0  # x
+    SQUARE = 1  # |x|²
+    PRODUCT = 2  # conj(x)·y
+
+
+class Method(IntEnum):
+    """How it adds. The values are those of the CPU kernels' `enum class Method`."""
+
+    INTEGER = 0  # Modulo 2⁶⁴. With a float result, the sum is known to be at most 2⁵³ in size.
+    PLAIN = 1  # In float64.
+    COMPENSATED = 2  # In float64, with a second sum of the rounding errors.
+    SCALED = 3  # Likewise, for squares, times a power of two that keeps them in range.
+    EXACT = 4  # In fixed point wide enough for every product of two float64.
+
+    @property
+    def description(self) -> str:
+        return (
+            "64-bit integer sums",
+            "float64 sums",
+            "compensated float64 sums",
+            "compensated float64 sums, scaled to stay in range",
+            "exact fixed-point sums",
+        )[self]
+
+
 @dataclass(frozen=True)
 class Reduction:
-    """For each index of `kept`, add up the operand over `reduced`.
+    """For each index of `kept`, add up a term over `reduced`.
 
-    Plans take the pointers (operand, result), and no scalars.
+    Plans take the pointers (x, result) or (x, y, result), and no scalars. Where there is no y, its
+    fields repeat those of x.
     """
 
-    kept: tuple[Axis, ...]  # Strides of the operand and the result.
-    reduced: tuple[Axis, ...]  # Strides of the operand. One axis of size zero for an empty sum.
-    operand: Encoding
-    alignment: int  # Of the operand's first element.
-    result: DType
-    accumulator: DType  # uint64 (a bool result is whether it is nonzero), float64 or complex128.
+    term: Term
+    method: Method
+    root: bool  # Store the square root of the sum.
+    kept: tuple[Axis, ...]  # Strides of x, y and the result.
+    reduced: tuple[Axis, ...]  # Strides of x and y. One axis of size zero for an empty sum.
+    offsets: tuple[int, ...]  # To add to the three pointers, as reversed axes are walked forwards.
+    x: Operand
+    y: Operand
+    result: DType  # A bool is whether the sum is nonzero.
+
+    @property
+    def parts(self) -> int:
+        """Two if the sum is complex, else one."""
+        has_complex = Kind.COMPLEX in (self.x.dtype.kind, self.y.dtype.kind)
+        return 2 if has_complex and self.term is not Term.SQUARE else 1
+
+
+@dataclass(frozen=True)
+class Update:
+    """y = fma(alpha, x, y) for each index of `axes`.
+
+    Plans take the pointers (x, y), and the scalar alpha.
+    """
+
+    axes: tuple[Axis, ...]  # Strides of x and y. There is at least one.
+    x: Operand
+    y: Operand
+    accumulator: DType  # As for a Product.
 
 
 class Plan(Protocol):
@@ -97,15 +158,22 @@ class Backend(Protocol):
 
     def plan_reduction(self, problem: Reduction) -> Plan: ...
 
+    def plan_update(self, problem: Update) -> Plan: ...
+
 
 def count(axes: Iterable[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
 def simplify(axes: Iterable[Axis], order_by: int) -> tuple[Axis, ...]:
-    """Sort loops by the stride of one array, drop those of size one, and merge those that nest."""
+    """Sort loops by the stride of one array, and merge them."""
+    return merge(sorted(axes, key=lambda axis: -abs(axis.strides[order_by])))
+
+
+def merge(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    """Drop loops of size one, and join neighbours that nest."""
     merged: list[Axis] = []
-    for axis in sorted(axes, key=lambda axis: -abs(axis.strides[order_by])):
+    for axis in axes:
         if axis.size == 1:
             continue
         if merged and merged[-1].strides == tuple(axis.size * stride for stride in axis.strides):
@@ -113,3 +181,13 @@ def simplify(axes: Iterable[Axis], order_by: int) -> tuple[Axis, ...]:
         else:
             merged.append(axis)
     return tuple(merged)
+
+
+def spacing(axis: Axis) -> float:
+    """How far apart an axis of a Reduction puts its operands' elements. Repeats count as far."""
+    return max(map(abs, axis.strides[:2])) or math.inf
+
+
+def nests(outer: Axis, inner: Axis) -> bool:
+    """Whether, in both operands of a Reduction, `outer` carries on where `inner` ends."""
+    return outer.strides[:2] == tuple(inner.size * stride for stride in inner.strides[:2])

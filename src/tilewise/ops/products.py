@@ -13,6 +13,7 @@ from tilewise.ops import promotion
 from tilewise.ops.job import Call, find_job, run
 from tilewise.ops.options import check_precision, parse_scalar
 from tilewise.ops.problem import Axis, Backend, Matrix, Plan, Precision, Product, simplify
+from tilewise.ops.shapes import broadcast
 
 
 def matmul(
@@ -129,13 +130,6 @@ class _Multiply(NamedTuple):
         return backend.plan_product(_fold_batch(problem))
 
 
-def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
-    rank = max(map(len, shapes))
-    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
-    sizes = [set(column) - {1} or {1} for column in columns]
-    return None if any(len(size) > 1 for size in sizes) else tuple(size.pop() for size in sizes)
-
-
 def _result_shape(
     a: tuple[int, ...], b: tuple[int, ...], out: tuple[int, ...] | None
 ) -> tuple[int, ...]:
@@ -145,7 +139,7 @@ def _result_shape(
     inner = b[-2] if len(b) > 1 else b[0]
     if a[-1] != inner:
         raise ValueError(f"{refusal}: the inner sizes {a[-1]} and {inner} differ")
-    batch = _broadcast(a[:-2], b[:-2])
+    batch = broadcast(a[:-2], b[:-2])
     if batch is None:
         raise ValueError(f"{refusal}: the batch axes do not broadcast")
     core = a[-2:-1] + (b[-1:] if len(b) > 1 else ())
@@ -153,7 +147,7 @@ def _result_shape(
         return batch + core
     # As in NumPy, the operands may broadcast to an output with a larger batch.
     out_batch = out[: max(len(out) - len(core), 0)]
-    if out != out_batch + core or _broadcast(batch, out_batch) != out_batch:
+    if out != out_batch + core or broadcast(batch, out_batch) != out_batch:
         raise ValueError(f"shapes {a} and {b} give {batch + core}, but the output has shape {out}")
     return out
 

@@ -65,9 +65,3 @@ def product_accumulator(a: DType, b: DType, result: DType) -> DType:
         # The low bits of a sum of products depend on the operands' low bits alone.
         return UINT64 if result.itemsize == 8 else UINT32
     return _float_type(result.kind, any(map(_exceeds_float32, (a, b, result))))
-
-
-def reduction_accumulator(operands: Sequence[DType], result: DType) -> DType:
-    if result.kind <= Kind.INTEGER:
-        return UINT64
-    return _float_type(max(dtype.kind for dtype in operands), double=True)

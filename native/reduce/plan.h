@@ -1,0 +1,79 @@
+// What cpu/reduction.py and cpu/update.py hand to the kernels. The fields are explained there.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/types.h"
+#include "gpu/kernels/reduce/sums.cuh"
+
+namespace tilewise::reduce {
+
+enum class Method { integer, plain, compensated, scaled, exact };
+
+// Byte offsets into the three arrays, and indices along the three axes of a tile.
+struct Place {
+  int64_t x, y, result, group, fold, column;
+};
+
+struct Loop {
+  int64_t size;
+  Place step;
+};
+
+// An axis that is cut into pieces, one to a tile.
+struct Side {
+  Loop axis;
+  int64_t piece;
+};
+
+struct Operand {
+  Encoding encoding;
+  int64_t lane_stride;
+  bool aligned;
+};
+
+struct Plan {
+  Term term;
+  Method method;
+  bool root;
+  int parts;
+  Operand x, y;
+  Type result;
+  Place start;
+  Side groups, fold, columns;
+  std::vector<Loop> tiles, rows;
+  int64_t tiles_per_task, rows_per_slice;
+};
+
+struct UpdatePlan {
+  Operand x, y;
+  Type accumulator;
+  Side columns;
+  std::vector<Loop> tiles;
+  int64_t tiles_per_task;
+};
+
+struct Arrays {
+  const char *x, *y;
+  char* result;
+};
+
+// An integer accumulator reads the first field, and any other the second.
+struct Alpha {
+  uint64_t integer;
+  Complex<double> number;
+};
+
+#define TILEWISE_DECLARE_REDUCTIONS(isa)                                   \
+  namespace isa {                                                          \
+  void reduce_in_lanes(const Plan&, const Arrays&, int threads);           \
+  void reduce_exactly(const Plan&, const Arrays&, int threads);            \
+  void update(const UpdatePlan&, const Arrays&, Alpha alpha, int threads); \
+  }
+
+TILEWISE_DECLARE_REDUCTIONS(portable)
+TILEWISE_DECLARE_REDUCTIONS(avx2)
+TILEWISE_DECLARE_REDUCTIONS(avx512)
+
+}  // namespace tilewise::reduce

@@ -1,0 +1,186 @@
+"""Plans for reductions. They depend on the shape and strides alone, and so do the result's bits.
+
+A tile holds `groups × columns` outputs. Each of its rows adds `fold` terms to each of them.
+native/reduce/lanes.cpp says how that serves every layout.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilewise.arrays.framework import Resources
+from tilewise.cpu import _native
+from tilewise.cpu.machine import Description
+from tilewise.cpu.threads import get_num_threads
+from tilewise.cpu.tiling import (
+    COLUMN,
+    ELEMENTS_PER_TASK,
+    FOLD,
+    GROUP,
+    ONCE,
+    Side,
+    Source,
+    kernel_isa,
+    widen,
+)
+from tilewise.ops.problem import Axis, Method, Plan, Reduction, Scalar, count, nests, spacing
+
+# In lanes, each of which has a sum of 8 or 16 bytes that should stay in the first-level cache.
+_WIDEST_TILE = 2048
+_WIDEST_FOLD = 1024
+_WIDEST_GROUP = 512
+_NARROWEST_TILE = 8
+
+_ROWS_PER_PASS = 8
+_ROWS_PER_SLICE = 64  # At least, so that folding and merging cost little.
+_ENOUGH_TASKS = 256
+
+_EXACT_RUN = 1024
+_EXACT_COLUMNS = 16
+
+
+class _Sides(NamedTuple):
+    groups: Axis = ONCE
+    fold: Axis = ONCE
+    columns: Axis = ONCE
+
+
+class Tiling(NamedTuple):
+    x: Source
+    y: Source
+    start: tuple[int, ...]
+    groups: Side
+    fold: Side
+    columns: Side
+    tiles: tuple[Axis, ...]
+    rows: tuple[Axis, ...]
+    tiles_per_task: int
+    rows_per_slice: int  # With fewer than all, each slice of each tile is a task.
+
+
+def _columns_are_inner(problem: Reduction) -> bool:
+    kept, reduced = problem.kept, problem.reduced
+    return bool(kept) and (not reduced or spacing(kept[-1]) < spacing(reduced[-1]))
+
+
+def _long_axis(axes: Sequence[Axis]) -> Axis:
+    """The closest axis among those long enough for an inner loop, or else the longest."""
+    return min(axes, key=lambda axis: (-min(axis.size, 64), spacing(axis)), default=ONCE)
+
+
+def _lane_axes(problem: Reduction) -> _Sides:
+    """The innermost axes, for as long as each carries on where the one inside it ends."""
+    kept, reduced = list(problem.kept), problem.reduced
+    columns = kept.pop() if _columns_are_inner(problem) else ONCE
+    fold = groups = ONCE
+    if reduced and (columns is ONCE or nests(reduced[-1], columns)):
+        fold = reduced[-1] if 2 * columns.size <= _WIDEST_FOLD else ONCE
+    inner = columns if fold is ONCE else fold
+    if kept and 0 < fold.size * columns.size <= _WIDEST_GROUP and nests(kept[-1], inner):
+        groups = kept[-1]
+    sides = _Sides(groups, fold, columns)
+    longest = _long_axis([*problem.kept, *reduced])
+    if count(sides) >= min(_NARROWEST_TILE, longest.size):
+        return sides
+    # Gathering along a long axis beats a tile of a few lanes.
+    return _Sides(fold=longest) if longest in reduced else _Sides(columns=longest)
+
+
+def _lane_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
+    widest = _WIDEST_TILE // problem.parts
+    tiles_across = -(-axes.columns.size // widest)
+    columns = Side.of(axes.columns, -(-axes.columns.size // (64 * tiles_across)) * 64)
+    length = axes.fold.size
+    if axes.groups is not ONCE or length * columns.piece <= 128:
+        piece = length
+    else:
+        # Short enough to give a full pass of rows, and if possible a whole number of vectors.
+        piece = min(length, count(problem.reduced) // _ROWS_PER_PASS, _WIDEST_FOLD // columns.piece)
+        piece -= piece % 16 if 16 < piece < length else 0
+    fold = Side.of(axes.fold, piece)
+    return Side.of(axes.groups, widest // (fold.piece * columns.piece)), fold, columns
+
+
+def _exact_axes(problem: Reduction) -> _Sides:
+    """A run along the fold goes to one output. A few outputs take turns if they share lines."""
+    fold = _long_axis(problem.reduced)
+    shares_lines = problem.kept and (_columns_are_inner(problem) or fold.size < 64)
+    return _Sides(fold=fold, columns=problem.kept[-1] if shares_lines else ONCE)
+
+
+def _in_memory_order(others: Sequence[Axis], sides: Sequence[Axis]) -> tuple[Axis, ...]:
+    loops = [axis for axis in (*map(widen, others), *sides) if axis.size != 1]
+    return tuple(sorted(loops, key=spacing, reverse=True))
+
+
+def _without(axes: Sequence[Axis], *taken: Axis) -> list[Axis]:
+    return [axis for axis in axes if not any(axis is other for other in taken)]
+
+
+def tile(problem: Reduction) -> Tiling:
+    if problem.method is Method.EXACT:
+        axes = _exact_axes(problem)
+        lanes = axes.fold
+        groups, columns = Side.of(ONCE, 1), Side.of(axes.columns, _EXACT_COLUMNS)
+        fold = Side.of(axes.fold, _EXACT_RUN if columns.piece == 1 else _EXACT_RUN // 4)
+    else:
+        axes = _lane_axes(problem)
+        lanes = axes.fold if axes.columns is ONCE else axes.columns
+        groups, fold, columns = _lane_sides(problem, axes)
+    tiles = _in_memory_order(
+        _without(problem.kept, *axes), [groups.loop(GROUP), columns.loop(COLUMN)]
+    )
+    rows = _in_memory_order(_without(problem.reduced, *axes), [fold.loop(FOLD)])
+
+    width = groups.piece * fold.piece * columns.piece
+    slices = -(-_ENOUGH_TASKS // count(tiles))
+    rows_per_slice = max(count(rows) // slices, _ROWS_PER_SLICE, ELEMENTS_PER_TASK // width)
+    if slices == 1:
+        rows_per_slice = max(count(rows), 1)
+    every_axis = (*problem.kept, *problem.reduced)
+    return Tiling(
+        x=Source.of(problem.x, 0, lanes, every_axis),
+        y=Source.of(problem.y, 1, lanes, every_axis),
+        start=(*problem.offsets, 0, 0, 0),
+        groups=groups,
+        fold=fold,
+        columns=columns,
+        tiles=tiles,
+        rows=rows,
+        tiles_per_task=_tiles_per_task(count(tiles), width * max(count(rows), 1)),
+        rows_per_slice=-(-rows_per_slice // _ROWS_PER_PASS) * _ROWS_PER_PASS,
+    )
+
+
+def _tiles_per_task(tiles: int, elements_per_tile: int) -> int:
+    """Large jobs get larger tasks, so that threads seldom fault in the same page of the result."""
+    elements = tiles * elements_per_tile // _ENOUGH_TASKS
+    return max(
+        min(max(elements, ELEMENTS_PER_TASK), 16 * ELEMENTS_PER_TASK) // elements_per_tile, 1
+    )
+
+
+@dataclass(frozen=True)
+class _Tiled:
+    problem: Reduction
+    tiling: Tiling
+    isa: str
+    reducer: _native.Reducer
+
+    def describe(self) -> list[str]:
+        tiling = self.tiling
+        rows = count(tiling.rows)
+        return [
+            f"{self.problem.method.description}, with {self.isa} kernels",
+            f"{count(tiling.tiles)} tile(s) of {tiling.groups.piece}×{tiling.columns.piece} "
+            f"outputs, each of which gets {tiling.fold.piece} term(s) from each of {rows} row(s)",
+            f"the rows of a tile are shared out in {-(-rows // tiling.rows_per_slice)} slice(s)",
+        ]
+
+    def run(self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
+        self.reducer.run(pointers, get_num_threads())
+
+
+def plan(problem: Reduction, machine: Description) -> Plan:
+    tiling, isa = tile(problem), kernel_isa(machine)
+    return _Tiled(problem, tiling, isa, _native.Reducer(problem, tiling, isa))

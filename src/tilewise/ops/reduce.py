@@ -1,0 +1,160 @@
+"""The Operation behind `sum`, `vecdot` and `norm`: their shapes, their types and their Problem."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tilewise.arrays.framework import Framework
+from tilewise.arrays.view import Layout, alignment_of
+from tilewise.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType, Kind
+from tilewise.ops import promotion
+from tilewise.ops.problem import (
+    Axis,
+    Backend,
+    Method,
+    Operand,
+    Plan,
+    Reduction,
+    Term,
+    count,
+    merge,
+    spacing,
+)
+from tilewise.ops.shapes import broadcast, broadcast_strides
+
+_REAL_TYPES = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
+
+
+class Reduce(NamedTuple):
+    term: Term
+    root: bool
+    axes: tuple[int, ...] | None
+    keepdims: bool
+    dtype: DType | None
+    exact: bool
+    reads_result: bool = False
+
+    def check(
+        self, operands: Sequence[Layout], out: Layout | None, framework: Framework
+    ) -> tuple[tuple[int, ...], DType]:
+        kept, _ = self._loops(operands[0], operands[-1])
+        shape = [axis.size for axis in kept]
+        if self.keepdims:
+            for axis in sorted(self._reduced_axes(max(len(each.shape) for each in operands))):
+                shape.insert(axis, 1)
+        if out is not None and out.shape != tuple(shape):
+            raise ValueError(
+                f"reducing {' and '.join(str(each.shape) for each in operands)} over "
+                f"{self._axes_in_words()} gives {tuple(shape)}, but out has shape {out.shape}"
+            )
+        types = [operand.dtype for operand in operands]
+        return tuple(shape), self._result_type(types, None if out is None else out.dtype, framework)
+
+    def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
+        x, y = operands[0], operands[-1]
+        kept, reduced = self._loops(x, y)
+        if self.keepdims:
+            result, _ = self._split(result)
+        kept = [
+            Axis(axis.size, (*axis.strides, stride))
+            for axis, stride in zip(kept, result.strides, strict=True)
+        ]
+        offsets = [0, 0, 0]
+        problem = Reduction(
+            term=self.term,
+            method=self._method(x.dtype, y.dtype, result.dtype, count(reduced)),
+            root=self.root,
+            kept=_normalise(kept, offsets),
+            reduced=_normalise(reduced, offsets) if count(reduced) else (Axis(0, (0, 0)),),
+            offsets=tuple(offsets),
+            x=Operand(x.encoding, alignment_of([x.alignment, offsets[0]])),
+            y=Operand(y.encoding, alignment_of([y.alignment, offsets[1]])),
+            result=result.dtype,
+        )
+        return backend.plan_reduction(problem)
+
+    def _axes_in_words(self) -> str:
+        return "all axes" if self.axes is None else f"axes {self.axes}"
+
+    def _reduced_axes(self, rank: int) -> tuple[int, ...]:
+        # NumPy lets a scalar be summed along its first or last axis.
+        if self.axes is None or (
+            rank == 0 and self.term is not Term.PRODUCT and self.axes in ((0,), (-1,))
+        ):
+            return tuple(range(rank))
+        return normalize_axis_tuple(self.axes, rank)
+
+    def _split(self, layout: Layout) -> tuple[Layout, Layout]:
+        """The kept axes, and the reduced ones."""
+
+        def select(axes: Sequence[int]) -> Layout:
+            shape = tuple(layout.shape[axis] for axis in axes)
+            return layout._replace(shape=shape, strides=tuple(layout.strides[at] for at in axes))
+
+        reduced = self._reduced_axes(len(layout.shape))
+        kept = [axis for axis in range(len(layout.shape)) if axis not in reduced]
+        return select(kept), select(reduced)
+
+    def _loops(self, x: Layout, y: Layout) -> tuple[list[Axis], list[Axis]]:
+        """The kept and the reduced axes, with the strides of x and y."""
+        (x_kept, x_reduced), (y_kept, y_reduced) = self._split(x), self._split(y)
+        refusal = f"cannot reduce shapes {x.shape} and {y.shape} over {self._axes_in_words()}"
+        if x_reduced.shape != y_reduced.shape:
+            raise ValueError(f"{refusal}: the sizes {x_reduced.shape} and {y_reduced.shape} differ")
+        shape = broadcast(x_kept.shape, y_kept.shape)
+        if shape is None:
+            raise ValueError(f"{refusal}: the other axes do not broadcast")
+        return _pair(shape, x_kept, y_kept), _pair(x_reduced.shape, x_reduced, y_reduced)
+
+    def _result_type(self, types: list[DType], out: DType | None, framework: Framework) -> DType:
+        if self.term is Term.SQUARE:
+            types = [_REAL_TYPES.get(types[0], types[0])]
+        named = promotion.named_result(types, self.dtype, out)
+        if named is not None:
+            if self.root and named.kind < Kind.FLOAT:
+                raise TypeError(f"a norm is a float, not {named}; squared=True keeps integers")
+            return named
+        if self.root and types[0].kind < Kind.FLOAT:
+            return FLOAT64
+        if types == [BOOL, BOOL]:
+            return BOOL
+        return promotion.default_result(types, framework.shuns_uint64)
+
+    def _method(self, x: DType, y: DType, result: DType, terms: int) -> Method:
+        if result.kind <= Kind.INTEGER:
+            return Method.INTEGER
+        # A sum that float64 holds exactly is rounded once; its square root could be rounded twice.
+        largest = _largest(x) * (1 if self.term is Term.VALUE else _largest(y))
+        if largest * terms <= 2**53 and not (self.exact and self.root):
+            return Method.INTEGER
+        if self.exact:
+            return Method.EXACT
+        if all(dtype.real_itemsize < 8 for dtype in (x, y, result)):
+            return Method.PLAIN
+        if self.term is Term.SQUARE and x in (FLOAT64, COMPLEX128):
+            return Method.SCALED
+        return Method.COMPENSATED
+
+
+def _largest(dtype: DType) -> float:
+    """A bound on the size of an integer."""
+    return math.inf if dtype.kind >= Kind.FLOAT else 256.0**dtype.itemsize
+
+
+def _pair(shape: tuple[int, ...], x: Layout, y: Layout) -> list[Axis]:
+    strides = zip(broadcast_strides(x, len(shape)), broadcast_strides(y, len(shape)), strict=True)
+    return list(map(Axis, shape, strides))
+
+
+def _normalise(axes: Sequence[Axis], offsets: list[int]) -> tuple[Axis, ...]:
+    """Put loops in the order of memory and merge them. Turning one round moves the `offsets`."""
+    forwards = []
+    for size, strides in axes:
+        if max(strides[:2]) <= 0 and min(strides[:2]) < 0:
+            for array, stride in enumerate(strides):
+                offsets[array] += (size - 1) * stride
+            strides = tuple(-stride for stride in strides)
+        forwards.append(Axis(size, strides))
+    return merge(sorted(forwards, key=spacing, reverse=True))
