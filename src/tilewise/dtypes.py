@@ -25,7 +25,7 @@ class DType:
 
     @property
     def real_itemsize(self) -> int:
-        """The size of one component, which is also the alignment that the type needs."""
+        """The size of one component."""
         return self.itemsize // 2 if self.kind is Kind.COMPLEX else self.itemsize
 
     def __repr__(self) -> str:

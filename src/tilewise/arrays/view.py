@@ -60,7 +60,7 @@ class Layout(NamedTuple):
     @property
     def aligned(self) -> bool:
         strides = (stride for _, stride in self.steps)
-        return alignment_of([self.alignment, *strides]) >= self.dtype.real_itemsize
+        return alignment_of([self.alignment, *strides]) >= self.dtype.itemsize
 
     @property
     def span(self) -> tuple[int, int]:

@@ -1,11 +1,75 @@
-"""The GPU back end. Importing it loads no CUDA library."""
+"""The GPU back end. Importing it loads no CUDA library, and creates no context."""
 
+import os
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tilewise.caching import forget_plans
 from tilewise.errors import DeviceError
+from tilewise.gpu.card import OLDEST_CAPABILITY, TIERS, Card
+
+if TYPE_CHECKING:
+    from tilewise.ops.problem import Plan, Product, Reduction
+
+_tier_cap: str | None = None
+
+
+def cap_tier(tier: str | None) -> None:
+    """Do what TILEWISE_GPU_TIER does, at run time. None gives the choice back to it."""
+    global _tier_cap
+    _tier_cap = tier
+    forget_plans()
 
 
 def device_count() -> int:
-    raise DeviceError("no GPU support is installed; install tilewise[cuda12] or tilewise[cuda13]")
+    """Raises DeviceError, which says what to install, where there is no GPU to use."""
+    try:
+        import_module("cuda.bindings.driver")
+    except ImportError as error:
+        raise DeviceError(
+            "no GPU support is installed; install tilewise with its cuda13 extra "
+            "(or cuda12, for a driver older than 580)"
+        ) from error
+    from tilewise.gpu import driver
+
+    return driver.device_count()
 
 
-def backend(device: int) -> None:
-    device_count()
+def description(index: int) -> Card:
+    count = device_count()
+    if index >= count:
+        raise DeviceError(f"there is no cuda:{index}; this process sees {count} GPU(s)")
+    from tilewise.gpu import driver
+
+    card = driver.describe(index)
+    cap = _tier_cap or os.environ.get("TILEWISE_GPU_TIER") or TIERS[-1]
+    if cap not in TIERS:
+        raise ValueError(f"TILEWISE_GPU_TIER must be one of {TIERS}, not {cap!r}")
+    return replace(card, tier=min(card.tier, cap, key=TIERS.index))
+
+
+@dataclass(frozen=True)
+class Backend:
+    card: Card
+
+    def plan_product(self, problem: "Product") -> "Plan":
+        from tilewise.gpu.products import plan_product
+
+        return plan_product(problem, self.card)
+
+    def plan_reduction(self, problem: "Reduction") -> "Plan":
+        from tilewise.gpu.reduction import plan_reduction
+
+        return plan_reduction(problem, self.card)
+
+
+def backend(index: int) -> Backend:
+    card = description(index)
+    if not card.usable:
+        raise DeviceError(
+            "cuda:{} ({}) has compute capability {}.{}; tilewise needs {}.{} or more".format(
+                index, card.model, *card.capability, *OLDEST_CAPABILITY
+            )
+        )
+    return Backend(card)

@@ -74,6 +74,8 @@ def _build(
         raise ValueError(f"the output overlaps itself (shape {out.shape}, strides {out.strides})")
     home, device = _choose_devices(operands, out, requested_device)
     backend = hardware.backend(device)
+    for layout in (*operands, *filter(None, [out])):
+        hardware.backend(layout.device)  # Even a copy from a GPU needs the CUDA packages.
 
     result = Layout.dense(shape, dtype, device)
     buffered = False

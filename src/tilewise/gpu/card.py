@@ -1,0 +1,32 @@
+"""All that a plan may know about a GPU."""
+
+from dataclasses import dataclass
+
+TIERS = ("portable", "wgmma")
+"""Families of kernels, from the one that runs everywhere to the fastest."""
+
+OLDEST_CAPABILITY = (7, 5)
+_HOPPER = (9, 0)
+
+
+@dataclass(frozen=True)
+class Card:
+    index: int
+    model: str
+    capability: tuple[int, int]
+    multiprocessors: int
+    memory: int
+    tier: str
+
+    @property
+    def usable(self) -> bool:
+        return self.capability >= OLDEST_CAPABILITY
+
+    @property
+    def architecture(self) -> str:
+        major, minor = self.capability
+        return f"sm_{major}{minor}{'a' if self.capability == _HOPPER else ''}"
+
+
+def best_tier(capability: tuple[int, int]) -> str:
+    return "wgmma" if capability == _HOPPER else "portable"

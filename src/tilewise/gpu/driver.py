@@ -1,0 +1,140 @@
+"""The few CUDA driver calls that tilewise makes, with failures as exceptions."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from cuda.bindings import driver as cuda
+
+from tilewise.errors import DeviceError
+from tilewise.gpu.card import Card, best_tier
+
+
+def _checked(reply: tuple[Any, ...], action: str) -> Any:
+    status = reply[0]
+    if status == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise MemoryError(f"the GPU ran out of memory while {action}")
+    if status:
+        raise DeviceError(f"{status.name} while {action}")
+    return reply[-1]
+
+
+@cache
+def device_count() -> int:
+    try:
+        _checked(cuda.cuInit(0), "starting CUDA")
+    except RuntimeError as error:
+        raise DeviceError(
+            f"no usable NVIDIA GPU ({error}); install NVIDIA's driver, "
+            "and see that nvidia-smi lists a card and CUDA_VISIBLE_DEVICES does not hide it"
+        ) from error
+    return int(_checked(cuda.cuDeviceGetCount(), "counting GPUs"))
+
+
+@cache
+def describe(index: int) -> Card:
+    action = f"querying cuda:{index}"
+    device = _checked(cuda.cuDeviceGet(index), action)
+
+    def attribute(name: str) -> int:
+        key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_checked(cuda.cuDeviceGetAttribute(key, device), action))
+
+    capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    return Card(
+        index=index,
+        model=_checked(cuda.cuDeviceGetName(128, device), action).partition(b"\0")[0].decode(),
+        capability=capability,
+        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        memory=int(_checked(cuda.cuDeviceTotalMem(device), action)),
+        tier=best_tier(capability),
+    )
+
+
+@cache
+def _primary_context(index: int) -> Any:
+    device_count()
+    action = f"opening cuda:{index}"
+    return _checked(
+        cuda.cuDevicePrimaryCtxRetain(_checked(cuda.cuDeviceGet(index), action)), action
+    )
+
+
+class Current:
+    """Makes a GPU's primary context, which the frameworks share, current for a `with` block."""
+
+    __slots__ = ("_context",)
+
+    def __init__(self, index: int) -> None:
+        self._context = _primary_context(index)
+
+    def __enter__(self) -> None:
+        _checked(cuda.cuCtxPushCurrent(self._context), "switching to a GPU")
+
+    def __exit__(self, *exception: object) -> None:
+        cuda.cuCtxPopCurrent()
+
+
+def load_function(cubin: bytes, name: str, shared_memory: int) -> Any:
+    action = f"loading the kernel {name} (is the driver older than the CUDA packages?)"
+    module = _checked(cuda.cuModuleLoadData(cubin), action)
+    function = _checked(cuda.cuModuleGetFunction(module, name.encode()), action)
+    if shared_memory:
+        limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _checked(cuda.cuFuncSetAttribute(function, limit, shared_memory), action)
+    return function
+
+
+def launch(
+    function: Any, blocks: int, threads: int, shared_memory: int, stream: int, parameters: int
+) -> None:
+    """`parameters` is the address of an array of pointers to the kernel's arguments."""
+    reply = cuda.cuLaunchKernel(
+        function, blocks, 1, 1, threads, 1, 1, shared_memory, stream, parameters, 0
+    )
+    _checked(reply, "launching a kernel")
+
+
+def encode_tensor_map(
+    address: int,
+    itemsize: int,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    box: tuple[int, ...],
+) -> bytes:
+    """A TMA descriptor with the 128-byte swizzle. Axes go innermost first; that one has no stride."""
+    element = getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}")
+    reply = cuda.cuTensorMapEncodeTiled(
+        element,
+        len(sizes),
+        address,
+        [cuda.cuuint64_t(size) for size in sizes],
+        [cuda.cuuint64_t(stride) for stride in strides],
+        [cuda.cuuint32_t(size) for size in box],
+        [cuda.cuuint32_t(1)] * len(sizes),
+        cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    descriptor = _checked(reply, "describing an array to the copy engine")
+    return ctypes.string_at(descriptor.getPtr(), 128)
+
+
+def allocate(size: int) -> int:
+    return int(_checked(cuda.cuMemAlloc(size), f"allocating {size} bytes"))
+
+
+def free(address: int) -> None:
+    # A failure here repeats an earlier one, which is the one to report.
+    cuda.cuMemFree(address)
+
+
+def copy(target: int, source: int, size: int) -> None:
+    """Between any two memories. Returns when the bytes have arrived."""
+    _checked(cuda.cuMemcpy(target, source, size), f"copying {size} bytes")
+    synchronize(0)
+
+
+def synchronize(stream: int) -> None:
+    _checked(cuda.cuStreamSynchronize(stream), "waiting for the GPU")

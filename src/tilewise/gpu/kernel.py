@@ -1,0 +1,51 @@
+"""The description of one GPU kernel, and the source text that instantiates it."""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    header: str  # Below kernels/.
+    function: str  # A device function in the namespace tw, with its template arguments.
+    arguments: type[ctypes.Structure]  # Mirrors the struct of that name, its one parameter.
+    threads: int
+    tier: str = "portable"
+    resident_blocks: int = 1  # The compiler leaves registers for this many per multiprocessor.
+    cluster: int = 1
+    shared_memory: int = 0  # Dynamic.
+
+    @property
+    def family(self) -> str:
+        return self.function.partition("<")[0]
+
+    def source(self) -> str:
+        cluster = f"__cluster_dims__({self.cluster}, 1, 1)" if self.cluster > 1 else ""
+        lines = [
+            f'#include "{self.header}"',
+            "using namespace tw;",
+            "#define OFFSET(type, field) __INTADDR__(&((type*)0)->field)",  # NVRTC has no offsetof.
+            *dict.fromkeys(_layout_checks(self.arguments)),
+            f'extern "C" __global__ void __launch_bounds__({self.threads}, {self.resident_blocks})',
+            f"{cluster} {self.name}(const __grid_constant__ {self.arguments.__name__} arguments) {{",
+            f"  {self.function}(arguments);",
+            "}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def _layout_checks(struct: type[ctypes.Structure]) -> Iterator[str]:
+    """Make the compiler prove that the Python and the C++ struct agree."""
+    for name, field_type, *_ in struct._fields_:
+        field = getattr(struct, name)
+        owner = struct.__name__
+        yield (
+            f"static_assert(OFFSET({owner}, {name}) == {field.offset} && "
+            f"sizeof({owner}::{name}) == {field.size});"
+        )
+        element = field_type._type_ if issubclass(field_type, ctypes.Array) else field_type
+        if isinstance(element, type) and issubclass(element, ctypes.Structure):
+            if not getattr(element, "opaque", False):
+                yield from _layout_checks(element)

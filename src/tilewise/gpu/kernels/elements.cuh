@@ -1,0 +1,129 @@
+// Loads and stores of elements whose type is known only at run time.
+//
+// Each call moves N elements under one switch, so that their memory accesses overlap. Element i
+// lives at address(i), and is touched only if present(i).
+#pragma once
+
+#include "types.cuh"
+
+namespace tw {
+
+struct Encoding {
+  Type type;
+  bool swapped;    // Each component has the other byte order.
+  bool unaligned;  // Some address is no multiple of the element's size.
+  bool conjugated;
+  bool negated;
+};
+
+// The call's scalars. Each is an integer, or the two parts of a complex double.
+struct Scalars {
+  u64 words[2][2];
+
+  template <class T>
+  TW_DEVICE T get(int which) const {
+    const double re = bit_cast<double>(words[which][0]), im = bit_cast<double>(words[which][1]);
+    if constexpr (kIsComplex<T>) {
+      return convert<T>(Complex<double>{re, im});
+    } else if constexpr (kIsFloat<T>) {
+      return convert<T>(re);
+    } else {
+      return T(words[which][0]);
+    }
+  }
+};
+
+// Whether a plan can ask for stored values of type S as T. Float32 never takes what it would round.
+template <class T, class S>
+constexpr bool kLoadable =
+    kKind<S> <= kKind<T> && (!(kSame<T, float> || kSame<T, Complex<float>>) || sizeof(S) <= 2 ||
+                             kSame<S, float> || kSame<S, Complex<float>>);
+
+template <class T>
+TW_DEVICE T load_bytewise(const char* address, Encoding encoding) {
+  int size = 0, parts = 1;
+  with_type(encoding.type, [&](auto stored) {
+    parts = kIsComplex<decltype(stored)> ? 2 : 1;
+    size = sizeof(stored);
+  });
+  const int flip = encoding.swapped ? size / parts - 1 : 0;
+  Vector<u64, 2> bits = {};
+#pragma unroll 1
+  for (int i = 0; i < size; ++i) {
+    const u64 byte = u64(u8(address[i ^ flip])) << i % 8 * 8;
+    bits.at[0] |= i < 8 ? byte : 0;
+    bits.at[1] |= i < 8 ? 0 : byte;
+  }
+  T value = {};
+  with_type(encoding.type, [&](auto stored) {
+    using S = decltype(stored);
+    if constexpr (kLoadable<T, S>) value = convert<T>(bit_cast<S>(bits));
+  });
+  return value;
+}
+
+// Applies a lazy conjugate and a lazy negation. The zero that a real value gains stays positive.
+template <class T>
+TW_DEVICE T with_signs(T x, Encoding encoding) {
+  if constexpr (kIsComplex<T>) {
+    const bool flips = encoding.type >= Type::kComplex64 && encoding.negated != encoding.conjugated;
+    return {encoding.negated ? -x.re : x.re, flips ? -x.im : x.im};
+  } else if constexpr (kIsFloat<T>) {
+    return encoding.negated ? -x : x;
+  } else {
+    return x;
+  }
+}
+
+// For aligned elements in native byte order. Absent ones read as zero.
+template <class T, int N, class Address, class Present>
+TW_DEVICE void load_plain(T (&values)[N], Type type, Address address, Present present) {
+  with_type(type, [&](auto stored) {
+    using S = decltype(stored);
+    if constexpr (kLoadable<T, S>) {
+      S raw[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) raw[i] = present(i) ? *(const S*)address(i) : S{};
+#pragma unroll
+      for (int i = 0; i < N; ++i) values[i] = convert<T>(raw[i]);
+    } else {
+      __builtin_unreachable();
+    }
+  });
+}
+
+template <class T, int N, class Address, class Present>
+TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present present) {
+  if (encoding.swapped || encoding.unaligned) {
+#pragma unroll 1
+    for (int i = 0; i < N; ++i) {
+      const T value = present(i) ? load_bytewise<T>(address(i), encoding) : T{};
+      // Indexing by i would move the array out of its registers.
+#pragma unroll
+      for (int j = 0; j + 1 < N; ++j) values[j] = values[j + 1];
+      values[N - 1] = value;
+    }
+  } else {
+    load_plain(values, encoding.type, address, present);
+  }
+  if (encoding.conjugated || encoding.negated) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = with_signs(values[i], encoding);
+  }
+}
+
+// Rounds or wraps to the stored type, and makes NaNs canonical.
+template <class T, int N, class Address, class Present>
+TW_DEVICE void store(const T (&values)[N], Type type, Address address, Present present) {
+  with_type(type, [&](auto stored) {
+    using S = decltype(stored);
+    if constexpr (kKind<S> == kKind<T> || (kSame<T, double> && kIsComplex<S>)) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (present(i)) *(S*)address(i) = canonical(convert<S>(values[i]));
+      }
+    }
+  });
+}
+
+}  // namespace tw

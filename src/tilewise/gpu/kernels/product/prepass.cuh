@@ -1,0 +1,141 @@
+// The pre-pass: turns operands of any type and strides into planes that tensor cores can read,
+// dense along k and padded with zeros. This file walks the operands; split_*.cuh write the planes.
+//
+// A task is a band of 64 rows over a chunk of k. Its 64 × 64 tiles pass through shared memory, so
+// that both the reads, along whichever axis is denser, and the writes are coalesced.
+#pragma once
+
+#include "operand.cuh"
+#include "planes.cuh"
+#include "schedule.cuh"
+
+namespace tw {
+
+constexpr int kPrepassTile = 64;
+constexpr int kPrepassThreads = 256;
+
+struct SourceAxis {
+  i64 size, stride;
+};
+
+// The bits of the largest magnitude in part of a row, and of the smallest but zero, less one.
+struct alignas(8) Extent {
+  u32 largest, smallest_less_one;
+};
+
+struct Side {
+  Operand source;
+  i64 rows;
+  bool doubled;  // Each complex row becomes two real ones.
+  u32 bands;     // Of one matrix.
+  u32 tasks;     // Zero if the operand needs no pre-pass.
+
+  char* planes;  // [plane][matrix][row][k]
+  i64 pitch, plane_size;
+  BytePlanes bytes;
+  Extent* extents;   // [task][row of the band]
+  RowScale* scales;  // [matrix][row], with whole bands.
+
+  i32 axis_count;
+  SourceAxis axes[kMaxAxes];  // Innermost first.
+};
+
+struct PrepassArguments {
+  i64 k;
+  u32 chunks;
+  u32 chunk_tiles;
+  float floor;  // For a row with entries too small for float16.
+  bool
+      second;  // Floats: write the low halves too. Integers: write the upper planes, not the first.
+  Side sides[2];
+};
+
+struct Task {
+  const Side& side;
+  u32 index, matrix, chunk;
+  i64 first_row;
+};
+
+template <class Visit>
+TW_DEVICE void for_each_task(const PrepassArguments& arguments, bool backwards, Visit visit) {
+  const u32 first_tasks = arguments.sides[0].tasks, tasks = first_tasks + arguments.sides[1].tasks;
+  for (u32 turn = blockIdx.x; turn < tasks; turn += gridDim.x) {
+    const u32 overall = backwards ? tasks - 1 - turn : turn;
+    const Side& side = arguments.sides[overall >= first_tasks];
+    const u32 index = overall >= first_tasks ? overall - first_tasks : overall;
+    const u32 band = index / arguments.chunks;
+    visit(Task{side, index, band / side.bands, index % arguments.chunks,
+               i64(band % side.bands) * kPrepassTile});
+  }
+}
+
+// Calls visit(part, row, k, values) for each kGroup neighbours along k in the task. `row` counts
+// within the band, and may lie beyond the operand, where values are zero. Throughout a task, a
+// thread sees one row for each `part`.
+template <class T, int kGroup>
+struct TileWalk {
+  static constexpr int kPerThread = kPrepassTile * kPrepassTile / kPrepassThreads;
+  static constexpr int kParts = kPerThread / kGroup;
+  static constexpr int kThreadsPerRow = kPrepassTile / kGroup;
+
+  static TW_DEVICE int row_of(int part) {
+    return (threadIdx.x + part * kPrepassThreads) / kThreadsPerRow;
+  }
+
+  template <class Visit>
+  static TW_DEVICE void run(const PrepassArguments& arguments, const Task& task, Visit visit) {
+    constexpr int kPitch = kPrepassTile + 1, kLines = kPrepassThreads / kPrepassTile;
+    __shared__ T tile[kPrepassTile * kPitch];
+
+    const Side& side = task.side;
+    const Operand& source = side.source;
+    const char* band = source.data + task.first_row * source.row_stride;
+    u32 matrix = task.matrix;
+#pragma unroll 1
+    for (int i = 0; i < side.axis_count; ++i) {
+      band += matrix % u32(side.axes[i].size) * side.axes[i].stride;
+      matrix /= u32(side.axes[i].size);
+    }
+    const int inner = threadIdx.x % kPrepassTile, outer = threadIdx.x / kPrepassTile;
+    const bool along_k = source.k_is_inner;
+    const i64 outer_stride = along_k ? source.row_stride : source.k_stride;
+    band += inner * (along_k ? source.k_stride : source.row_stride) + outer * outer_stride;
+    T* deposit = tile + (along_k ? outer * kPitch + inner : inner * kPitch + outer);
+    const int rows = smaller<i64>(kPrepassTile, side.rows - task.first_row);
+
+    const i64 chunk_size = i64(arguments.chunk_tiles) * kPrepassTile;
+    const i64 end = smaller(arguments.k, (task.chunk + 1) * chunk_size);
+    for (i64 k = task.chunk * chunk_size; k < end; k += kPrepassTile) {
+      const int depth = smaller<i64>(kPrepassTile, end - k);
+      const int lines = inner < (along_k ? depth : rows) ? (along_k ? rows : depth) - outer : 0;
+      const char* first = band + k * source.k_stride;
+      T loaded[kPerThread];
+      load(
+          loaded, source.encoding, [&](int i) { return first + i * (kLines * outer_stride); },
+          [&](int i) { return i * kLines < lines; });
+      __syncthreads();
+#pragma unroll
+      for (int i = 0; i < kPerThread; ++i) deposit[i * kLines * (along_k ? kPitch : 1)] = loaded[i];
+      __syncthreads();
+
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        const int offset = threadIdx.x % kThreadsPerRow * kGroup;
+        T values[kGroup];
+#pragma unroll
+        for (int i = 0; i < kGroup; ++i) values[i] = tile[row_of(part) * kPitch + offset + i];
+        visit(part, row_of(part), k + offset, values);
+      }
+    }
+  }
+};
+
+// Where a row of the band starts in the first plane, or null if the operand ends before it.
+TW_DEVICE char* plane_row(const Task& task, int row) {
+  const Side& side = task.side;
+  if (task.first_row + row >= side.rows) return nullptr;
+  return side.planes +
+         ((task.matrix * side.rows + task.first_row + row) * side.pitch << side.doubled);
+}
+
+}  // namespace tw

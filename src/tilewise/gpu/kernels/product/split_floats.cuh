@@ -1,0 +1,161 @@
+// Floats as planes of 16-bit floats.
+//
+// float32: one launch finds each row's extent. The next scales the row by a power of two and writes
+// high = float16(x) and low = float16((x - high) * 2^11), 32 highs and then their 32 lows.
+// complex64 becomes a real product: a row of a is (re, im, re, im, ...), and a column of b turns
+// into the two columns (re, -im, ...) and (im, re, ...).
+#pragma once
+
+#include "halves.cuh"
+#include "prepass.cuh"
+
+namespace tw {
+
+constexpr int kRealsPerStore = 8;
+using HalfStore = Vector<u32, kRealsPerStore / 2>;
+
+template <class T>
+using FloatWalk = TileWalk<T, kRealsPerStore * sizeof(float) / sizeof(T)>;
+
+template <class T, int N>
+TW_DEVICE float real_at(const T (&values)[N], int i) {
+  if constexpr (kIsComplex<T>) {
+    return i % 2 ? values[i / 2].im : values[i / 2].re;
+  } else {
+    return values[i];
+  }
+}
+
+// For operands that Narrow holds exactly, but whose type or strides the copy engine cannot take.
+template <class Narrow>
+TW_DEVICE void copy_halves(const PrepassArguments& arguments) {
+  for_each_task(arguments, false, [&](const Task& task) {
+    FloatWalk<float>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
+      HalfStore halves;
+#pragma unroll
+      for (int i = 0; i < kRealsPerStore; i += 2) {
+        halves.at[i / 2] = round_pair<Narrow>(values[i], values[i + 1]);
+      }
+      if (char* target = plane_row(task, row)) *(HalfStore*)(target + 2 * k) = halves;
+    });
+  });
+}
+
+// Magnitudes compare as integers, with NaNs on top. Zero less one wraps, and so drops out.
+TW_DEVICE Extent no_extent() { return {0, ~0u}; }
+
+TW_DEVICE Extent merged(Extent a, Extent b) {
+  return {larger(a.largest, b.largest), smaller(a.smallest_less_one, b.smallest_less_one)};
+}
+
+TW_DEVICE void merge_atomically(Extent& target, Extent extent) {
+  atomicMax(&target.largest, extent.largest);
+  atomicMin(&target.smallest_less_one, extent.smallest_less_one);
+}
+
+template <class T>
+TW_DEVICE void find_extents(const PrepassArguments& arguments) {
+  using Walk = FloatWalk<T>;
+  __shared__ Extent band[kPrepassTile];
+
+  for_each_task(arguments, false, [&](const Task& task) {
+    if (threadIdx.x < kPrepassTile) band[threadIdx.x] = no_extent();
+    Extent own[Walk::kParts];
+#pragma unroll
+    for (Extent& extent : own) extent = no_extent();
+    Walk::run(arguments, task, [&](int part, int, i64, auto& values) {
+#pragma unroll
+      for (int i = 0; i < kRealsPerStore; ++i) {
+        const u32 magnitude = bit_cast<u32>(real_at(values, i)) & 0x7fffffffu;
+        own[part] = merged(own[part], {magnitude, magnitude - 1});
+      }
+    });
+#pragma unroll
+    for (int part = 0; part < Walk::kParts; ++part) {
+      merge_atomically(band[Walk::row_of(part)], own[part]);
+    }
+    __syncthreads();
+    if (threadIdx.x < kPrepassTile) {
+      task.side.extents[u64(task.index) * kPrepassTile + threadIdx.x] = band[threadIdx.x];
+    }
+  });
+}
+
+TW_DEVICE float power_of_two(int exponent) { return bit_cast<float>(u32(exponent + 127) << 23); }
+
+// Divided by 2 to this power, the largest entry lies in [2^14, 2^15), unless it is next to zero.
+TW_DEVICE int scale_exponent(Extent row) { return larger(int(row.largest >> 23) - 127 - 14, -126); }
+
+TW_DEVICE RowScale row_scale(Extent row, float floor) {
+  if (row.largest == 0) return {1.0f, -infinity()};
+  if (row.largest >= bit_cast<u32>(infinity())) return {infinity(), 0.0f};
+  const int exponent = scale_exponent(row);
+  const float smallest = bit_cast<float>(row.smallest_less_one + 1) * power_of_two(-exponent);
+  return {power_of_two(exponent), smallest < 0x1p-14f ? floor : 0.0f};
+}
+
+TW_DEVICE void store_split(char* row, i64 k, const float (&reals)[kRealsPerStore], bool with_low) {
+  HalfStore high, low;
+#pragma unroll
+  for (int i = 0; i < kRealsPerStore; i += 2) {
+    const u32 pair = high.at[i / 2] = round_pair<Half>(reals[i], reals[i + 1]);
+    low.at[i / 2] = round_pair<Half>((reals[i] - widen_half(pair)) * kLowScale,
+                                     (reals[i + 1] - widen_half(pair >> 16)) * kLowScale);
+  }
+  if (with_low) {
+    char* target = row + (k & ~31ll) * 4 + (k & 31) * 2;
+    *(HalfStore*)target = high;
+    *(HalfStore*)(target + 64) = low;
+  } else {
+    *(HalfStore*)(row + 2 * k) = high;
+  }
+}
+
+template <class T>
+TW_DEVICE void split_floats(const PrepassArguments& arguments) {
+  constexpr int kLines = kPrepassThreads / kPrepassTile;
+  __shared__ Extent parts[kLines][kPrepassTile];
+  __shared__ float multipliers[kPrepassTile];
+
+  // Backwards, to begin with what the last launch left in the L2 cache.
+  for_each_task(arguments, true, [&](const Task& task) {
+    const Side& side = task.side;
+    const int own_row = threadIdx.x % kPrepassTile, line = threadIdx.x / kPrepassTile;
+    const Extent* found = side.extents + u64(task.index - task.chunk) * kPrepassTile + own_row;
+    Extent extent = no_extent();
+#pragma unroll 4
+    for (u32 chunk = line; chunk < arguments.chunks; chunk += kLines) {
+      extent = merged(extent, found[chunk * kPrepassTile]);
+    }
+    parts[line][own_row] = extent;
+    __syncthreads();
+    if (line == 0) {
+#pragma unroll
+      for (int other = 1; other < kLines; ++other) extent = merged(extent, parts[other][own_row]);
+      multipliers[own_row] = power_of_two(-scale_exponent(extent));
+      if (task.chunk == 0) {
+        const u64 at = u64(task.index / arguments.chunks) * kPrepassTile + own_row;
+        side.scales[at] = row_scale(extent, arguments.floor);
+      }
+    }
+
+    FloatWalk<T>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
+      char* target = plane_row(task, row);
+      if (!target) return;
+      const i64 real_k = kIsComplex<T> ? 2 * k : k;
+      float reals[kRealsPerStore], turned[kRealsPerStore];
+#pragma unroll
+      for (int i = 0; i < kRealsPerStore; ++i) reals[i] = real_at(values, i) * multipliers[row];
+      if (kIsComplex<T> && side.doubled) {
+#pragma unroll
+        for (int i = 0; i < kRealsPerStore; ++i) turned[i] = reals[i ^ 1];
+#pragma unroll
+        for (int i = 1; i < kRealsPerStore; i += 2) reals[i] = -reals[i];
+        store_split(target + side.pitch, real_k, turned, arguments.second);
+      }
+      store_split(target, real_k, reals, arguments.second);
+    });
+  });
+}
+
+}  // namespace tw

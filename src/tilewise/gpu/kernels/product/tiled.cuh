@@ -1,0 +1,179 @@
+// The portable product: any types, any strides, on any card.
+//
+// A block owns a tile of the result, and each thread a few rows and columns of it, in registers.
+// For each slice of k, the block fetches the next slices of a and b into registers, multiplies the
+// current ones out of shared memory, and then swaps. Every sum takes its terms in the order of k,
+// with no padded steps: this is the reference loop, so it serves "reproducible" too.
+#pragma once
+
+#include "epilogue.cuh"
+#include "slice_loader.cuh"
+
+namespace tw {
+
+struct TiledArguments {
+  Operand a, b;
+  Output output;
+  Redo redo;
+  bool two_level;  // Add up slices of k apart, for a smaller error than the reference loop's.
+  Shape shape;
+};
+
+template <int kThreadsY_, int kThreadsX_, int kOwnRows_, int kOwnColumns_, int kDepth_>
+struct Tiling {
+  static constexpr int kThreadsY = kThreadsY_, kThreadsX = kThreadsX_;
+  static constexpr int kOwnRows = kOwnRows_, kOwnColumns = kOwnColumns_;  // Of each thread.
+  static constexpr int kDepth = kDepth_;                                  // Of a slice of k.
+  static constexpr int kThreads = kThreadsY * kThreadsX;
+  static constexpr int kRows = kThreadsY * kOwnRows, kColumns = kThreadsX * kOwnColumns;
+  static constexpr bool kRoomForTwoLevels = kOwnRows * kOwnColumns <= 16;
+};
+
+// A thread's rows (or columns) come in runs, interleaved with those of the other threads.
+template <class T, int kThreads>
+TW_DEVICE constexpr int own_offset(int i) {
+  return i / kRun<T> * kThreads * kRun<T> + i % kRun<T>;
+}
+
+template <class T, class Tiles>
+struct ThreadSums {
+  static constexpr int kRows = Tiles::kOwnRows, kColumns = Tiles::kOwnColumns;
+
+  T at[kRows][kColumns] = {};
+
+  static TW_DEVICE int first_row() { return threadIdx.x / Tiles::kThreadsX * kRun<T>; }
+  static TW_DEVICE int first_column() { return threadIdx.x % Tiles::kThreadsX * kRun<T>; }
+
+  // Takes one k: a column of a's slice and a row of b's.
+  TW_DEVICE void add_outer_product(const T* a_line, const T* b_line) {
+    Run<T> a[kRows / kRun<T>], b[kColumns / kRun<T>];
+#pragma unroll
+    for (int i = 0; i < kRows; i += kRun<T>) {
+      a[i / kRun<T>] = *(const Run<T>*)(a_line + first_row() + own_offset<T, Tiles::kThreadsY>(i));
+    }
+#pragma unroll
+    for (int j = 0; j < kColumns; j += kRun<T>) {
+      b[j / kRun<T>] =
+          *(const Run<T>*)(b_line + first_column() + own_offset<T, Tiles::kThreadsX>(j));
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+      for (int step = 0; step < kColumns; ++step) {
+        const int j =
+            i % 2 ? kColumns - 1 - step : step;  // Each FMA shares an operand with the last.
+        at[i][j] =
+            multiply_add(a[i / kRun<T>].at[i % kRun<T>], b[j / kRun<T>].at[j % kRun<T>], at[i][j]);
+      }
+    }
+  }
+
+  TW_DEVICE void move_into(ThreadSums& total) {
+#pragma unroll
+    for (int i = 0; i < kRows * kColumns; ++i) {
+      T& sum = at[i / kColumns][i % kColumns];
+      total.at[i / kColumns][i % kColumns] = total.at[i / kColumns][i % kColumns] + sum;
+      sum = {};
+    }
+  }
+
+  // Byte s of `strips` says whether to store the s-th strip of rows.
+  TW_DEVICE void store(const TiledArguments& arguments, const Tile& tile, u64 strips) {
+    const Output& output = arguments.output;
+    const bool whole_runs = output.direct && tile.column + Tiles::kColumns <= arguments.shape.n;
+    const i64 column = tile.column + first_column();
+    // One row a turn, moved to the top, so that the switch over types is compiled once.
+#pragma unroll 1
+    for (int i = 0; i < kRows; ++i) {
+      const int offset = first_row() + own_offset<T, Tiles::kThreadsY>(i);
+      const i64 row = tile.row + offset;
+      if (row < arguments.shape.m && u8(strips >> offset / Redo::kStripRows * 8)) {
+        if (whole_runs) {
+          store_runs((T*)(output.data + tile.offset.c + row * output.row_stride) + column);
+        } else {
+          finish(at[0], output, arguments.shape, tile, row, column,
+                 [](int j) { return Shift{0, own_offset<T, Tiles::kThreadsX>(j)}; });
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < (kRows - 1) * kColumns; ++j) {
+        at[j / kColumns][j % kColumns] = at[j / kColumns + 1][j % kColumns];
+      }
+    }
+  }
+
+  TW_DEVICE void store_runs(T* row) const {
+#pragma unroll
+    for (int j = 0; j < kColumns; j += kRun<T>) {
+      Run<T> run;
+#pragma unroll
+      for (int i = 0; i < kRun<T>; ++i) run.at[i] = canonical(at[0][j + i]);
+      *(Run<T>*)(row + own_offset<T, Tiles::kThreadsX>(j)) = run;
+    }
+  }
+};
+
+template <class T, class Tiles>
+TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile, u64 strips) {
+  constexpr int kDepth = Tiles::kDepth, kTermsPerLevel = 64;
+  using ALoader = SliceLoader<T, Tiles::kRows, kDepth, Tiles::kThreads>;
+  using BLoader = SliceLoader<T, Tiles::kColumns, kDepth, Tiles::kThreads>;
+  __shared__ __align__(16) typename ALoader::Slice a_slices[2];
+  __shared__ __align__(16) typename BLoader::Slice b_slices[2];
+
+  const Shape& shape = arguments.shape;
+  ALoader a(arguments.a, tile.offset.a, tile.row, shape.m);
+  BLoader b(arguments.b, tile.offset.b, tile.column, shape.n);
+  ThreadSums<T, Tiles> sums, total;
+  const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
+  int current = 0;
+
+  // Fetches the slice at k while it multiplies the one before.
+  const auto advance = [&](i64 k, auto fetch) {
+    fetch();
+    if (k > 0) {
+#pragma unroll
+      for (int i = 0; i < kDepth; ++i) {
+        sums.add_outer_product(a_slices[current][i], b_slices[current][i]);
+      }
+      if (two_level && k % kTermsPerLevel == 0) sums.move_into(total);
+    }
+    current ^= 1;
+    a.deposit(a_slices[current]);
+    b.deposit(b_slices[current]);
+    __syncthreads();
+  };
+
+  i64 k = 0;
+  if (a.has_whole_runs() && b.has_whole_runs()) {
+    for (; k + kDepth <= shape.k; k += kDepth) {
+      advance(k, [&] { a.fetch_whole_runs(), b.fetch_whole_runs(); });
+    }
+  }
+  for (; k < shape.k; k += kDepth) {
+    const int depth = smaller<i64>(kDepth, shape.k - k);
+    advance(k, [&] { a.fetch(k, depth), b.fetch(k, depth); });
+  }
+  const int last_depth = k > 0 ? shape.k - (k - kDepth) : 0;
+#pragma unroll 1
+  for (int i = 0; i < last_depth; ++i) {
+    sums.add_outer_product(a_slices[current][i], b_slices[current][i]);
+  }
+  if (two_level) total.move_into(sums);
+  sums.store(arguments, tile, strips);
+  __syncthreads();
+}
+
+template <class T, class Tiles>
+TW_DEVICE void tiled_product(const TiledArguments& arguments) {
+  for (u64 index = blockIdx.x; index < arguments.shape.tiles; index += gridDim.x) {
+    const Tile tile = locate<u64, Tiles::kRows, Tiles::kColumns, 16>(arguments.shape, index);
+    u64 strips = ~0ull;
+    if (Tiles::kRows == 8 * Redo::kStripRows && arguments.redo.flags) {
+      strips = *(const u64*)arguments.redo.flag(tile.batch, tile.row, tile.column);
+    }
+    if (strips) multiply_tile<T, Tiles>(arguments, tile, strips);
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,165 @@
+"""A GPU plan: launches in order on one stream, and the workspace that they share."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from tilewise.arrays.framework import Resources
+from tilewise.gpu.arguments import (
+    WORKSPACE_SLOT,
+    Address,
+    Scalars,
+    TensorMap,
+    round_up,
+    slot_and_offset,
+)
+from tilewise.gpu.card import Card
+from tilewise.gpu.kernel import Kernel
+from tilewise.ops.problem import Scalar
+
+_WORD = struct.Struct("=Q")
+_LAUNCHES_SHOWN = 8
+
+_functions: dict[tuple[Kernel, int], Any] = {}
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    blocks: int
+    arguments: ctypes.Structure
+
+    def __str__(self) -> str:
+        return f"{self.kernel.name}: {self.blocks} blocks of {self.kernel.threads} threads"
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    card: Card
+    launches: tuple[Launch, ...]
+    workspace: int
+    notes: tuple[str, ...]  # What method this is, and why it was chosen.
+
+    def describe(self) -> list[str]:
+        lines = [*self.notes, *map(str, self.launches[:_LAUNCHES_SHOWN])]
+        if len(self.launches) > _LAUNCHES_SHOWN:
+            lines.append(f"and {len(self.launches) - _LAUNCHES_SHOWN} more launches")
+        return [*lines, f"workspace: {self.workspace:,} bytes"]
+
+    def run(self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
+        self._runner(pointers, scalars, resources)
+
+    @cached_property
+    def _runner(self) -> Callable[[Sequence[int], Sequence[Scalar], Resources], None]:
+        from tilewise.gpu import driver
+
+        device, workspace = self.card.index, self.workspace
+        current = driver.Current(device)
+        with current:
+            _load({launch.kernel for launch in self.launches}, self.card)
+        steps = [_step(launch, device) for launch in self.launches]
+
+        def run(pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
+            bases = dict(enumerate(pointers))
+            if workspace:
+                _owner, bases[WORKSPACE_SLOT] = resources.workspace(workspace, device)
+            packed = b"".join(map(_pack_scalar, scalars))
+            stream = resources.stream(device)
+            with current:
+                for step in steps:
+                    step(bases, packed, stream)
+
+        return run
+
+
+def _pack_scalar(scalar: Scalar) -> bytes:
+    if isinstance(scalar, int):
+        return struct.pack("=QQ", scalar, 0)
+    return struct.pack("=dd", scalar.real, scalar.imag)
+
+
+def _load(kernels: set[Kernel], card: Card) -> None:
+    from tilewise.gpu import compiler, driver
+
+    missing = [kernel for kernel in kernels if (kernel, card.index) not in _functions]
+    if not missing:
+        return
+    with ThreadPoolExecutor() as pool:
+        cubins = pool.map(lambda kernel: compiler.cubin_for(kernel, card.architecture), missing)
+    for kernel, cubin in zip(missing, cubins, strict=True):
+        function = driver.load_function(cubin, kernel.name, kernel.shared_memory)
+        _functions[kernel, card.index] = function
+
+
+@lru_cache
+def _late_fields(field_type: Any, start: int = 0) -> tuple[tuple[type, int], ...]:
+    """The type and byte position of each field that is completed at launch."""
+    if field_type in (Address, Scalars, TensorMap):
+        return ((field_type, start),)
+    return tuple(
+        found
+        for member, offset in _members(field_type)
+        for found in _late_fields(member, start + offset)
+    )
+
+
+def _members(field_type: Any) -> Iterator[tuple[Any, int]]:
+    if issubclass(field_type, ctypes.Structure):
+        for name, member, *_ in field_type._fields_:
+            yield member, getattr(field_type, name).offset
+    elif issubclass(field_type, ctypes.Array) and _late_fields(field_type._type_):
+        step = ctypes.sizeof(field_type._type_)
+        yield from ((field_type._type_, at) for at in range(0, ctypes.sizeof(field_type), step))
+
+
+def _map_encoder(description: TensorMap) -> Callable[[int], bytes]:
+    from tilewise.gpu import driver
+
+    geometry = tuple(description.sizes), tuple(description.strides), tuple(description.box)
+
+    @lru_cache(maxsize=64)  # Allocators hand out the same few addresses again and again.
+    def encode(address: int) -> bytes:
+        return driver.encode_tensor_map(address, description.itemsize, *geometry)
+
+    return encode
+
+
+def _step(launch: Launch, device: int) -> Callable[[dict[int, int], bytes, int], None]:
+    """Do once all that does not depend on the call."""
+    from tilewise.gpu import driver
+
+    kernel = launch.kernel
+    # The C++ struct may end in padding. After it comes the one-entry table of parameters.
+    table = round_up(ctypes.sizeof(launch.arguments), 64)
+    template = bytes(launch.arguments).ljust(table + _WORD.size, b"\0")
+    buffer_type = ctypes.c_char * len(template)
+    configuration = _functions[kernel, device], launch.blocks, kernel.threads, kernel.shared_memory
+
+    addresses, maps, scalar_positions = [], [], []
+    for field_type, at in _late_fields(kernel.arguments):
+        (placeholder,) = _WORD.unpack_from(template, at)
+        if field_type is Scalars:
+            scalar_positions.append(at)
+        elif placeholder and field_type is Address:
+            addresses.append((at, *slot_and_offset(placeholder)))
+        elif placeholder:
+            encode = _map_encoder(TensorMap.from_buffer_copy(template, at))
+            maps.append((at, *slot_and_offset(placeholder), encode))
+
+    def step(bases: dict[int, int], scalars: bytes, stream: int) -> None:
+        data = bytearray(template)
+        for at, slot, offset in addresses:
+            _WORD.pack_into(data, at, bases[slot] + offset)
+        for at, slot, offset, encode in maps:
+            data[at : at + 128] = encode(bases[slot] + offset)
+        for at in scalar_positions:
+            data[at : at + len(scalars)] = scalars
+        start = ctypes.addressof(buffer_type.from_buffer(data))
+        _WORD.pack_into(data, table, start)
+        driver.launch(*configuration, stream, start + table)
+
+    return step

@@ -1,0 +1,126 @@
+"""How the copy engine reaches an array: where it lies, or as planes that the pre-pass writes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+from tilewise.gpu.arguments import TensorMap, Workspace, ceil_div
+from tilewise.gpu.card import Card
+from tilewise.gpu.kernel import Kernel
+from tilewise.gpu.launch import Launch
+from tilewise.gpu.products import structs
+from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES, PREPASS_TILE
+from tilewise.gpu.products.piece import Array, operand_struct
+
+_LARGEST_STRIDE = 2**40
+_LARGEST_COORDINATE = 2**31
+_TASKS_PER_MULTIPROCESSOR = 32
+_MOST_CHUNKS = 256
+
+
+@dataclass(frozen=True)
+class Feed:
+    map: TensorMap
+    batch_steps: tuple[int, ...]  # Along the map's outermost axis, for each batch axis.
+    transposed: bool = False
+    side: structs.Side = field(default_factory=structs.Side)  # Has no tasks if read in place.
+
+
+def _tensor_map(
+    address: int,
+    itemsize: int,
+    sizes: tuple[int, int, int],
+    strides: tuple[int, int],
+    box_lines: int,
+) -> TensorMap:
+    return TensorMap(address, itemsize, sizes, strides, (LINE_BYTES // itemsize, box_lines, 1))
+
+
+def in_place(array: Array, box_lines: int = BOX_LINES) -> Feed | None:
+    """The array as it lies, if the copy engine can walk its rows."""
+    row_bytes = array.columns * array.dtype.itemsize
+    pitch = array.matrix.row_stride if array.rows > 1 else ceil_div(row_bytes, 16) * 16
+    strides = [stride for _, stride in array.batch]
+    if not array.has_aligned_rows or pitch < row_bytes or any(stride < 0 for stride in strides):
+        return None
+    # However many batch axes there are, every matrix lies at a multiple of this.
+    unit = math.gcd(*strides) or pitch
+    matrices = 1 + sum((size - 1) * stride for size, stride in array.batch) // unit
+    if max(pitch, unit) >= _LARGEST_STRIDE or matrices >= _LARGEST_COORDINATE:
+        return None
+    itemsize = array.dtype.real_itemsize
+    sizes = row_bytes // itemsize, array.rows, matrices
+    tensor_map = _tensor_map(array.address, itemsize, sizes, (pitch, unit), box_lines)
+    return Feed(tensor_map, tuple(stride // unit for stride in strides))
+
+
+def matrix_count(operand: Array) -> int:
+    return math.prod(size for size, _ in operand.distinct_batch)
+
+
+def band_count(operand: Array) -> int:
+    return matrix_count(operand) * ceil_div(operand.rows, PREPASS_TILE)
+
+
+@dataclass(frozen=True)
+class Prepass:
+    """Divides one or both operands into tasks: bands of rows over chunks of k."""
+
+    card: Card
+    k: int
+    chunk_tiles: int
+
+    @classmethod
+    def over(cls, operands: list[Array], k: int, card: Card) -> Self:
+        bands = max(sum(map(band_count, operands)), 1)
+        wanted = ceil_div(_TASKS_PER_MULTIPROCESSOR * card.multiprocessors, bands)
+        return cls(card, k, ceil_div(k, PREPASS_TILE * min(wanted, _MOST_CHUNKS)))
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.k, PREPASS_TILE * self.chunk_tiles)
+
+    def feed(
+        self,
+        operand: Array,
+        workspace: Workspace,
+        *,
+        itemsize: int,
+        items_per_value: int = 1,
+        planes: int = 1,
+        doubled: bool = False,
+    ) -> Feed:
+        """Reserve planes of `itemsize`-byte items, with one matrix for each distinct one."""
+        line = ceil_div(self.k, PREPASS_TILE) * PREPASS_TILE * items_per_value
+        rows, matrices = operand.rows << doubled, matrix_count(operand)
+        pitch = line * itemsize
+        address = workspace.reserve(planes * matrices * rows * pitch)
+        side = structs.Side(
+            source=operand_struct(operand, operand.dtype),
+            rows=operand.rows,
+            doubled=doubled,
+            bands=ceil_div(operand.rows, PREPASS_TILE),
+            tasks=band_count(operand) * self.chunks,
+            planes=address,
+            pitch=pitch,
+            plane_size=matrices * rows * pitch,
+            axis_count=len(operand.distinct_batch),
+        )
+        for at, axis in enumerate(reversed(operand.distinct_batch)):
+            side.axes[at] = structs.SourceAxis(*axis)
+        steps, step = [], 1
+        for size, stride in reversed(operand.batch):
+            steps.append(step if stride else 0)
+            step *= size if stride else 1
+        sizes = line, rows, planes * matrices
+        tensor_map = _tensor_map(address, itemsize, sizes, (pitch, rows * pitch), BOX_LINES)
+        return Feed(tensor_map, tuple(reversed(steps)), side=side)
+
+    def launch(
+        self, kernel: Kernel, a: Feed, b: Feed, *, second: bool = False, floor: float = 0
+    ) -> Launch:
+        sides = a.side, b.side
+        arguments = structs.PrepassArguments(
+            self.k, self.chunks, self.chunk_tiles, floor, second, sides
+        )
+        return Launch(kernel, a.side.tasks + b.side.tasks, arguments)

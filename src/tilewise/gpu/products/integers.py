@@ -1,0 +1,96 @@
+"""Plans for integers and bools as planes of bytes."""
+
+from dataclasses import dataclass, replace
+
+from tilewise.dtypes import BOOL, INT8, INT32, INT64, UINT8, UINT32, UINT64, DType
+from tilewise.gpu.arguments import Workspace
+from tilewise.gpu.card import Card
+from tilewise.gpu.launch import Launch
+from tilewise.gpu.products import kernels, structs, tensor
+from tilewise.gpu.products.feeds import Feed, Prepass, in_place, matrix_count
+from tilewise.gpu.products.piece import Array, Piece
+from tilewise.ops.problem import Product
+
+_LARGEST_MAGNITUDES = {BOOL: 1, INT8: 128, UINT8: 255}
+_RANGE_SIZE = 16
+
+
+def _sum_type(problem: Product) -> DType:
+    """32-bit sums serve a 64-bit result too, if the operands' types keep them from wrapping."""
+    a, b = (_LARGEST_MAGNITUDES.get(matrix.dtype, 2**31) for matrix in (problem.a, problem.b))
+    return UINT64 if problem.accumulator is UINT64 and a * b * problem.k >= 2**31 else UINT32
+
+
+def _in_place(operand: Array) -> Feed | None:
+    return in_place(operand) if operand.dtype in (INT8, UINT8) else None
+
+
+def _packed(piece: Piece) -> list[Array]:
+    return [operand for operand in (piece.a, piece.b) if not _in_place(operand)]
+
+
+@dataclass(frozen=True)
+class Bytes:
+    card: Card
+    result_bytes: int  # Of the final result: a panel of k stores wider sums, but needs no more.
+
+    def _most_planes(self, operand: Array) -> int:
+        return min(operand.dtype.itemsize, self.result_bytes)
+
+    def _most_pairs(self, piece: Piece) -> int:
+        a, b = self._most_planes(piece.a), self._most_planes(piece.b)
+        return sum(i + j < self.result_bytes for i in range(a) for j in range(b))
+
+    def describe(self, piece: Piece) -> str:
+        pairs = self._most_pairs(piece)
+        count = f"1 to {pairs} products of byte planes, as the values need"
+        return f"int8 tensor cores, {count if pairs > 1 else 'one product'}"
+
+    def estimate(self, piece: Piece) -> float:
+        tile = kernels.BYTES[_sum_type(piece.problem)]
+        # The values are unknown here: take a count between the best and the worst.
+        pairs = self._most_pairs(piece) ** 0.5
+        per_term = tensor.MICROSECONDS_PER_STEP / 128 * pairs * tile.columns / 256
+        packing = tensor.prepass_time(_packed(piece), 3 if pairs > 1 else 1, bytes_per_value=8)
+        return tensor.main_time(piece, self.card, tile, per_term) + packing
+
+    def _feed(self, operand: Array, prepass: Prepass, workspace: Workspace) -> Feed:
+        most = self._most_planes(operand)
+        feed = _in_place(operand) or prepass.feed(operand, workspace, itemsize=1, planes=most)
+        feed.side.bytes = structs.BytePlanes(
+            range=workspace.reserve(_RANGE_SIZE) if most > 1 else 0,
+            most=most,
+            spacing=matrix_count(operand),
+            signed_type=operand.dtype.signed,
+        )
+        return feed
+
+    def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
+        sum_type, packed = _sum_type(piece.problem), _packed(piece)
+        prepass = Prepass.over(packed, piece.problem.k, self.card)
+        a, b = (self._feed(operand, prepass, workspace) for operand in (piece.a, piece.b))
+        main = tensor.main_launch(
+            piece,
+            self.card,
+            kernels.BYTES[sum_type],
+            a,
+            b,
+            (BOOL, INT32, UINT32, INT64, UINT64),
+            a_planes=a.side.bytes,
+            b_planes=b.side.bytes,
+            result_bytes=self.result_bytes,
+        )
+        if not packed:
+            return [main]
+        # A value is held in 32 bits if that is all that matters of it, and its sign is safe there.
+        narrow = self.result_bytes <= 4 or all(operand.dtype.itemsize < 4 for operand in packed)
+        split = kernels.SPLIT_BYTES[UINT32 if narrow else UINT64]
+        lowest = prepass.launch(split, a, b)
+        if self._most_pairs(piece) == 1:
+            return [lowest, main]
+        upper = prepass.launch(split, a, b, second=True)
+        # It often finds nothing to do, so it starts no more blocks than can be resident.
+        upper = replace(
+            upper, blocks=min(upper.blocks, self.card.multiprocessors * split.resident_blocks)
+        )
+        return [Launch(kernels.CLEAR_RANGES, 1, lowest.arguments), lowest, upper, main]

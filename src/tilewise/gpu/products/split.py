@@ -1,0 +1,86 @@
+"""Plans for float32 and complex64 as scaled float16 planes. docs/numerics.md has the analysis."""
+
+from dataclasses import dataclass
+
+from tilewise.gpu.arguments import Workspace, ceil_div, round_up
+from tilewise.gpu.card import Card
+from tilewise.gpu.launch import Launch
+from tilewise.gpu.products import kernels, structs, tensor
+from tilewise.gpu.products.feeds import Feed, Prepass, band_count
+from tilewise.gpu.products.kernels import PREPASS_TILE, STRIP_ROWS
+from tilewise.gpu.products.piece import Array, Piece
+from tilewise.gpu.products.tiled import Tiled
+from tilewise.ops.problem import Product
+
+SHORTEST_K = 256
+"""The three products err by up to about 60 u, which the bound (K + 8)·u must have room for."""
+
+_RECORD_SIZE = 8  # Of an Extent, and of a RowScale.
+
+
+def _parts(problem: Product) -> int:
+    return problem.accumulator.itemsize // 4
+
+
+@dataclass(frozen=True)
+class Split:
+    card: Card
+    with_low: bool
+
+    def _tile(self, problem: Product) -> kernels.ProductKernel:
+        return kernels.SPLIT[problem.accumulator, self.with_low]
+
+    def describe(self, piece: Piece) -> str:
+        products = (
+            "three products of high and low halves" if self.with_low else "rounded to 11 bits"
+        )
+        return f"float16 tensor cores, {products}; plain FMAs for strips that the values rule out"
+
+    def estimate(self, piece: Piece) -> float:
+        parts = _parts(piece.problem)
+        per_term = tensor.MICROSECONDS_PER_STEP / 64 * parts * (1.5 if self.with_low else 1)
+        main = tensor.main_time(piece, self.card, self._tile(piece.problem), per_term)
+        return main + tensor.prepass_time((piece.a, piece.b), 3, bytes_per_value=12 * parts)
+
+    def _feed(
+        self, operand: Array, prepass: Prepass, workspace: Workspace, parts: int, doubled: bool
+    ) -> Feed:
+        feed = prepass.feed(
+            operand, workspace, itemsize=2, items_per_value=parts << self.with_low, doubled=doubled
+        )
+        feed.side.extents = workspace.reserve(feed.side.tasks * PREPASS_TILE * _RECORD_SIZE)
+        feed.side.scales = workspace.reserve(band_count(operand) * PREPASS_TILE * _RECORD_SIZE)
+        return feed
+
+    def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
+        problem = piece.problem
+        dtype, tile, parts = problem.accumulator, self._tile(problem), _parts(problem)
+        prepass = Prepass.over([piece.a, piece.b], problem.k, self.card)
+        a = self._feed(piece.a, prepass, workspace, parts, doubled=False)
+        b = self._feed(piece.b, prepass, workspace, parts, doubled=parts == 2)
+
+        strip_rows = round_up(problem.m, tile.rows) // STRIP_ROWS
+        strip_columns = ceil_div(problem.n, tile.columns)
+        flags = workspace.reserve(problem.batch_size * strip_rows * strip_columns)
+        redo = structs.Redo(flags, strip_rows, strip_columns, tile.columns.bit_length() - 1)
+
+        terms = problem.k * parts
+        main = tensor.main_launch(
+            piece,
+            self.card,
+            tile,
+            a,
+            b,
+            (dtype,),
+            a_scales=structs.Scales(a.side.scales, a.side.bands * PREPASS_TILE),
+            b_scales=structs.Scales(b.side.scales, b.side.bands * PREPASS_TILE),
+            largest_factor=2.0**127 / (2**30 * terms),
+            redo=redo,
+        )
+        floor = 128 if self.with_low else 2 * terms
+        return [
+            prepass.launch(kernels.FIND_EXTENTS[dtype], a, b),
+            prepass.launch(kernels.SPLIT_FLOATS[dtype], a, b, second=self.with_low, floor=floor),
+            main,
+            Tiled(self.card, large=True).launch(piece, redo),
+        ]

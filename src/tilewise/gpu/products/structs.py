@@ -1,0 +1,137 @@
+"""The argument structs of kernels/product/ and kernels/hopper/, where their fields are explained."""
+
+from ctypes import Structure, c_bool, c_float, c_int32, c_int64, c_uint32
+
+from tilewise.gpu.arguments import MAX_AXES, Address, Encoding, Scalars, TensorMap
+
+
+class Offsets(Structure):
+    _fields_ = (("a", c_int64), ("b", c_int64), ("c", c_int64), ("c_matrix", c_int64))
+
+
+class BatchAxis(Structure):
+    _fields_ = (("size", c_int64), ("stride", Offsets))
+
+
+class Shape(Structure):
+    _fields_ = (
+        ("m", c_int64),
+        ("n", c_int64),
+        ("k", c_int64),
+        ("tiles", c_int64),
+        ("tile_rows", c_int64),
+        ("tile_columns", c_int64),
+        ("axis_count", c_int32),
+        ("axes", BatchAxis * MAX_AXES),
+    )
+
+
+class Redo(Structure):
+    _fields_ = (
+        ("flags", Address),
+        ("rows", c_int64),
+        ("columns", c_int64),
+        ("log_strip_width", c_int32),
+    )
+
+
+class Output(Structure):
+    _fields_ = (
+        ("data", Address),
+        ("row_stride", c_int64),
+        ("column_stride", c_int64),
+        ("earlier", Address),
+        ("scalars", Scalars),
+        ("type", c_int32),
+        ("earlier_type", c_int32),
+        ("earlier_itemsize", c_int32),
+        ("scaled", c_bool),
+        ("reads_c", c_bool),
+        ("direct", c_bool),
+    )
+
+
+class Operand(Structure):
+    _fields_ = (
+        ("data", Address),
+        ("row_stride", c_int64),
+        ("k_stride", c_int64),
+        ("encoding", Encoding),
+        ("k_is_inner", c_bool),
+        ("vectorized", c_bool),
+    )
+
+
+class TiledArguments(Structure):
+    _fields_ = (
+        ("a", Operand),
+        ("b", Operand),
+        ("output", Output),
+        ("redo", Redo),
+        ("two_level", c_bool),
+        ("shape", Shape),
+    )
+
+
+class BytePlanes(Structure):
+    _fields_ = (
+        ("range", Address),
+        ("most", c_int32),
+        ("spacing", c_int32),
+        ("signed_type", c_bool),
+    )
+
+
+class SourceAxis(Structure):
+    _fields_ = (("size", c_int64), ("stride", c_int64))
+
+
+class Side(Structure):
+    _fields_ = (
+        ("source", Operand),
+        ("rows", c_int64),
+        ("doubled", c_bool),
+        ("bands", c_uint32),
+        ("tasks", c_uint32),
+        ("planes", Address),
+        ("pitch", c_int64),
+        ("plane_size", c_int64),
+        ("bytes", BytePlanes),
+        ("extents", Address),
+        ("scales", Address),
+        ("axis_count", c_int32),
+        ("axes", SourceAxis * MAX_AXES),
+    )
+
+
+class PrepassArguments(Structure):
+    _fields_ = (
+        ("k", c_int64),
+        ("chunks", c_uint32),
+        ("chunk_tiles", c_uint32),
+        ("floor", c_float),
+        ("second", c_bool),
+        ("sides", Side * 2),
+    )
+
+
+class Scales(Structure):
+    _fields_ = (("rows", Address), ("per_matrix", c_int64))
+
+
+class TensorArguments(Structure):
+    _fields_ = (
+        ("a", TensorMap),
+        ("b", TensorMap),
+        ("c", TensorMap),
+        ("output", Output),
+        ("steps", c_int32),
+        ("a_planes", BytePlanes),
+        ("b_planes", BytePlanes),
+        ("result_bytes", c_int32),
+        ("a_scales", Scales),
+        ("b_scales", Scales),
+        ("largest_factor", c_float),
+        ("redo", Redo),
+        ("shape", Shape),
+    )
