@@ -95,6 +95,10 @@ GPU_ROWS = [
         Case(streaming("sum", "int8", 2**30), [CUPY], 3, 4.6),
         Case(streaming("sum", "float32", (2**26, 4), axes=(1,)), [PYTORCH], 3, 3.7),
     ]),
+    Row("G17", "exact sums of 1 GiB", [
+        Case(streaming("sum", dtype, size, precision="exact"), [PYTORCH, CUPY], 0.4, 0.9)
+        for dtype, size in (("float32", 2**28), ("float64", 2**27))
+    ]),
     Row("G-mixed", "mixed operands", [
         Case(product(types, 4096), [OUR_FLOAT32], 1) for types in ("int8 float32", "float32 int8")
     ]),
@@ -154,6 +158,9 @@ CPU_ROWS = [
           for axis in (0, 1)),
         Case(streaming("sum", "int8", 2**28), [NUMPY], 6, "read"),
         Case(streaming("sum", "float16", 2**27), [NUMPY], 6, "read"),
+    ]),
+    Row("C12", "an exact sum", [
+        Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
     ]),
     Row("C13", "the cost of a call", [
         Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),

@@ -1,7 +1,7 @@
 """Results as tables of text, for the terminal and for Markdown alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tilewise.bench.results import CaseResult, DeviceResult, RowResult, Score
@@ -13,7 +13,7 @@ _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    lines: Sequence[Sequence[str]]
+    lines: Sequence[dict[str, str]]
     notes: Sequence[str]
 
 
@@ -51,21 +51,28 @@ def _target(ratio: float | str | None) -> str:
     return f"{ratio:g}×" if isinstance(ratio, int | float) else ratio or ""
 
 
-def _cells(case: CaseResult) -> dict[str, str]:
+def _speed(case: CaseResult) -> str:
     against = [_against(case, peer) for peer in case.peers]
     if case.share_of_read_rate is not None:
         against.append(f"{case.share_of_read_rate:.2f}× read")
-    return {
-        "work": case.label,
-        "time": _quantity(case.ours.seconds, "s"),
-        "rate": _quantity(case.ours.rate, f"{case.unit}/s"),
-        "extra memory": "" if case.extra_bytes is None else f"{case.extra_bytes / 2**20:.1f} MiB",
-        "error (peer's)": _error(case),
-        "speed": ", ".join(against),
-        "floor": _target(case.floor),
-        "goal": _target(case.goal),
-        "result": case.verdict,
-    }
+    return ", ".join(against)
+
+
+def _extra_memory(case: CaseResult) -> str:
+    return "" if case.extra_bytes is None else f"{case.extra_bytes / 2**20:.1f} MiB"
+
+
+COLUMNS: dict[str, Callable[[CaseResult], str]] = {
+    "work": lambda case: case.label,
+    "time": lambda case: _quantity(case.ours.seconds, "s"),
+    "rate": lambda case: _quantity(case.ours.rate, f"{case.unit}/s"),
+    "extra memory": _extra_memory,
+    "error (peer's)": _error,
+    "speed": _speed,
+    "floor": lambda case: _target(case.floor),
+    "goal": lambda case: _target(case.goal),
+    "result": lambda case: case.verdict,
+}
 
 
 def _shown_cases(row: RowResult) -> list[CaseResult]:
@@ -95,10 +102,11 @@ def _notes(row: RowResult) -> list[str]:
 
 
 def row_table(row: RowResult) -> Table:
-    """Columns with nothing in them are left out."""
-    lines = [_cells(case) for case in _shown_cases(row) or row.cases]
-    header = [column for column in lines[0] if any(line[column] for line in lines)]
-    return Table(header, [[line[column] for column in header] for line in lines], _notes(row))
+    """The header leaves out the columns with nothing in them."""
+    cases = _shown_cases(row) or row.cases
+    lines = [{column: cell(case) for column, cell in COLUMNS.items()} for case in cases]
+    header = [column for column in COLUMNS if any(line[column] for line in lines)]
+    return Table(header, lines, _notes(row))
 
 
 def device_notes(device: DeviceResult) -> list[str]:

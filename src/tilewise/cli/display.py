@@ -54,7 +54,8 @@ class Display:
         table.add_column(f"{row.name} {row.title}" if row.title else "work", overflow="fold")
         for name in content.header[1:]:
             table.add_column(name, justify="right" if name in _NUMERIC else "left", overflow="fold")
-        for *cells, verdict in content.lines:
+        for line in content.lines:
+            *cells, verdict = (line[column] for column in content.header)
             table.add_row(*cells, Text(verdict, _STYLES.get(verdict, "")))
         self._print(table)
         for note in content.notes:

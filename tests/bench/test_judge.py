@@ -1,0 +1,142 @@
+"""Ratios and verdicts from given times, and how they are shown."""
+
+import pytest
+
+from tilewise.bench import page
+from tilewise.bench.cases import Case, Row, product, streaming
+from tilewise.bench.judge import judge_case, judge_row
+from tilewise.bench.measure import blank_result
+from tilewise.bench.peers import NUMPY, NUMPY_FLOAT32, OUR_WHOLE_SUM, PYTORCH
+from tilewise.bench.results import DeviceResult, Report, Score
+from tilewise.bench.tables import row_table
+
+SQUARE = product("float32", 1000)
+SUM = streaming("sum", "float32", 999)  # 4000 bytes, with the result.
+
+
+def machine(model="Chip", rows=(), **rates):
+    return DeviceResult("cpu", model, "avx2", 4, {"tilewise": "1"}, [], rates, list(rows))
+
+
+def judged(case, ours, *theirs, errors=(0.0, 0.0), wrong=0, **rates):
+    result = blank_result(case)
+    result.ours.seconds, result.ours.error, result.wrong_elements = ours, errors[0], wrong
+    for peer, seconds in zip((*case.peers, *case.others), theirs, strict=False):
+        result.peers.append(Score(peer.name, seconds, error=errors[1]))
+    judge_case(case, result, machine(**rates))
+    return result
+
+
+@pytest.mark.parametrize(
+    ("work", "unit", "amount"),
+    [
+        (product("float32", (2, 3, 5)), "FLOP", 60),
+        (product("complex64", (2, 3, 5), batch=(7,)), "FLOP", 8 * 210),
+        (product("int8 float32", (2, 3, 5)), "B", 10 + 4 * 15 + 4 * 6),
+        (streaming("sum", "int8", (10, 3), axes=(1,)), "B", 30 + 80),
+        (streaming("vecdot", "float32", 10), "B", 84),
+        (streaming("axpy", "float32", 10), "B", 120),
+    ],
+)
+def test_amounts_of_work(work, unit, amount):
+    assert work.amount(unit) == amount
+
+
+@pytest.mark.parametrize(
+    ("theirs", "verdict"),
+    [((0.8, 9), "MISS"), ((0.95, 0.5), "ok"), ((2, 1), "ok"), ((2, 1.1), "goal"), ((), "no peer")],
+)
+def test_the_floor_goes_by_its_own_peer_and_the_goal_by_the_best(theirs, verdict):
+    assert judged(Case(SQUARE, [NUMPY], 0.9, 1.05, [PYTORCH]), 1, *theirs).verdict == verdict
+
+
+def test_the_fastest_peer_sets_the_ratio():
+    result = judged(Case(SQUARE, [NUMPY, PYTORCH]), 2, 8, 3)
+    assert (result.ours.rate, result.ratio, result.verdict) == (1e9, 1.5, "checked")
+
+
+def test_no_speed_makes_up_for_a_wrong_result_or_a_larger_error():
+    case = Case(SQUARE, [NUMPY], 3, 4, no_larger_error=True)
+    assert judged(case, 1, 9, errors=(1e-7, 2e-7)).verdict == "goal"
+    assert judged(case, 1, 9, errors=(3e-7, 2e-7)).verdict == "MISS"
+    assert judged(case, 1, 9, wrong=1).verdict == "WRONG"
+
+
+def test_a_floor_per_thread():
+    result = judged(Case(SQUARE, [NUMPY], 2.5, 6, per_thread=True), 1, 9)
+    assert (result.floor, result.goal, result.verdict) == (10, 24, "MISS")
+
+
+@pytest.mark.parametrize(("read", "verdict"), [(6000, "MISS"), (5600, "ok"), (4000, "goal")])
+def test_work_bound_by_memory_passes_near_the_read_rate(read, verdict):
+    assert judged(Case(SUM, [NUMPY], 6, "read"), 1, 2, read=read).verdict == verdict
+
+
+def test_a_substitute_is_compared_by_time_unless_it_says_by_rate():
+    narrow = Case(product("int8 float32", (100, 1, 100)), [NUMPY_FLOAT32], counts="B")
+    assert judged(narrow, 1, 3).ratio == pytest.approx(3)
+    rows = Case(streaming("sum", "float32", (1000, 2), axes=(1,)), [OUR_WHOLE_SUM])
+    assert judged(rows, 1, 1).ratio == pytest.approx(12000 / 8004)
+
+
+def sweep():
+    cases = [Case(product("float32", side), [NUMPY]) for side in range(1, 9)]
+    times = [(1, 1e-6), (1, 2), (1, 0.25), (1, 1), (1, 0.5), (1, 4), (1, 0.125), (1, 0.25)]
+    row = Row("S", "a sweep", cases, "sweep", mean_floor=0.9, shortest_counted=2e-5)
+    return judge_row(row, [judged(case, *pair) for case, pair in zip(cases, times, strict=True)])
+
+
+def test_a_sweep_shows_its_mean_and_five_worst_without_the_shortest_cases():
+    row = sweep()
+    assert row.mean_ratio == pytest.approx(2 ** (-5 / 7))
+    table = row_table(row)
+    assert [line["work"] for line in table.lines] == [f"float32 {n}³" for n in (7, 3, 8, 5, 4)]
+    assert table.notes[0].endswith("over 7 of 8 cases: 0.610×, floor 0.9×: MISS.")
+
+
+def test_a_sweep_shows_a_wrong_result_however_fast():
+    row = sweep()
+    row.cases[5].verdict = "WRONG"
+    assert row_table(row).lines[0]["work"] == "float32 6³"
+
+
+def report(name, seconds, model="Chip"):
+    case = Case(SQUARE, [NUMPY], 0.9)
+    row = judge_row(Row(name, "title", [case]), [judged(case, seconds, 0.004)])
+    return Report([machine(model, [row])])
+
+
+def test_json_holds_a_whole_report():
+    whole = Report([machine(rows=[sweep()], read=1e9)], 3.5)
+    assert Report.from_json(whole.to_json()) == whole
+
+
+def test_a_page_takes_each_machine_once_and_keeps_its_prose(tmp_path):
+    document = tmp_path / "page.md"
+    document.write_text("Before.\n")
+
+    def refresh(*reports):
+        runs = [tmp_path / f"{index}.json" for index in range(len(reports))]
+        for run, each in zip(runs, reports, strict=True):
+            run.write_text(each.to_json())
+        assert page.main([str(document), *map(str, runs)]) is None
+        return document.read_text()
+
+    document.write_text(refresh(report("C1", 0.5), report("C1", 0.25, "Other")) + "After.\n")
+    text = refresh(report("C1", 0.125), report("C2", 0.008), report("C1", 0.002))
+    assert text.startswith("Before.\n")
+    assert text.endswith("After.\n")
+    assert text.count("## Chip, 4 threads, avx2") == text.count("## Other") == 1
+    assert "| C1 | float32 1000³ | 2.00 ms | 1.00 TFLOP/s |" in text
+    assert "| 0.500× NumPy | 0.9× | MISS |" in text
+    assert "250 ms" in text
+    assert "500 ms" not in text
+    assert "125 ms" not in text
+
+
+def test_a_page_is_left_alone_if_a_run_cannot_be_read(tmp_path):
+    document, run = tmp_path / "page.md", tmp_path / "run.json"
+    document.write_text("Prose.\n")
+    run.write_text("{}")
+    assert "cannot refresh" in page.main([str(document), str(run)])
+    assert document.read_text() == "Prose.\n"

@@ -1,0 +1,177 @@
+"""Whole rows at small sizes. No test here depends on how long anything takes."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tilewise
+from tilewise.bench import clocks, host, libraries, measure
+from tilewise.bench.cases import Case, Peer, Row, product, streaming
+from tilewise.bench.peers import CUPY, NUMPY
+from tilewise.bench.results import DeviceResult, Report, RowResult
+from tilewise.bench.runner import Runner
+from tilewise.bench.suite import CPU_ROWS, GPU_ROWS
+
+SMALL = product("float32", (20, 24, 16))
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr(clocks.HostClock, "settle", lambda self: None)
+    monkeypatch.setattr(clocks.HostClock, "_TURN", 0)
+    monkeypatch.setattr(clocks.GpuClock, "_FLUSH_BYTES", 1024)
+    monkeypatch.setattr(host.memory_rates, "__defaults__", (2**16,))
+
+
+def shrunk(row):
+    def shrink(case):
+        operands = [
+            replace(operand, shape=tuple(min(size, 32) for size in operand.shape))
+            for operand in case.work.operands
+        ]
+        return replace(case, work=replace(case.work, operands=tuple(operands)))
+
+    cases = row.cases[:1] if row.kind == "memory" else row.cases  # Each starts a process.
+    return replace(row, cases=list({str(c): c for c in map(shrink, cases)}.values()))
+
+
+def run(*rows, device=0, rounds=1):
+    runner = Runner(tilewise.devices()[device], rows, rounds)
+    return [case for row in runner.run(lambda label, count: None) for case in row.cases]
+
+
+def assert_sound(results):
+    for result in results:
+        assert [score.failure for score in (result.ours, *result.peers) if score.failure] == []
+        assert result.wrong_elements == 0, result.label
+        assert result.ours.rate or result.extra_bytes is not None
+        # The peers must compute what we do.
+        assert all(peer.ratio and (peer.error or 0) < 0.02 for peer in result.peers), result
+
+
+def test_every_cpu_row_runs():
+    results = run(*map(shrunk, CPU_ROWS))
+    assert len(results) > 100
+    assert_sound(results)
+
+
+def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch):
+    pytest.importorskip("torch")
+    stand_in = libraries.NumPy()
+    stand_in.name = "CuPy"
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu"), stand_in])
+    results = run(*map(shrunk, GPU_ROWS))
+    assert all(result.peers for result in results)
+    assert_sound(results)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["G5", "G11", "G16"])
+def test_gpu_rows_run(name):
+    assert_sound(run(*(shrunk(row) for row in GPU_ROWS if row.name == name), device=1))
+
+
+@pytest.mark.gpu
+def test_cupy_alone_can_hold_and_time_the_data(monkeypatch):
+    pytest.importorskip("cupy")
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.CuPy(device)])
+    cases = [Case(work, [CUPY]) for work in (SMALL, product("int64", 32))]
+    assert_sound(run(Row("R", "", cases), device=1))
+
+
+@pytest.mark.gpu
+def test_a_gpu_without_frameworks_takes_numpy_arrays(monkeypatch):
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.NumPy()])
+    runner = Runner(tilewise.devices()[1], [Row("R", "", [Case(SMALL, [NUMPY])])], 1)
+    (row,) = runner.run(lambda label, count: None)
+    assert_sound(row.cases)
+    assert "include transfers" in runner.result.notes[0]
+
+
+def test_numpy_arrays_are_sent_to_a_gpu_that_has_no_framework(monkeypatch):
+    devices = []
+    monkeypatch.setattr(tilewise, "matmul", lambda a, b, device: devices.append(device) or a @ b)
+    (result,) = measure.Arena("cuda:1", [libraries.NumPy()], 1).measure([Case(SMALL, [])])
+    assert result.wrong_elements == 0
+    assert set(devices) == {"cuda:1"}
+
+
+def test_a_failing_peer_or_case_loses_nothing_else(monkeypatch):
+    def broken(*operands):
+        raise RuntimeError("no such kernel\nand a long story")
+
+    monkeypatch.setattr(tilewise, "sum", broken)
+    cases = [
+        Case(streaming("sum", "float32", 100), [NUMPY]),
+        Case(SMALL, [Peer("Broken", "NumPy", broken), NUMPY]),
+    ]
+    failed, fine = run(Row("R", "", cases))
+    assert (failed.verdict, fine.verdict) == ("FAILED", "checked")
+    assert failed.ours.failure == fine.peers[0].failure == "RuntimeError: no such kernel"
+    assert fine.ratio == fine.peers[1].ratio > 0
+
+
+def test_contestants_take_turns_to_go_first(monkeypatch):
+    order = []
+    monkeypatch.setattr(
+        clocks.HostClock, "turn", lambda self, call, brief: order.append(call.func) or 1.0e-3
+    )
+    run(Row("R", "", [Case(SMALL, [NUMPY])]), rounds=4)
+    assert [function is tilewise.matmul for function in order] == [True, False, False, True] * 2
+
+
+def test_a_slow_peer_is_timed_on_a_few_rows_and_scaled_up(monkeypatch):
+    monkeypatch.setattr(measure, "_timed", lambda call: (call(), 0.3))
+    monkeypatch.setattr(clocks.HostClock, "turn", lambda self, call, brief: 0.01 * len(call()))
+    (result,) = run(Row("R", "", [Case(SMALL, [NUMPY], may_shorten=True)]))
+    assert result.peers[0].share_timed == 4 / 20
+    assert result.ratio == pytest.approx(1)
+
+
+def test_rows_apply_by_instruction_set_and_thread_count():
+    rows = [row for row in CPU_ROWS if row.name in ("C3", "C4", "C-threads")]
+
+    def counts(tier, processors):
+        device = replace(tilewise.devices()[0], tier=tier, processors=processors)
+        return {row.name: len(row.cases) for row in Runner(device, rows, 1).rows}
+
+    assert counts("amx", 16) == {"C3": 2, "C-threads": 5}
+    assert counts("avx2", 2) == {"C4": 1, "C-threads": 2}
+
+
+def test_both_sides_get_the_thread_count_and_give_it_back(set_threads):
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    set_threads(2)
+    with host.thread_count(1):
+        pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+        assert {tilewise.get_num_threads(), *(pool["num_threads"] for pool in pools)} == {1}
+    assert tilewise.get_num_threads() == 2
+
+
+def test_the_rows_after_a_device_fault_run_in_a_new_process(monkeypatch):
+    def settle(self):
+        raise RuntimeError("an illegal memory access")
+
+    def child(command, **options):
+        assert command[command.index("--only") + 1] == "B,C"
+        rows = [RowResult(name, "from the child", "speed", []) for name in "BC"]
+        report = Report([DeviceResult("cpu", "", "", 1, {}, rows=rows)])
+        return subprocess.CompletedProcess(command, 0, report.to_json())
+
+    runner = Runner(tilewise.devices()[0], [Row(n, "", [Case(SMALL, [])]) for n in "ABC"], 1)
+    monkeypatch.setattr(clocks.HostClock, "settle", settle)
+    monkeypatch.setattr(subprocess, "run", child)
+    first, *rest = runner.run(lambda label, count: None)
+    assert first.verdicts == ["FAILED"]
+    assert [row.title for row in rest] == ["from the child"] * 2
+
+
+def test_a_result_full_of_nans_still_gives_valid_json(monkeypatch):
+    monkeypatch.setattr(tilewise, "matmul", lambda a, b: a @ b * np.nan)
+    runner = Runner(tilewise.devices()[0], [Row("R", "", [Case(SMALL, [])])], 1)
+    (row,) = runner.run(lambda label, count: None)
+    assert row.cases[0].wrong_elements == 20 * 24
+    json.loads(Report([runner.result]).to_json(), parse_constant=pytest.fail)
