@@ -50,4 +50,4 @@ def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
         raise TypeError(f"{name}={value} is fractional, but the result is {result}")
     if result is BOOL and value not in (0, 1):
         raise TypeError(f"{name} must be 0 or 1 for a bool result, not {value}")
-    return math.floor(value) % 2**64
+    return operator.index(math.floor(value)) % 2**64
