@@ -93,16 +93,15 @@ def test_operands_are_left_as_they_were(target):
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
 @pytest.mark.parametrize("far_axis", range(3))
 def test_strides_beyond_32_bits(target, dtype, far_axis):
-    # On the host, the pages between the elements are never touched, so they cost nothing.
-    memory = target.framework.module.empty(
-        2**32 + 2**16,
-        dtype=target.framework.module.uint8,
-        device="cuda" if target.on_gpu else "cpu",
-    )
     shape, itemsize = (3, 3, 3), np.dtype(dtype).itemsize
     strides = [9 * itemsize, 3 * itemsize, itemsize]
     strides[far_axis] = 2**31 + 1024
-    like = np.lib.stride_tricks.as_strided(np.empty(1, dtype), shape, strides)
+    # On the host, the pages between the elements are never touched, so they cost nothing.
+    memory = np.empty(2**32 + 2**16, np.uint8)
+    like = np.ndarray(shape, dtype, memory, 0, strides)
+    if target.on_gpu:
+        torch = target.framework.module
+        memory = torch.empty(memory.size, dtype=torch.uint8, device="cuda")
     far = target.framework.view(memory, 0, like)
     a, b = random_array(shape, dtype), random_array(shape, dtype, seed=1)
 

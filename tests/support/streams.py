@@ -1,6 +1,7 @@
 """Holds a CUDA stream still, which shows what waits for it without timing anything."""
 
 import ctypes
+import gc
 import threading
 from contextlib import contextmanager
 
@@ -35,6 +36,7 @@ def held(stream, handle):
     assert driver.cuLaunchHostFunc(ctypes.c_void_p(handle), libc.sem_wait, semaphore) == 0
     timer = threading.Timer(_PATIENCE_SECONDS, give_up)
     timer.start()
+    gc.disable()  # Freeing an earlier test's device memory would wait for the stream.
     try:
         yield
     finally:
@@ -42,4 +44,5 @@ def held(stream, handle):
         timer.join()
         libc.sem_post(semaphore)
         stream.synchronize()
+        gc.enable()
     assert not waited.is_set(), "the call waited for the device"
