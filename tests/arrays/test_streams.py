@@ -9,15 +9,16 @@ import tilewise as tw
 from support.data import random_operands
 from support.oracle import assert_product
 from support.streams import held, side_stream
-from support.targets import CUPY, TORCH_CUDA, on
+from support.targets import CUPY_TENSOR, TORCH_TENSOR, on
 
 # Square, so that the result can take an operand's place. The odd size needs a workspace.
 jobs = pytest.mark.parametrize(
-    ("dtype", "size"), [("float16", 256), ("float16", 257), ("float32", 100), ("int8", 64)]
+    ("dtype", "size"),
+    [("float16", 256), ("float16", 257), ("float32", 264), ("float64", 100), ("int8", 64)],
 )
 
 
-@on(TORCH_CUDA, CUPY)
+@on(TORCH_TENSOR, CUPY_TENSOR)
 @jobs
 def test_work_queues_on_the_current_stream(target, dtype, size):
     a, b = random_operands(size, size, size, dtype)
@@ -40,7 +41,7 @@ def test_work_queues_on_the_current_stream(target, dtype, size):
         assert_product(target.get(in_place), a, b, alpha=1, beta=1, c=a, matrix_units=True)
 
 
-@on(TORCH_CUDA)
+@on(TORCH_TENSOR)
 @jobs
 def test_a_graph_captures_the_call(target, dtype, size):
     torch = target.framework.module

@@ -16,12 +16,12 @@ from support.data import (
 from support.oracle import assert_product
 from support.pairwise import pairwise
 from support.reference import reference_product
-from support.targets import TORCH_CPU, TORCH_CUDA, on
+from support.targets import TORCH_CPU, TORCH_CUDA, TORCH_TENSOR, on
 
 torch = pytest.importorskip("torch")
 
-BOTH = (TORCH_CPU, TORCH_CUDA)
-on_both = on(*BOTH)
+on_both = on(TORCH_CPU, TORCH_CUDA)
+EACH_PATH = (TORCH_CPU, TORCH_CUDA, TORCH_TENSOR)
 
 
 def lazily(target, values, flags):
@@ -55,12 +55,12 @@ FLAGS = ["plain", "conj", "neg", "conj+neg"]
 
 
 @pairwise(
-    target=BOTH,
+    target=EACH_PATH,
     dtype=COMPLEXES,
     a_flags=FLAGS,
     b_flags=FLAGS,
     c_flags=FLAGS,
-    sizes=[(19, 23, 35), (1, 40, 9), (9, 40, 1)],
+    sizes=[(9, 259, 11), (1, 40, 9), (9, 40, 1)],
 )
 def test_lazy_conjugates_and_negations(target, dtype, a_flags, b_flags, c_flags, sizes):
     a, b = random_operands(*sizes, dtype)
@@ -72,10 +72,10 @@ def test_lazy_conjugates_and_negations(target, dtype, a_flags, b_flags, c_flags,
     assert_same_bits(target.get(result), reference_product(a, b, dtype, c=c, **scalars))
 
 
-@on_both
+@on(*EACH_PATH)
 @pytest.mark.parametrize("dtype", SIGNED + INEXACT)
 def test_lazy_negation_of_each_type(target, dtype):
-    a, b = random_operands(136, 64, 72, dtype)
+    a, b = random_operands(136, 264, 72, dtype)
     if dtype in SIGNED:
         a[0, 0] = np.iinfo(dtype).min  # Its own negation.
     for a_flags, b_flags in [("neg", "plain"), ("plain", "neg"), ("neg", "neg")]:

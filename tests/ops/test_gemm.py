@@ -37,7 +37,7 @@ def scalar(choice, dtype):
     layout=WRITABLE_LAYOUTS,
     shapes=[
         ((37, 41), (41, 35)),
-        ((136, 64), (64, 264)),
+        ((136, 256), (256, 264)),
         ((9, 1100), (1100, 20)),
         ((3, 5, 7), (7, 4)),
         ((2, 1, 5, 7), (3, 7, 4)),
@@ -81,7 +81,7 @@ def test_c_names_the_result_type(target, a_type, b_type, c_type):
 
 @pairwise(target=TARGETS, dtype=INEXACT, layout=["contiguous", "swapped"], zero=[0, -0.0])
 def test_beta_zero_never_reads_c(target, dtype, layout, zero):
-    a, b = random_array((3, 40, 24), dtype), random_array((3, 24, 72), dtype)
+    a, b = random_array((3, 40, 264), dtype), random_array((3, 264, 72), dtype)
     c = np.full((3, 40, 72), np.nan, dtype)
     assert not np.isnan(target.check_gemm(a, b, c, layout, alpha=2, beta=zero)).any()
 

@@ -155,8 +155,8 @@ def test_integers_are_exact_at_any_precision(target, dtype, precision):
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_infinities_and_nans_land_where_the_reference_puts_them(target, dtype):
     values = [0, 0, np.inf, -np.inf, np.nan]
-    a = sprinkled((70, 41), dtype, values, 0.01, seed=0)
-    b = sprinkled((41, 72), dtype, values, 0.01, seed=1)
+    a = sprinkled((70, 261), dtype, values, 0.002, seed=0)
+    b = sprinkled((261, 72), dtype, values, 0.002, seed=1)
     result = target.check_matmul(a, b)
     assert np.isinf(result).any()
     assert np.isnan(result).any()
@@ -167,12 +167,12 @@ def test_infinities_and_nans_land_where_the_reference_puts_them(target, dtype):
 @pytest.mark.parametrize("dtype", INEXACT)
 def test_subnormals_count(target, dtype):
     info = finfo(dtype)
-    steps = np.random.default_rng(0).integers(1, 4, (40, 32))
+    steps = np.random.default_rng(0).integers(1, 4, (40, 256))
     a = (steps * float(info.smallest_subnormal)).astype(dtype)
-    large = np.full((32, 40), 2.0 ** (info.maxexp - 2), dtype)
+    large = np.full((256, 40), 2.0 ** (info.maxexp - 2), dtype)
     target.check_matmul(a, large)
     target.check_matmul(large.T, a.T)
-    assert target.check_matmul(a, np.ones((32, 40), dtype)).all()
+    assert target.check_matmul(a, np.ones((256, 40), dtype)).all()
 
 
 @on(*KERNELS)

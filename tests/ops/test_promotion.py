@@ -64,7 +64,7 @@ def test_every_result_type(target, operands):
 def test_mixed_operands_with_a_named_result(target, a_type, b_type, choice):
     allowed = [name for name in TYPES if kind(name) >= max(kind(a_type), kind(b_type))]
     result = allowed[(2 * choice + TYPES.index(a_type)) % len(allowed)]
-    a, b = random_operands(18, 35, 33, a_type, b_type)
+    a, b = random_operands(18, 259, 33, a_type, b_type)
     target.check_matmul(a, b, target.guarded((18, 33), result))
 
 

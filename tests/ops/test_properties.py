@@ -17,7 +17,7 @@ seeds = st.integers(0, 2**16)
 def product_shapes(draw, longest):
     """Of a, b and the result."""
     side = st.one_of(st.integers(1, 9), st.integers(0, longest))
-    m, k, n = draw(side), draw(side), draw(side)
+    m, k, n = draw(side), draw(side | st.integers(0, 5 * longest)), draw(side)
     batches = draw(mutually_broadcastable_shapes(num_shapes=2, max_dims=3, max_side=3))
     a, b = (*batches.input_shapes[0], m, k), (*batches.input_shapes[1], k, n)
     a, b = draw(st.sampled_from([(a, b)] * 4 + [((k,), b), (a, (k,)), ((k,), (k,))]))

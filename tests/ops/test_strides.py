@@ -10,7 +10,8 @@ from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, lay_out
 from support.oracle import assert_product
 from support.pairwise import pairwise
 from support.targets import (
-    CUPY,
+    CUPY_PORTABLE,
+    CUPY_TENSOR,
     FRAMEWORKS,
     NUMPY,
     NUMPY_BY_ISA,
@@ -27,7 +28,7 @@ from support.targets import (
     a_layout=LAYOUTS,
     b_layout=LAYOUTS,
     out_layout=WRITABLE_LAYOUTS,
-    sizes=[(37, 41, 35), (72, 64, 136), (2, 9, 17, 5), (3, 1, 70, 33), (3, 34, 19, 1)],
+    sizes=[(37, 259, 35), (72, 264, 136), (2, 9, 17, 5), (3, 1, 70, 33), (3, 34, 19, 1)],
 )
 def test_layouts(target, dtype, a_layout, b_layout, out_layout, sizes):
     *batch, m, k, n = sizes
@@ -45,10 +46,10 @@ def test_every_type_in_every_layout(target, dtype, layout):
     target.check_gemm(a, b, random_array((19, 21), dtype), layout, beta=1)
 
 
-@on(*NUMPY_BY_ISA, CUPY, NUMPY_CUDA)
+@on(*NUMPY_BY_ISA, CUPY_PORTABLE, CUPY_TENSOR, NUMPY_CUDA)
 @pytest.mark.parametrize("dtype", COMPLEXES)
 def test_complex_numbers_aligned_to_one_component(target, dtype):
-    components = random_array((24, 50), finfo(dtype).dtype)
+    components = random_array((24, 530), finfo(dtype).dtype)
     a = components[:, 1:-1].view(dtype)
     target.check_matmul(a, a.T)
 

@@ -1,7 +1,8 @@
 """Where a test runs: a framework, a device and a family of kernels."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,18 @@ from support.frameworks import CuPy, NumPy, PyTorch
 from support.layouts import POISON, address, lay_out, memory_of, poison, poisoned
 from support.oracle import assert_product
 from tilewise import cpu, gemm, gpu, matmul
+from tilewise.caching import forget_plans
+
+
+@contextmanager
+def tensor_cores_preferred():
+    """Plans use tensor cores wherever they may, even at the small sizes where that is slower."""
+    forget_plans()
+    try:
+        with mock.patch("tilewise.gpu.products.tiled.Tiled.estimate", return_value=1e30):
+            yield
+    finally:
+        forget_plans()
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,6 +33,7 @@ class Target:
     on_gpu: bool = False
     cap: str | None = None  # The instruction set or GPU tier; None for the best.
     device: str | None = None  # What every call passes as device=.
+    prefers_tensor_cores: bool = False
 
     def __repr__(self):
         return self.name
@@ -34,15 +48,14 @@ class Target:
         module = pytest.importorskip(self.framework.name)
         if self.on_gpu and self.framework.name == "torch" and not module.cuda.is_available():
             pytest.skip("PyTorch is built without CUDA")
-        if self.cap is None:
+        with ExitStack() as undo:
+            if self.cap is not None:
+                set_cap = gpu.cap_tier if self.on_gpu else cpu.cap_isa
+                set_cap(self.cap)
+                undo.callback(set_cap, None)
+            if self.prefers_tensor_cores:
+                undo.enter_context(tensor_cores_preferred())
             yield self
-            return
-        set_cap = gpu.cap_tier if self.on_gpu else cpu.cap_isa
-        set_cap(self.cap)
-        try:
-            yield self
-        finally:
-            set_cap(None)
 
     def layout(self, name):
         """This layout if the framework has it, else another with gaps."""
@@ -140,13 +153,15 @@ NUMPY_BY_ISA = tuple(Target(f"numpy-{isa}", NumPy(), cap=isa) for isa in cpu.ava
 TORCH_CPU = Target("torch-cpu", PyTorch("cpu"))
 TORCH_CUDA = Target("torch-cuda", PyTorch("cuda"), on_gpu=True)
 CUPY = Target("cupy", CuPy(), on_gpu=True)
+TORCH_TENSOR = Target("torch-tensor-cores", PyTorch("cuda"), on_gpu=True, prefers_tensor_cores=True)
+CUPY_TENSOR = Target("cupy-tensor-cores", CuPy(), on_gpu=True, prefers_tensor_cores=True)
 CUPY_PORTABLE = Target("cupy-portable", CuPy(), on_gpu=True, cap="portable")
 NUMPY_CUDA = Target("numpy-cuda", NumPy(), on_gpu=True, device="cuda")
 
-TARGETS = (*NUMPY_BY_ISA, TORCH_CPU, TORCH_CUDA, CUPY, CUPY_PORTABLE, NUMPY_CUDA)
-"""All of them: what the `target` fixture runs over, unless `on` narrows it."""
+TARGETS = (*NUMPY_BY_ISA, TORCH_CPU, TORCH_CUDA, CUPY_TENSOR, CUPY_PORTABLE, NUMPY_CUDA)
+"""Each framework and each family of kernels: what the `target` fixture runs over by default."""
 
-KERNELS = (*NUMPY_BY_ISA, TORCH_CUDA, CUPY_PORTABLE)
+KERNELS = (*NUMPY_BY_ISA, TORCH_TENSOR, CUPY_PORTABLE)
 """Each family of kernels once, for tests of arithmetic."""
 
 FRAMEWORKS = (NUMPY, TORCH_CPU, TORCH_CUDA, CUPY, NUMPY_CUDA)
