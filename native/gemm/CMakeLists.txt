@@ -1,1 +1,6 @@
-tilewise_sources(ISAS portable FILES reference.cpp)
+tilewise_sources(ISAS portable FILES catalogue.cpp multiply.cpp nest.cpp range.cpp stacked.cpp)
+tilewise_sources(ISAS portable avx2 FILES finish.cpp movers.cpp pack.cpp runs.cpp)
+
+foreach(isa IN LISTS isas)
+  tilewise_sources(ISAS ${isa} FILES ../isa/${isa}.cpp)
+endforeach()

@@ -1,6 +1,8 @@
 #include "python/bindings.h"
 
-#include "gemm/problem.h"
+#include <utility>
+
+#include "gemm/plan.h"
 
 namespace tilewise {
 namespace {
@@ -41,21 +43,88 @@ Scalar read_scalar(nb::handle value) {
   return {0, {PyComplex_RealAsDouble(value.ptr()), PyComplex_ImagAsDouble(value.ptr())}};
 }
 
-void multiply(nb::handle description, nb::handle pointers, nb::handle scalars) {
-  const Problem problem = read_problem(description);
-  const auto pointer = [&](int i) {
-    return reinterpret_cast<char*>(nb::cast<uintptr_t>(pointers[i]));
-  };
-  Arguments arguments{pointer(0), pointer(1), pointer(2), {}, {}};
-  if (problem.scaled) {
-    arguments.alpha = read_scalar(scalars[0]);
-    arguments.beta = read_scalar(scalars[1]);
+Isa read_isa(nb::handle name) { return parse_isa(nb::cast<const char*>(name)); }
+
+char* read_pointer(nb::handle address) {
+  return reinterpret_cast<char*>(nb::cast<uintptr_t>(address));
+}
+
+Schedule read_schedule(nb::handle schedule) {
+  const auto flag = [&](const char* name) { return field<bool>(schedule, name); };
+  const auto size = [&](const char* name) { return field<int64_t>(schedule, name); };
+  return {flag("packs_a"),       flag("packs_b"),
+          flag("direct"),        flag("symmetric"),
+          flag("stacked"),       size("task_items"),
+          size("task_rows"),     size("task_columns"),
+          size("task_depth"),    size("block_depth"),
+          size("block_columns"), size("strip_rows"),
+          size("pack_rows"),     field<int>(schedule, "threads")};
+}
+
+const Kernel* read_kernel(nb::handle kernel) {
+  return &find_kernel(read_isa(kernel.attr("isa")), field<const char*>(kernel, "name"),
+                      field<bool>(kernel, "dot") ? Form::dot : Form::outer);
+}
+
+class Multiplier {
+ public:
+  Multiplier(nb::handle problem, nb::handle kernel, nb::handle schedule, nb::handle isa)
+      : plan_{read_problem(problem), read_schedule(schedule), read_kernel(kernel),
+              &movers_of(read_isa(isa))},
+        swapped_(field<bool>(schedule, "swapped")),
+        brief_(field<bool>(schedule, "brief")) {}
+
+  void run(nb::handle pointers, nb::handle scalars, nb::handle /*resources*/) const {
+    const auto pointer = [&](int index) {
+      return read_pointer(nb::steal(PySequence_GetItem(pointers.ptr(), index)));
+    };
+    Arguments arguments{pointer(0), pointer(1), pointer(2), {}, {}};
+    if (swapped_) std::swap(arguments.a, arguments.b);
+    if (plan_.problem.scaled) {
+      arguments.alpha = read_scalar(scalars[0]);
+      arguments.beta = read_scalar(scalars[1]);
+    }
+    if (brief_) return multiply(plan_, arguments);
+    without_gil([&] { multiply(plan_, arguments); });
   }
-  without_gil([&] { multiply_by_reference(problem, arguments); });
+
+ private:
+  Plan plan_;
+  bool swapped_, brief_;
+};
+
+nb::list list_kernels(nb::handle isa) {
+  nb::list records;
+  for (const Kernel& kernel : kernels_of(read_isa(isa))) {
+    records.append(nb::make_tuple(kernel.name, kernel.form == Form::dot, int(kernel.element),
+                                  kernel.group, int(kernel.lane), kernel.rows, kernel.columns,
+                                  kernel.lanes, kernel.padded));
+  }
+  return records;
+}
+
+nb::tuple integer_range(nb::handle address, nb::handle encoding, nb::handle axes, nb::handle isa,
+                        int threads) {
+  std::vector<Loop> loops;
+  for (nb::handle axis : axes) {
+    loops.push_back({field<int64_t>(axis, "size"), nb::cast<int64_t>(axis.attr("strides")[0])});
+  }
+  const Movers& movers = movers_of(read_isa(isa));
+  const Encoding stored = read_encoding(encoding);
+  char* data = read_pointer(address);
+  Range range;
+  without_gil([&] { range = find_range(movers, stored, data, loops, threads); });
+  return nb::make_tuple(range.least, range.greatest);
 }
 
 }  // namespace
 
-void bind_products(nb::module_& module) { module.def("multiply", multiply); }
+void bind_products(nb::module_& module) {
+  nb::class_<Multiplier>(module, "Multiplier")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>())
+      .def("run", &Multiplier::run);
+  module.def("product_kernels", list_kernels);
+  module.def("integer_range", integer_range);
+}
 
 }  // namespace tilewise

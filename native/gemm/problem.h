@@ -37,7 +37,4 @@ struct Arguments {
   Scalar alpha, beta;
 };
 
-// The plain triple loop, which defines the bits of a reproducible product.
-void multiply_by_reference(const Problem& problem, const Arguments& arguments);
-
 }  // namespace tilewise::gemm

@@ -17,9 +17,9 @@ __all__ = [
 
 
 def plan_product(problem: Product) -> Plan:
-    from tilewise.cpu import product
+    from tilewise.cpu import products
 
-    return product.plan(problem, description())
+    return products.plan(problem, description())
 
 
 def plan_reduction(problem: Reduction) -> Plan:

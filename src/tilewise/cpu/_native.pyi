@@ -5,7 +5,11 @@ import numpy as np
 
 from tilewise.cpu.reduction import Tiling
 from tilewise.cpu.update import Runs
-from tilewise.ops.problem import Product, Reduction, Scalar, Update
+from tilewise.arrays.framework import Resources
+from tilewise.arrays.view import Encoding
+from tilewise.cpu.products.kernels import Kernel
+from tilewise.cpu.products.schedule import Schedule
+from tilewise.ops.problem import Axis, Product, Reduction, Scalar, Update
 
 def array_address(array: np.ndarray[Any, Any], /) -> int: ...
 def available_isas() -> list[str]: ...
@@ -24,4 +28,15 @@ class Updater:
 
 # Products
 
-def multiply(problem: Product, pointers: Sequence[int], scalars: Sequence[Scalar], /) -> None: ...
+class Multiplier:
+    def __init__(
+        self, problem: Product, kernel: Kernel, schedule: Schedule, isa: str, /
+    ) -> None: ...
+    def run(
+        self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources, /
+    ) -> None: ...
+
+def product_kernels(isa: str, /) -> list[tuple[str, bool, int, int, int, int, int, int, int]]: ...
+def integer_range(
+    address: int, encoding: Encoding, axes: Sequence[Axis], isa: str, threads: int, /
+) -> tuple[int, int]: ...

@@ -1,0 +1,47 @@
+// The one place that ties an instruction set to its code.
+#include <stdexcept>
+
+#include "gemm/kernel.h"
+#include "gemm/movers.h"
+
+namespace tilewise::gemm {
+
+// clang-format off
+inline namespace portable { const std::vector<Kernel>& kernels(); const Movers& movers(); }
+namespace avx2 { const std::vector<Kernel>& kernels(); const Movers& movers(); }
+namespace avx512 { const std::vector<Kernel>& kernels(); }
+namespace vnni { const std::vector<Kernel>& kernels(); }
+namespace amx { const std::vector<Kernel>& kernels(); }
+namespace neon { const std::vector<Kernel>& kernels(); }
+
+const std::vector<Kernel>& kernels_of(Isa isa) {
+  switch (isa) {
+#if defined(__x86_64__)
+    case Isa::avx2: return avx2::kernels();
+    case Isa::avx512: return avx512::kernels();
+    case Isa::vnni: return vnni::kernels();
+    case Isa::amx: return amx::kernels();
+#elif defined(__aarch64__)
+    case Isa::neon: return neon::kernels();
+#endif
+    default: return portable::kernels();
+  }
+}
+// clang-format on
+
+// Moving data is bound by memory, so AVX-512 would add nothing; and Arm's portable code is NEON.
+const Movers& movers_of([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa != Isa::portable) return avx2::movers();
+#endif
+  return portable::movers();
+}
+
+const Kernel& find_kernel(Isa isa, const std::string& name, Form form) {
+  for (const Kernel& kernel : kernels_of(isa)) {
+    if (kernel.name == name && kernel.form == form) return kernel;
+  }
+  throw std::invalid_argument(std::string(isa_name(isa)) + " has no kernel '" + name + "'");
+}
+
+}  // namespace tilewise::gemm

@@ -1,0 +1,88 @@
+// Finishing: sums → the accumulator's type → alpha and beta → the result's type and strides.
+#include <algorithm>
+
+#include "gemm/moving.h"
+#include "gemm/runs.h"
+#include "gemm/scalar.h"
+
+namespace tilewise::gemm {
+inline namespace TILEWISE_ISA {
+namespace {
+
+// Values go to `target`, which may be `sums`. `old` is null unless c is read.
+using Scale = void (*)(const char* sums, const char* old, const Finish&, char* target, int64_t);
+
+template <class T>
+void scale(const char* sums, const char* old, const Finish& how, char* target, int64_t count) {
+  const T alpha = scalar<T>(how.alpha), beta = scalar<T>(how.beta);
+  const auto each = [=](auto formula) {
+    for (int64_t at = 0; at < count * int64_t(sizeof(T)); at += sizeof(T)) {
+      store<T>(target + at, formula(load<T>(sums + at), at));
+    }
+  };
+  if (!old) return each([=](T sum, int64_t) { return multiply_add(alpha, sum, T{}); });
+  if constexpr (std::is_integral_v<T>) {
+    if (alpha == 1 && beta == 1)
+      return each([=](T sum, int64_t at) { return sum + load<T>(old + at); });
+  }
+  each([=](T sum, int64_t at) { return multiply_add(alpha, sum, times(beta, load<T>(old + at))); });
+}
+
+// Here alpha is one, and so is beta if c is read.
+void scale_bools(const char* sums, const char* old, const Finish&, char* target, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) target[i] = (sums[i] | (old ? old[i] : 0)) != 0;
+}
+
+Scale scale_for(Type accumulator) {
+  if (accumulator == Type::boolean) return scale_bools;
+  return with_accumulator(accumulator,
+                          [](auto tag) -> Scale { return scale<typename decltype(tag)::type>; });
+}
+
+template <class Real>
+void make_canonical(const char* source, char* target, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += sizeof(Real)) {
+    store(target + at, canonical(load<Real>(source + at)));
+  }
+}
+
+}  // namespace
+
+void finish(const char* sums, int64_t row_stride, const Finish& how, const Region& result) {
+  constexpr int64_t kShortRun = 8;
+  const int sum_size = size_of(how.sums), accumulator_size = size_of(how.accumulator);
+  const bool by_rows = result.columns >= std::min(kShortRun, result.rows);
+  const Region c = by_rows ? result : transposed(result);
+  const int64_t run_stride = by_rows ? row_stride : sum_size;
+  const int64_t sum_stride = by_rows ? sum_size : row_stride;
+
+  const RunReader sum_reader({how.sums}, sum_stride, how.accumulator);
+  const RunReader old_reader(c.encoding, c.column_stride, how.accumulator);
+  const RunWriter writer(how.accumulator, c.encoding.type, c.column_stride);
+  const Scale apply_scalars = how.scaled ? scale_for(how.accumulator) : nullptr;
+  const bool single = how.accumulator == Type::float32 || how.accumulator == Type::complex64;
+
+  alignas(64) char buffer[kPiece * kLargestElement], old_buffer[kPiece * kLargestElement];
+  for (int64_t run = 0; run < c.rows; ++run) {
+    for (int64_t done = 0; done < c.columns; done += kPiece) {
+      const int64_t count = std::min(kPiece, c.columns - done);
+      char* target = c.data + run * c.row_stride + done * c.column_stride;
+      const char* values =
+          sum_reader.view(sums + run * run_stride + done * sum_stride, count, buffer);
+      if (apply_scalars) {
+        const char* old = how.reads_c ? old_reader.view(target, count, old_buffer) : nullptr;
+        apply_scalars(values, old, how, buffer, count);
+        values = buffer;
+      }
+      if (how.canonical_nans) {
+        (single ? make_canonical<float> : make_canonical<double>)(values, buffer,
+                                                                  count * accumulator_size);
+        values = buffer;
+      }
+      writer.write(values, count, target);
+    }
+  }
+}
+
+}  // namespace TILEWISE_ISA
+}  // namespace tilewise::gemm

@@ -1,0 +1,194 @@
+// Cuts a product into tasks that share nothing, so that threads never wait for each other:
+// some items of the batch × a rectangle of the result × a part of K.
+#include <algorithm>
+#include <memory>
+
+#include "core/load.h"
+#include "core/parallel.h"
+#include "gemm/nest.h"
+
+namespace tilewise::gemm {
+namespace {
+
+template <class T>
+void add_run(const char* source, char* target, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += sizeof(T)) {
+    const T x = load<T>(source + at), y = load<T>(target + at);
+    store<T>(target + at, sizeof(T) == 1 ? T(x || y) : x + y);
+  }
+}
+
+auto adder(Type accumulator) {
+  if (accumulator == Type::boolean) return add_run<uint8_t>;
+  if (accumulator == Type::uint32) return add_run<uint32_t>;
+  if (accumulator == Type::uint64) return add_run<uint64_t>;
+  const bool single = accumulator == Type::float32 || accumulator == Type::complex64;
+  return single ? add_run<float> : add_run<double>;
+}
+
+class Multiplication {
+ public:
+  Multiplication(const Plan& plan, const Arguments& arguments)
+      : plan_(plan),
+        problem_(plan.problem),
+        schedule_(plan.schedule),
+        arguments_(arguments),
+        finish_{
+            kind(problem_.accumulator) == Kind::complex ? problem_.accumulator : plan.kernel->lane,
+            problem_.accumulator,
+            problem_.reproducible,
+            problem_.scaled,
+            problem_.reads_c,
+            arguments.alpha,
+            arguments.beta},
+        row_blocks_(divide_up(problem_.m, schedule_.task_rows)),
+        column_blocks_(divide_up(problem_.n, schedule_.task_columns)),
+        depth_parts_(std::max<int64_t>(1, divide_up(problem_.k, schedule_.task_depth))) {
+    for (const BatchAxis& axis : problem_.batch) items_ *= axis.size;
+  }
+
+  void run() {
+    const int64_t groups = divide_up(items_, schedule_.task_items);
+    if (schedule_.stacked) {
+      return parallel_for(schedule_.threads, groups, [&](int64_t group) { run_stacked(group); });
+    }
+    const int64_t blocks =
+        schedule_.symmetric ? row_blocks_ * (row_blocks_ + 1) / 2 : row_blocks_ * column_blocks_;
+    std::unique_ptr<char[]> partials;
+    if (depth_parts_ > 1)
+      partials.reset(partials_ = new char[items_ * depth_parts_ * partial_bytes()]);
+    parallel_for(schedule_.threads, groups * blocks * depth_parts_, [&](int64_t index) {
+      const int64_t rest = index / depth_parts_;
+      run_blocked(rest / blocks, rest % blocks, index % depth_parts_);
+    });
+    if (partials_) merge_all();
+  }
+
+ private:
+  struct Corner {
+    int64_t row, column;
+  };
+
+  Task whole_item(int64_t index) const {
+    Task task{{problem_.a, problem_.m, problem_.k},
+              {problem_.b, problem_.k, problem_.n},
+              {problem_.c, problem_.m, problem_.n},
+              false};
+    task.a.data = arguments_.a, task.b.data = arguments_.b, task.c.data = arguments_.c;
+    for (auto axis = problem_.batch.rbegin(); index > 0; index /= axis->size, ++axis) {
+      const int64_t position = index % axis->size;
+      task.a.data += position * axis->a_stride;
+      task.b.data += position * axis->b_stride;
+      task.c.data += position * axis->c_stride;
+    }
+    return task;
+  }
+
+  // The blocks on a diagonal are half the work, so they come last and fill the gaps.
+  Corner corner(int64_t block) const {
+    if (!schedule_.symmetric) {
+      return {block / column_blocks_ * schedule_.task_rows,
+              block % column_blocks_ * schedule_.task_columns};
+    }
+    int64_t row = 1;
+    while (row < row_blocks_ && block >= row) block -= row++;
+    return {(row < row_blocks_ ? row : block) * schedule_.task_rows, block * schedule_.task_rows};
+  }
+
+  int64_t end_of(int64_t group) const {
+    return std::min(items_, (group + 1) * schedule_.task_items);
+  }
+
+  void run_stacked(int64_t group) const {
+    const BatchAxis& axis = problem_.batch.back();
+    for (int64_t item = group * schedule_.task_items, count; item < end_of(group); item += count) {
+      count = std::min(end_of(group) - item, axis.size - item % axis.size);
+      multiply_stacked(plan_, finish_, whole_item(item), axis, count);
+    }
+  }
+
+  void run_blocked(int64_t group, int64_t block, int64_t part) const {
+    const auto [row, column] = corner(block);
+    const int64_t k = part * schedule_.task_depth;
+    const int64_t rows = std::min(schedule_.task_rows, problem_.m - row);
+    const int64_t columns = std::min(schedule_.task_columns, problem_.n - column);
+    const int64_t depth = std::min(schedule_.task_depth, problem_.k - k);
+
+    Finish finish = finish_;
+    if (partials_) finish.scaled = finish.reads_c = false;
+    Nest nest(plan_, finish, partials_ ? kind(finish.accumulator) >= Kind::real : schedule_.direct);
+    for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
+      const Task whole = whole_item(item);
+      const Matrix result = partials_ ? partial(item, part) : Matrix(whole.c);
+      const Task task{
+          region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
+          region(result, row, rows, column, columns), schedule_.symmetric && row == column};
+      nest.run(task);
+      if (!schedule_.symmetric) continue;
+      if (task.on_diagonal) {
+        mirror_triangle(task.c);
+      } else {
+        plan_.movers->mirror(task.c, region(result, column, columns, row, rows).data);
+      }
+    }
+  }
+
+  // Copies what is below the diagonal of a square to above it.
+  void mirror_triangle(const Region& square) const {
+    if (square.rows < 2) return;
+    const int64_t half = square.rows > 16 ? square.rows / 16 * 8 : square.rows / 2;
+    const int64_t rest = square.rows - half;
+    plan_.movers->mirror(region(square, half, rest, 0, half),
+                         region(square, 0, half, half, rest).data);
+    mirror_triangle(region(square, 0, half, 0, half));
+    mirror_triangle(region(square, half, rest, half, rest));
+  }
+
+  int64_t partial_bytes() const {
+    return round_up(problem_.m * problem_.n * size_of(problem_.accumulator), 128);
+  }
+
+  Matrix partial(int64_t item, int64_t part) const {
+    const int64_t size = size_of(problem_.accumulator);
+    return {{problem_.accumulator},
+            problem_.n * size,
+            size,
+            partials_ + (item * depth_parts_ + part) * partial_bytes()};
+  }
+
+  void merge_all() const {
+    constexpr int64_t kBytesInTask = 64 << 10;
+    const int64_t row_bytes = partial(0, 0).row_stride;
+    const int64_t rows = divide_up(kBytesInTask, depth_parts_ * row_bytes);
+    const int64_t bands = divide_up(problem_.m, rows);
+    parallel_for(schedule_.threads, items_ * bands, [&](int64_t index) {
+      const int64_t item = index / bands, row = index % bands * rows;
+      const Region result =
+          region(whole_item(item).c, row, std::min(rows, problem_.m - row), 0, problem_.n);
+      char* sums = partial(item, 0).data + row * row_bytes;
+      for (int64_t part = 1; part < depth_parts_; ++part) {
+        adder(problem_.accumulator)(sums + part * partial_bytes(), sums, result.rows * row_bytes);
+      }
+      Finish finish = finish_;
+      finish.sums = problem_.accumulator;
+      plan_.movers->finish(sums, row_bytes, finish, result);
+    });
+  }
+
+  const Plan& plan_;
+  const Problem& problem_;
+  const Schedule& schedule_;
+  const Arguments arguments_;
+  const Finish finish_;
+  const int64_t row_blocks_, column_blocks_, depth_parts_;
+  int64_t items_ = 1;
+  char* partials_ = nullptr;  // The sums of each item and part of K, if there are several parts.
+};
+
+}  // namespace
+
+void multiply(const Plan& plan, const Arguments& arguments) {
+  Multiplication(plan, arguments).run();
+}
+
+}  // namespace tilewise::gemm

@@ -1,0 +1,61 @@
+// What one thread does with one task.
+#pragma once
+
+#include "core/scratch.h"
+#include "gemm/plan.h"
+
+namespace tilewise::gemm {
+
+// A rectangle of one product's result, with the parts of the operands that it needs.
+struct Task {
+  Region a, b, c;
+  bool on_diagonal;  // What lies above the diagonal of `c` is not needed.
+};
+
+// The blocked loop nest. It holds the packing buffers, and serves any number of tasks.
+class Nest {
+ public:
+  Nest(const Plan& plan, const Finish& finish, bool direct);
+
+  void run(const Task& task);
+
+ private:
+  // Where each buffer starts in the scratch memory, and its strides.
+  struct Layout {
+    Words a, b;
+    int64_t b_offset, sums_offset, sums_stride, size;
+    bool keeps_a;     // Packed rows of A serve several blocks of B.
+    bool keeps_sums;  // Sums wait for further blocks of K.
+  };
+
+  // One block of K.
+  struct Pass {
+    int64_t k, depth, steps;
+    bool first, last;
+    bool a_passed_review;
+  };
+
+  Layout lay_out() const;
+  int64_t steps_for(int64_t depth) const;
+  Words b_block(const Region& source, const Pass& pass, bool& passed_review) const;
+  Words a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const;
+  void multiply_block(const Task& task, Pass& pass, int64_t column);
+  void finish_strip(const Block& block, const Pass& pass, const Region& result) const;
+
+  const Plan& plan_;
+  const Schedule& schedule_;
+  const Kernel& kernel_;
+  const Finish finish_;
+  const bool direct_;
+  const int parts_;  // Lanes in an element: two if it is complex.
+  const int lane_size_;
+  const Layout layout_;
+  const Scratch scratch_;
+  int64_t unchecked_steps_ = 0;  // Since the last look for an interrupt.
+};
+
+// Does `count` tiny products, which follow `first` at the strides of `axis`.
+void multiply_stacked(const Plan& plan, const Finish& finish, const Task& first,
+                      const BatchAxis& axis, int64_t count);
+
+}  // namespace tilewise::gemm

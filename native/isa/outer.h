@@ -1,0 +1,155 @@
+// The outer-product kernel, for any arithmetic.
+//
+//   for each strip of kRows rows of A          stays in the first-level cache
+//     for each panel of B                      streams from the second
+//       for each step
+//         sums[i][v] += broadcast(a[i]) * b[v]     kRows × kVectors registers
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "gemm/kernel.h"
+#include "isa/arithmetic.h"
+
+namespace tilewise::gemm {
+inline namespace TILEWISE_ISA {
+
+template <class Math, int kMostRows, int kMostVectors>
+class Outer {
+  using Simd = typename Math::Simd;
+  using Part = typename Simd::Part;
+  using Lanes = typename Math::Lanes;
+  using Vector = typename Math::Vector;
+  using Sum = typename Math::Sum;
+
+  static constexpr int kBytes = Simd::kBytes;
+  static constexpr int kLanes = kBytes / sizeof(typename Math::Lane);
+  static constexpr int kColumns = kMostVectors * kLanes;
+  static constexpr int kCacheLine = 64;
+  // An integer sum has no order to keep, so to resume it is to add to it.
+  static constexpr bool kResumes = std::is_floating_point_v<typename Math::Lane>;
+
+  template <class V>
+  static V read(const char* address, bool partial, Part part) {
+    return partial ? V(Simd::load(address, part)) : load<V>(address);
+  }
+
+  // With kRagged, only `part` of each row's last vector exists.
+  template <int kRows, int kVectors, bool kRagged>
+  [[gnu::always_inline]] static void tile(const Block& block, const char* a, const char* b, char* c,
+                                          Part part) {
+    const int64_t a_line = block.a.line_stride, a_step = block.a.step_stride;
+    const int64_t b_step = block.b.step_stride, c_row = block.row_stride;
+    const bool resumes = kResumes && block.start == Start::resume;
+    const bool adds = !resumes && block.start != Start::zero;
+    const auto partial = [](int v) { return kRagged && v == kVectors - 1; };
+
+    Sum sums[kRows][kVectors];
+    TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
+      TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[i][v] = Sum{};
+        if constexpr (Math::kBiased) sums[i][v] = load<Sum>(b + block.steps * b_step + v * kBytes);
+      }
+    }
+    if constexpr (kResumes) {
+      if (resumes) {
+        TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
+          TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+            sums[i][v] = read<Lanes>(c + i * c_row + v * kBytes, partial(v), part);
+          }
+        }
+      }
+    }
+
+    for (int64_t left = block.steps; left > 0; --left, a += a_step, b += b_step) {
+      Vector columns[kVectors];
+      TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        columns[v] = read<Vector>(b + v * kBytes, partial(v), part);
+      }
+      TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
+        // Subtracting zero broadcasts, and unlike adding it keeps −0.
+        const Vector row = load<typename Math::Word>(a + i * a_line) - Vector{};
+        TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+          sums[i][v] = Math::step(sums[i][v], row, columns[v]);
+        }
+      }
+    }
+
+    TILEWISE_UNROLL for (int i = 0; i < kRows; ++i, c += c_row) {
+      TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Lanes total = Math::total(sums[i][v]);
+        if (adds) total += read<Lanes>(c + v * kBytes, partial(v), part);
+        if (partial(v)) {
+          Simd::store(c + v * kBytes, typename Simd::Raw(total), part);
+        } else {
+          store(c + v * kBytes, total);
+        }
+      }
+    }
+  }
+
+  template <int kRows, int kVectors = 1>
+  [[gnu::always_inline]] static void ragged_tile(const Block& block, const char* a, const char* b,
+                                                 char* c, int columns) {
+    if constexpr (kVectors < kMostVectors) {
+      if (columns > kVectors * kLanes) {
+        return ragged_tile<kRows, kVectors + 1>(block, a, b, c, columns);
+      }
+    }
+    const int bytes = (columns - (kVectors - 1) * kLanes) * (kBytes / kLanes);
+    tile<kRows, kVectors, true>(block, a, b, c, Part{bytes});
+  }
+
+  // Asks for the tile's sums, and for one piece of each row of the next strip of A.
+  static void prefetch(const Block& block, const char* a, const char* c, int64_t panel) {
+    constexpr int kPiece = 4 * kCacheLine;
+    TILEWISE_UNROLL for (int i = 0; i < kMostRows; ++i) {
+      TILEWISE_UNROLL for (int at = 0; at <= kMostVectors * kBytes; at += kCacheLine) {
+        __builtin_prefetch(c + i * block.row_stride + at - (at > 0), 1);
+      }
+    }
+    if (panel * kPiece >= block.steps * (kBytes / kLanes)) return;
+    TILEWISE_UNROLL for (int i = kMostRows; i < 2 * kMostRows; ++i) {
+      TILEWISE_UNROLL for (int at = 0; at < kPiece; at += kCacheLine) {
+        __builtin_prefetch(a + i * block.a.line_stride + panel * kPiece + at, 0, 2);
+      }
+    }
+  }
+
+  template <int kRows>
+  static void strip(const Block& block, const char* a, char* c) {
+    constexpr int kStepsWorthPrefetching = 64;
+    const char* b = block.b.data;
+    int64_t left = block.columns;
+    for (int64_t panel = 0; left >= kColumns; ++panel, left -= kColumns) {
+      if (kRows == kMostRows && block.steps >= kStepsWorthPrefetching) prefetch(block, a, c, panel);
+      tile<kRows, kMostVectors, false>(block, a, b, c, Part{kBytes});
+      b += block.b.panel_stride;
+      c += kMostVectors * kBytes;
+    }
+    if (left > 0) ragged_tile<kRows>(block, a, b, c, int(left));
+  }
+
+  template <int... kIndex>
+  static constexpr auto strips(std::integer_sequence<int, kIndex...>) {
+    return std::array{strip<kIndex + 1>...};
+  }
+
+ public:
+  static void multiply(const Block& block) {
+    static constexpr auto kStrips = strips(std::make_integer_sequence<int, kMostRows>{});
+    for (int64_t row = 0; row < block.rows; row += kMostRows) {
+      const int64_t rows = block.rows - row < kMostRows ? block.rows - row : kMostRows;
+      kStrips[rows - 1](block, block.a.data + row * block.a.line_stride,
+                        block.sums + row * block.row_stride);
+    }
+  }
+
+  static Kernel kernel(const Method& method) {
+    return {method, Form::outer, kMostRows, kColumns, kLanes, multiply};
+  }
+};
+
+}  // namespace TILEWISE_ISA
+}  // namespace tilewise::gemm

@@ -1,0 +1,192 @@
+"""Cuts a product into tasks for the threads, and a task into blocks for the caches."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilewise.cpu.products.route import Route, divide_up, round_up
+from tilewise.dtypes import Kind
+
+CYCLES_WORTH_A_THREAD = 12_000
+_CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
+_MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
+_MERGE_CYCLES = 2_000
+
+# Bytes of memory: for each thread's packed rows and unfinished sums, and for all partial results.
+_MOST_PACKED = 2 << 20
+_MOST_SUMS = 2 << 20
+_MOST_PARTIALS = 8 << 20
+
+_STREAMED_ROWS = 8  # Of B, side by side, when it is read only once.
+_STREAMED_BYTES = 16 << 10
+
+
+class Schedule(NamedTuple):
+    """native/gemm/plan.h explains the fields."""
+
+    swapped: bool
+    packs_a: bool
+    packs_b: bool
+    direct: bool
+    symmetric: bool
+    stacked: bool
+    task_items: int
+    task_rows: int
+    task_columns: int
+    task_depth: int
+    block_depth: int
+    block_columns: int
+    strip_rows: int
+    pack_rows: int
+    threads: int
+    brief: bool  # The call keeps the GIL.
+
+
+class _Cut(NamedTuple):
+    """The sides of one task."""
+
+    rows: int
+    columns: int
+    depth: int
+
+
+def _even_part(size: int, most: int, unit: int) -> int:
+    """The size of equal parts, as few as possible, that are at most about `most`."""
+    return _share(size, divide_up(size, max(most // unit, 1) * unit), unit)
+
+
+def _share(size: int, parts: int, unit: int) -> int:
+    return round_up(divide_up(size, parts), unit)
+
+
+def _column_unit(route: Route) -> int:
+    return route.kernel.columns if route.kernel.dot else route.kernel.columns // route.parts
+
+
+def _blocks(route: Route, cut: _Cut, l2_size: int) -> tuple[int, int]:
+    """The depth and the columns of a block of B."""
+    kernel, b = route.kernel, route.problem.b
+    most_depth = kernel.block_steps * kernel.group // route.parts
+    word = kernel.lane.itemsize * route.parts
+    cache = l2_size // 2
+    few_rows = cut.rows <= kernel.rows * (1 if route.packs_b else 2) and kernel.padded == 1
+    if few_rows and not kernel.dot:
+        cache = _STREAMED_BYTES * (1 if route.packs_b else 4)
+        if abs(b.column_stride) <= abs(b.row_stride):
+            rows = _STREAMED_BYTES // max(abs(b.row_stride), cut.columns * word)
+            most_depth = min(most_depth, max(rows, _STREAMED_ROWS * kernel.group))
+    depth = _even_part(cut.depth, most_depth, kernel.group * kernel.padded)
+    line_bytes = divide_up(depth, kernel.group) * word * route.parts
+    most_columns = min(cache // line_bytes, (8192 if route.direct or few_rows else 2048) // word)
+    return depth, _even_part(cut.columns, most_columns, _column_unit(route))
+
+
+def _fits_memory(route: Route, cut: _Cut, l2_size: int) -> bool:
+    depth, columns = _blocks(route, cut, l2_size)
+    word = route.kernel.lane.itemsize * route.parts
+    packed = cut.rows * round_up(depth * word // route.kernel.group, 64)
+    keeps_a = route.packs_a and columns < cut.columns
+    keeps_sums = (
+        not route.direct and depth < cut.depth and route.problem.accumulator.kind >= Kind.FLOAT
+    )
+    return not (keeps_a and packed > _MOST_PACKED) and not (
+        keeps_sums and cut.rows * cut.columns * word > _MOST_SUMS
+    )
+
+
+def _divisors(number: int) -> list[int]:
+    return [factor for factor in range(1, number + 1) if number % factor == 0]
+
+
+def _depth_cuts(route: Route, pieces: int) -> Iterator[tuple[int, int]]:
+    """Each number of parts that K may be cut into, with their depth."""
+    problem = route.problem
+    depth = max(problem.k, 1)
+    yield 1, depth
+    if problem.precision == "reproducible":
+        return
+    partial = problem.batch_size * problem.m * problem.n * problem.accumulator.itemsize
+    for parts in _divisors(pieces)[1:]:
+        if parts * partial <= _MOST_PARTIALS and depth >= 64 * parts:
+            yield parts, _share(depth, parts, 16 * route.kernel.group)
+
+
+def _task_cycles(route: Route, cut: _Cut) -> float:
+    cycles = route.cycles(*cut)
+    if cut.depth < route.problem.k:
+        cycles += _MERGE_CYCLES + cut.rows * cut.columns * route.problem.accumulator.itemsize / 3
+    return cycles
+
+
+def _rectangles(route: Route, pieces: int, l2_size: int) -> _Cut:
+    """The quickest cut of one product into this many tasks, or a multiple if memory needs it."""
+    m, n = route.problem.m, route.problem.n
+
+    def cut(down: int, across: int, depth: int) -> _Cut:
+        unit = route.kernel.lanes // route.parts if route.kernel.padded == 1 else 32
+        columns = _share(n, across, 1 if route.kernel.dot else unit)
+        return _Cut(min(m, _share(m, down, route.kernel.rows)), min(n, columns), depth)
+
+    grids = [
+        (down, pieces // parts // down, depth)
+        for parts, depth in _depth_cuts(route, pieces)
+        for down in _divisors(pieces // parts)
+    ]
+    down, across, depth = min(grids, key=lambda grid: _task_cycles(route, cut(*grid)))
+    while not _fits_memory(route, best := cut(down, across, depth), l2_size):
+        if best.rows >= best.columns or best.rows > 1024:
+            down *= 2
+        else:
+            across *= 2
+    return best
+
+
+def _squares(route: Route, pieces: int, l2_size: int) -> _Cut:
+    """The quickest cut of a lower triangle. A square on the diagonal is a little over half a task."""
+    n = route.problem.n
+
+    def waves(cut: _Cut) -> float:
+        parts, sides = divide_up(max(route.problem.k, 1), cut.depth), divide_up(n, cut.rows)
+        whole, halves = parts * sides * (sides - 1) // 2, parts * sides
+        halves = max(0, halves - 2 * (-whole % pieces))
+        return divide_up(whole, pieces) + 0.55 * divide_up(halves, pieces)
+
+    cuts = []
+    for _, depth in _depth_cuts(route, pieces):
+        least = 1
+        while not _fits_memory(route, _Cut(side := divide_up(n, least), side, depth), l2_size):
+            least *= 2
+        for sides in range(least, least + 2 * math.isqrt(2 * pieces) if pieces > 1 else least + 1):
+            side = min(n, _share(n, sides, max(_column_unit(route), 8)))
+            cuts.append(_Cut(side, side, depth))
+    return min(cuts, key=lambda cut: waves(cut) * _task_cycles(route, cut))
+
+
+def make_schedule(route: Route, threads: int, symmetric: bool, l2_size: int) -> Schedule:
+    problem, kernel = route.problem, route.kernel
+    items, cycles = problem.batch_size, route.total_cycles
+    workers = max(1, min(threads, int(cycles // CYCLES_WORTH_A_THREAD)))
+    whole_items = route.stacked or items >= 4 * workers
+    pieces = 1 if whole_items else workers // math.gcd(workers, items)
+    symmetric &= not route.stacked
+    cut = (_squares if symmetric else _rectangles)(route, pieces, l2_size)
+
+    task_items = 1
+    if cut[:2] == (problem.m, problem.n):
+        groups = round_up(math.ceil(cycles / _MOST_CYCLES_IN_A_GROUP), workers)
+        task_items = divide_up(items, groups) if pieces == 1 else 1
+
+    depth, columns = _blocks(route, cut, l2_size)
+    # A strip is worth a call, yet stays in the cache on its way from packing to finishing.
+    strip_bytes = kernel.lane.itemsize * route.parts * (depth // kernel.group + columns)
+    strip_rows = kernel.rows * max(1, min(16, (48 << 10) // (strip_bytes * kernel.rows)))
+    pack_rows = strip_rows
+    if route.packs_a and abs(problem.a.column_stride) > abs(problem.a.row_stride):
+        # Such an A is read across its rows, so short packs would use little of each page.
+        pack_rows = round_up(min(cut.rows, max(48, (192 << 10) // strip_bytes)), strip_rows)
+    return Schedule(
+        *(route.swapped, route.packs_a, route.packs_b, route.direct, symmetric, route.stacked),
+        *(task_items, *cut, depth, columns, strip_rows, pack_rows),
+        threads=threads if workers > 1 else 1,
+        brief=workers == 1 and cycles < _CYCLES_WORTH_THE_GIL,
+    )
