@@ -102,7 +102,7 @@ def encode_tensor_map(
     strides: tuple[int, ...],
     box: tuple[int, ...],
 ) -> bytes:
-    """A TMA descriptor with the 128-byte swizzle. Axes go innermost first; that one has no stride."""
+    """A TMA descriptor with the 128-byte swizzle. The innermost axis is first, with no stride."""
     element = getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}")
     reply = cuda.cuTensorMapEncodeTiled(
         element,

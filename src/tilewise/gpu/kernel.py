@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,21 @@ class Kernel:
 
     def source(self) -> str:
         cluster = f"__cluster_dims__({self.cluster}, 1, 1)" if self.cluster > 1 else ""
+        parameter = f"const __grid_constant__ {self.arguments.__name__} arguments"
         lines = [
             f'#include "{self.header}"',
             "using namespace tw;",
             "#define OFFSET(type, field) __INTADDR__(&((type*)0)->field)",  # NVRTC has no offsetof.
             *dict.fromkeys(_layout_checks(self.arguments)),
             f'extern "C" __global__ void __launch_bounds__({self.threads}, {self.resident_blocks})',
-            f"{cluster} {self.name}(const __grid_constant__ {self.arguments.__name__} arguments) {{",
-            f"  {self.function}(arguments);",
+            f"{cluster} {self.name}({parameter}) {{",
+            f"  tw::{self.function}(arguments);",
             "}",
         ]
         return "\n".join(lines) + "\n"
 
 
-def _layout_checks(struct: type[ctypes.Structure]) -> Iterator[str]:
+def _layout_checks(struct: Any) -> Iterator[str]:
     """Make the compiler prove that the Python and the C++ struct agree."""
     for name, field_type, *_ in struct._fields_:
         field = getattr(struct, name)
@@ -46,6 +48,5 @@ def _layout_checks(struct: type[ctypes.Structure]) -> Iterator[str]:
             f"sizeof({owner}::{name}) == {field.size});"
         )
         element = field_type._type_ if issubclass(field_type, ctypes.Array) else field_type
-        if isinstance(element, type) and issubclass(element, ctypes.Structure):
-            if not getattr(element, "opaque", False):
-                yield from _layout_checks(element)
+        if hasattr(element, "_fields_") and not hasattr(element, "opaque"):
+            yield from _layout_checks(element)

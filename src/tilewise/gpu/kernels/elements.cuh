@@ -76,16 +76,20 @@ TW_DEVICE T with_signs(T x, Encoding encoding) {
 }
 
 // For aligned elements in native byte order. Absent ones read as zero.
+template <class S, class T, int N, class Address, class Present>
+TW_DEVICE void load_as(T (&values)[N], Address address, Present present) {
+  S raw[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) raw[i] = present(i) ? *(const S*)address(i) : S{};
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = convert<T>(raw[i]);
+}
+
 template <class T, int N, class Address, class Present>
 TW_DEVICE void load_plain(T (&values)[N], Type type, Address address, Present present) {
   with_type(type, [&](auto stored) {
-    using S = decltype(stored);
-    if constexpr (kLoadable<T, S>) {
-      S raw[N];
-#pragma unroll
-      for (int i = 0; i < N; ++i) raw[i] = present(i) ? *(const S*)address(i) : S{};
-#pragma unroll
-      for (int i = 0; i < N; ++i) values[i] = convert<T>(raw[i]);
+    if constexpr (kLoadable<T, decltype(stored)>) {
+      load_as<decltype(stored)>(values, address, present);
     } else {
       __builtin_unreachable();
     }
@@ -112,16 +116,33 @@ TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present 
   }
 }
 
+// Like with_type, over the types that a sum of type T can be stored as. Results wrap, so a signed
+// type stands in as its unsigned twin, which halves the code.
+template <class T, class Visit>
+TW_DEVICE void with_result_type(Type type, Visit visit) {
+  constexpr int kToUnsigned = int(Type::kUInt8) - int(Type::kInt8);
+  if (type >= Type::kInt8 && type <= Type::kInt64) type = Type(int(type) + kToUnsigned);
+  with_type(type, [&](auto stored) {
+    using S = decltype(stored);
+    constexpr bool kSigned = kSame<S, i8> || kSame<S, i16> || kSame<S, i32> || kSame<S, i64>;
+    constexpr bool kNoWider = kKind<S> == kKind<T> && sizeof(S) <= sizeof(T);
+    if constexpr ((kNoWider && !kSigned) || (kSame<T, double> && kIsComplex<S>)) {
+      visit(stored);
+    } else {
+      __builtin_unreachable();
+    }
+  });
+}
+
 // Rounds or wraps to the stored type, and makes NaNs canonical.
 template <class T, int N, class Address, class Present>
 TW_DEVICE void store(const T (&values)[N], Type type, Address address, Present present) {
-  with_type(type, [&](auto stored) {
+  with_result_type<T>(type, [&](auto stored) {
     using S = decltype(stored);
-    if constexpr (kKind<S> == kKind<T> || (kSame<T, double> && kIsComplex<S>)) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (present(i)) *(S*)address(i) = canonical(convert<S>(values[i]));
-      }
+    for (int i = 0; i < N; ++i) {
+      const S value = canonical(convert<S>(values[i]));
+      if (present(i)) *(S*)address(i) = value;
     }
   });
 }

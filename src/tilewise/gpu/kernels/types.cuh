@@ -58,6 +58,17 @@ constexpr bool kSame = false;
 template <class A>
 constexpr bool kSame<A, A> = true;
 
+template <bool kFirst, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool kFirst, class A, class B>
+using Either = typename Choice<kFirst, A, B>::Type;
+
 template <class T>
 constexpr bool kIsComplex = false;
 template <class Real>
@@ -127,13 +138,13 @@ TW_DEVICE float widen(Half x) {
 TW_DEVICE float widen(BFloat x) { return bit_cast<float>(u32(x.bits) << 16); }
 
 TW_DEVICE Half round_to_half(float x) {
-  const u32 sign = bit_cast<u32>(x) >> 16 & 0x8000u;
-  const u32 magnitude = bit_cast<u32>(x) & 0x7fffffffu;
-  if (x != x) return {0x7e00};
-  if (fabsf(x) >= 65520.0f) return {u16(sign | 0x7c00u)};
-  // Next to 0.5, floats lie as far apart as subnormal halves, so the addition does the rounding.
-  if (fabsf(x) < 0x1p-14f) return {u16(sign | bit_cast<u32>(fabsf(x) + 0.5f))};
-  return {u16(sign | (magnitude - (112u << 23) + 0xfffu + (magnitude >> 13 & 1)) >> 13)};
+  // Beside a power of two 2^13 times its own, x keeps just 11 bits, so the addition does the
+  // rounding. The sum's low bits then count the halves' steps, subnormal or not.
+  const float magnitude = fminf(fabsf(x), 65536.0f);
+  const u32 exponent = larger(bit_cast<u32>(magnitude) >> 23, 127u - 14);
+  const u32 steps = bit_cast<u32>(magnitude + bit_cast<float>((exponent + 13) << 23)) & 0xfffu;
+  const u32 bits = (bit_cast<u32>(x) >> 16 & 0x8000u) | (((exponent - (127 - 14)) << 10) + steps);
+  return {u16(x != x ? 0x7e00u : bits)};
 }
 
 TW_DEVICE BFloat round_to_bfloat(float x) {

@@ -81,7 +81,7 @@ def _prepass(function: str, header: str, dtype: DType | None = None) -> Kernel:
         PrepassArguments,
         threads=256,
         tier="wgmma",
-        resident_blocks=3 if dtype is not None and dtype.itemsize == 8 else 4,
+        resident_blocks=2 if dtype is not None and dtype.itemsize == 8 else 3,
     )
 
 

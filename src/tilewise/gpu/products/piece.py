@@ -42,7 +42,7 @@ class Array:
 
     @property
     def has_aligned_rows(self) -> bool:
-        """Whether each row is dense, starts at a multiple of 16 bytes, and is stored as it reads."""
+        """Whether each row is dense, starts at a multiple of 16 bytes, and has a plain encoding."""
         matrix = self.matrix
         dense = matrix.column_stride == self.dtype.itemsize or self.columns == 1
         return dense and matrix.encoding.plain and self.alignment(matrix.row_stride) == 16

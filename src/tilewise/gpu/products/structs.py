@@ -1,4 +1,4 @@
-"""The argument structs of kernels/product/ and kernels/hopper/, where their fields are explained."""
+"""The argument structs of kernels/product/ and kernels/hopper/, which explain the fields."""
 
 from ctypes import Structure, c_bool, c_float, c_int32, c_int64, c_uint32
 

@@ -20,47 +20,49 @@ class HalfMethod {
 
   TW_DEVICE void compute(Consumer<Stages>& consumer, const Tile& strip) {
     const Output& output = arguments_.output;
-    const int last = arguments_.steps - 1;
+    const int step_to_send = smaller(kStepToSend, arguments_.steps - 1);
     float sums[kColumns / 2];
-    consumer.template sweep<T, T, kATransposed, kBTransposed>(
-        sums, arguments_.steps, false, [&](int step) {
-#pragma unroll
-          for (int box = 0; box < kBoxes; ++box) {
-            if (holding_ && step == smaller(box * kStepsPerBox, last)) send_held(consumer, box);
-          }
-        });
+    consumer.template sweep<T, T, kATransposed, kBTransposed>(sums, arguments_.steps, false,
+                                                              [&](int step) {
+                                                                if (step == step_to_send)
+                                                                  close(consumer);
+                                                              });
 
+    const auto pair = [&](int i) { return round_pair<T>(sums[2 * i], sums[2 * i + 1]); };
     if (!output.direct) {
       consumer.writer.template finish_all<float>(sums, output, arguments_.shape, strip);
     } else if (output.type == Type::kFloat32) {
       consumer.writer.template send<float>(strip_coordinates(strip), sums);
-    }
-    holding_ = output.direct && output.type != Type::kFloat32;
-    held_at_ = strip_coordinates(strip);
+    } else {
 #pragma unroll
-    for (int i = 0; i < kColumns / 4; ++i) held_[i] = round_pair<T>(sums[2 * i], sums[2 * i + 1]);
+      for (int box = 0; box < kBoxes / 2; ++box) {
+        consumer.writer.send_box(strip_coordinates(strip), box, pair);
+      }
+    }
+    held_at_ = strip_coordinates(strip);
+    if (!output.direct || output.type == Type::kFloat32) held_at_.x = kNothingHeld;
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) held_[i] = pair(kHeld + i);
   }
 
   TW_DEVICE void close(Consumer<Stages>& consumer) const {
+    if (held_at_.x == kNothingHeld) return;
 #pragma unroll
-    for (int box = 0; box < kBoxes; ++box) {
-      if (holding_) send_held(consumer, box);
+    for (int box = kBoxes / 2; box < kBoxes; ++box) {
+      consumer.writer.send_box(held_at_, box, [&](int i) { return held_[i - kHeld]; });
     }
   }
 
  private:
-  static constexpr int kBoxes = kColumns * sizeof(T) / kLineBytes, kStepsPerBox = 2;
-
-  TW_DEVICE void send_held(Consumer<Stages>& consumer, int box) const {
-    consumer.writer.send_box(held_at_, box, [&](int i) { return held_[i]; });
-  }
+  static constexpr int kBoxes = kColumns * sizeof(T) / kLineBytes, kHeld = kColumns / 8;
+  static constexpr int kStepToSend = 5, kNothingHeld = -1;
 
   const TensorArguments& arguments_;
-  // A 16-bit strip waits in registers and leaves during the next one's first steps. All blocks
-  // finish their tiles at once, and the tensor cores would idle while memory took that burst.
-  u32 held_[kColumns / 4];
-  Coordinates held_at_;
-  bool holding_ = false;
+  // Half of a 16-bit strip fills the staging area. The other half waits in registers, and leaves
+  // while the next strip is under way: all blocks finish their tiles at once, and the tensor cores
+  // would idle while memory took that burst.
+  u32 held_[kHeld];
+  Coordinates held_at_ = {kNothingHeld, 0, 0};
 };
 
 }  // namespace tw

@@ -104,19 +104,39 @@ class SplitMethod {
       rows[h] =
           scale_of(arguments_.a_scales, strip.offset.a, strip.row + lane / 4 + 8 * h, shape.m);
     }
-    bool trusted = true;
+    // Each lane fetches a few of the columns' scales, and hands them round.
+    RowScale columns[kRealColumns / kWarp];
     float least = infinity(), most = 0;
+
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) {
-      const int column = strip.column + (i / 4 * 8 + lane % 4 * 2 + i % 2) / kParts;
-      const RowScale a = rows[i / 2 % 2];
-      const RowScale b = scale_of(arguments_.b_scales, strip.offset.b, column, shape.n);
-      trusted &= fabsf(sums[i]) >= a.floor + b.floor;
-      sums[i] *= a.factor * b.factor;
-      least = fminf(least, b.factor), most = fmaxf(most, b.factor);
+    for (int i = 0; i < kRealColumns / kWarp; ++i) {
+      const int column = strip.column + (i * kWarp + lane) / kParts;
+      columns[i] = scale_of(arguments_.b_scales, strip.offset.b, column, shape.n);
+      least = fminf(least, columns[i].factor), most = fmaxf(most, columns[i].factor);
     }
-    return trusted && least * fminf(rows[0].factor, rows[1].factor) > 0 &&
-           most * fmaxf(rows[0].factor, rows[1].factor) <= arguments_.largest_factor;
+    // Positive floats compare as their bits do.
+    least = bit_cast<float>(__reduce_min_sync(~0u, bit_cast<u32>(least)));
+    most = bit_cast<float>(__reduce_max_sync(~0u, bit_cast<u32>(most)));
+    bool trusted = least * fminf(rows[0].factor, rows[1].factor) > 0 &&
+                   most * fmaxf(rows[0].factor, rows[1].factor) <= arguments_.largest_factor;
+    // Rolled, or the compiler would shuffle all at once, into more registers than there are.
+#pragma unroll 1
+    for (int group = 0; group < kRealColumns / kWarp; ++group) {
+#pragma unroll
+      for (int i = 0; i < kSums / 2; ++i) {
+        if (i / 8 != group) continue;
+        const int owner = i / 2 % 4 * 8 + lane % 4 * 2 + i % 2;
+        const float factor = __shfl_sync(~0u, columns[i / 8].factor, owner);
+        const float floor = __shfl_sync(~0u, columns[i / 8].floor, owner);
+#pragma unroll
+        for (int h = 0; h < 2; ++h) {
+          float& sum = sums[i / 2 * 4 + 2 * h + i % 2];
+          trusted &= fabsf(sum) >= rows[h].floor + floor;
+          sum *= rows[h].factor * factor;
+        }
+      }
+    }
+    return trusted;
   }
 
   const TensorArguments& arguments_;

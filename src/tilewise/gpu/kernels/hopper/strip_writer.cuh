@@ -63,8 +63,9 @@ class StripWriter {
                             const Tile& strip) const {
     constexpr int kSumsPerSquare = kIsComplex<T> ? 32 : 16;
     static_assert(kStripRows * kWarp * sizeof(T) <= kStagingBytes);
-    const auto cell = [&](int row, int column) -> T& {
-      return ((T*)staging_)[row * kWarp + (column ^ row % 4 * 8)];
+    using Cell = Either<kIsComplex<T>, T, Sum>;
+    const auto cell = [&](int row, int column) -> Cell& {
+      return ((Cell*)staging_)[row * kWarp + (column ^ row % 4 * 8)];
     };
     // Rolled, so that the switch over types is compiled once.
 #pragma unroll 1
@@ -78,11 +79,11 @@ class StripWriter {
         if constexpr (kIsComplex<T>) {
           cell(row, pair) = {sums[i], sums[i + 1]};
         } else {
-          cell(row, 2 * pair) = T(sums[i]), cell(row, 2 * pair + 1) = T(sums[i + 1]);
+          cell(row, 2 * pair) = sums[i], cell(row, 2 * pair + 1) = sums[i + 1];
         }
       }
       __syncwarp();
-      constexpr int kAtOnce = sizeof(T) == 8 ? 8 : kStripRows;
+      constexpr int kAtOnce = sizeof(Sum) == 8 ? 2 : 8;
 #pragma unroll 1
       for (int top = 0; top < kStripRows; top += kAtOnce) {
         T column[kAtOnce];

@@ -49,8 +49,9 @@ struct Consumer {
             int N, class AfterStep>
   TW_DEVICE void sweep(Sum (&sums)[N], int steps, bool accumulate, AfterStep after_step) {
     pin(sums);
+    int step = 0;
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
+    do {
       ring.multiply(index, step == 0, [&](auto a, auto b) {
 #pragma unroll
         for (int i = 0; i < a.kSlices; ++i) {
@@ -59,7 +60,7 @@ struct Consumer {
         }
       });
       after_step(step);
-    }
+    } while (++step < steps);
     ring.drain();
     pin(sums);
   }

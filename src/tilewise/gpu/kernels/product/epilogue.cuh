@@ -9,8 +9,8 @@ namespace tw {
 struct Output {
   char* data;
   i64 row_stride, column_stride;
-  const char* earlier;  // Sums over the earlier panels of k, as [batch][m][n]; or null.
-  Scalars scalars;      // alpha and beta.
+  char* earlier;    // Sums over the earlier panels of k, as [batch][m][n]; or null.
+  Scalars scalars;  // alpha and beta.
   Type type, earlier_type;
   i32 earlier_itemsize;
   bool scaled, reads_c;
@@ -22,6 +22,15 @@ struct Shift {
   int rows, columns;
 };
 
+template <class T>
+TW_DEVICE T times(T a, T b) {
+  if constexpr (kIsComplex<T>) {
+    return multiply_add(a, b, T{});
+  } else {
+    return a * b;
+  }
+}
+
 // Sum i belongs at shift(i) from (row, column), which may be outside the result.
 template <class T, int N, class ShiftOf>
 TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, const Tile& tile,
@@ -31,38 +40,39 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
   const auto present = [&](int i) {
     return shift(i).rows < rows_left && shift(i).columns < columns_left;
   };
+  const auto walk = [&](char* first, i64 row_stride, i64 column_stride) {
+    return [=](int i) {
+      return first + shift(i).rows * row_stride + shift(i).columns * column_stride;
+    };
+  };
   char* first =
       output.data + tile.offset.c + row * output.row_stride + column * output.column_stride;
-  const auto address = [&](int i) {
-    return first + shift(i).rows * output.row_stride + shift(i).columns * output.column_stride;
-  };
 
-  T addends[N];
-  if (output.earlier) {
-    const i64 start = (tile.batch * shape.m + row) * shape.n + column;
-    const auto earlier = [&](int i) {
-      const i64 index = start + shift(i).rows * shape.n + shift(i).columns;
-      return output.earlier + index * output.earlier_itemsize;
-    };
-    load_plain(addends, output.earlier_type, earlier, present);
+  // Two turns through one load, so that its switch is compiled once: the earlier sums, then c.
+#pragma unroll 1
+  for (int turn = !output.earlier; turn < 1 + output.scaled; ++turn) {
+    const i64 size = output.earlier_itemsize;
+    char* earlier = output.earlier + ((tile.batch * shape.m + row) * shape.n + column) * size;
+    const auto address = walk(turn ? first : earlier, turn ? output.row_stride : shape.n * size,
+                              turn ? output.column_stride : size);
+    T addends[N] = {};
+    if (turn == 0 || output.reads_c) {
+      with_result_type<T>(turn ? output.type : output.earlier_type, [&](auto stored) {
+        using S = decltype(stored);
+        if constexpr (kLoadable<T, S>) load_as<S>(addends, address, present);
+      });
+    }
+    if (turn == 0) {
 #pragma unroll
-    for (int i = 0; i < N; ++i) sums[i] = sums[i] + addends[i];
-  }
-  if (output.scaled) {
-    const T alpha = output.scalars.get<T>(0), beta = output.scalars.get<T>(1);
-    load_plain(addends, output.type, address, [&](int i) { return output.reads_c && present(i); });
+      for (int i = 0; i < N; ++i) sums[i] = sums[i] + addends[i];
+    } else {
+      const T alpha = output.scalars.get<T>(0);
+      const T beta = output.reads_c ? output.scalars.get<T>(1) : T{};  // Never -0.
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      T addend = {};
-      if constexpr (kIsComplex<T>) {
-        if (output.reads_c) addend = multiply_add(beta, addends[i], addend);
-      } else {
-        if (output.reads_c) addend = beta * addends[i];
-      }
-      sums[i] = multiply_add(alpha, sums[i], addend);
+      for (int i = 0; i < N; ++i) sums[i] = multiply_add(alpha, sums[i], times(beta, addends[i]));
     }
   }
-  store(sums, output.type, address, present);
+  store(sums, output.type, walk(first, output.row_stride, output.column_stride), present);
 }
 
 }  // namespace tw

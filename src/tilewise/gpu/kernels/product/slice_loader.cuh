@@ -12,93 +12,99 @@ template <class T>
 using Run = Vector<T, kRun<T>>;
 
 // Carries the slices of one operand's tile from device memory, through registers, to shared memory.
+// A thread takes a few runs along the operand's inner axis, evenly spaced along the outer one.
 template <class T, int kRows, int kDepth, int kThreads>
-struct SliceLoader {
-  static constexpr int kRuns = kRows * kDepth / kRun<T> / kThreads;
-  static_assert(kRuns * kThreads * kRun<T> == kRows * kDepth && kDepth % (2 * kRun<T>) == 0);
-  static_assert(kRuns > 0 && kThreads % (kRows / kRun<T>) == 0);
-
+class SliceLoader {
+ public:
   // [k][row]. The padding spreads transposing stores over the banks.
-  using Slice = T[kDepth][kRows + kRun<T>];
+  static constexpr int kPitch = kRows + kRun<T>;
+  using Slice = T[kDepth][kPitch];
+
+  TW_DEVICE SliceLoader(const Operand& operand, i64 offset, i64 first_row, i64 all_rows)
+      : operand_(operand), rows_(smaller<i64>(kRows, all_rows - first_row)) {
+    const Place at = place(operand.k_is_inner, 0);
+    deposit_at_ = at.k * kPitch + at.row;
+    next_ =
+        operand.data + offset + (first_row + at.row) * operand.row_stride + at.k * operand.k_stride;
+    spacing_ = operand.k_is_inner ? kThreads / kRunsAlongK * operand.row_stride
+                                  : kThreads / kRunsAcross * operand.k_stride;
+  }
+
+  TW_DEVICE bool has_whole_runs() const { return operand_.vectorized && rows_ == kRows; }
+
+  TW_DEVICE void fetch_whole_runs() {
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const Run<T> loaded = *(const Run<T>*)(next_ + run * spacing_);
+#pragma unroll
+      for (int i = 0; i < kRun<T>; ++i) values_[run * kRun<T> + i] = loaded.at[i];
+    }
+    next_ += kDepth * operand_.k_stride;
+  }
+
+  // Reads the next slice, of which `depth` values of k exist.
+  TW_DEVICE void fetch(int depth) {
+    if (has_whole_runs() && depth == kDepth) return fetch_whole_runs();
+    fetch_singly(depth);
+    next_ += kDepth * operand_.k_stride;
+  }
+
+  TW_DEVICE void deposit(Slice& slice) const {
+    T* first = slice[0] + deposit_at_;
+    if (operand_.k_is_inner) {
+#pragma unroll
+      for (int i = 0; i < kRuns * kRun<T>; ++i) {
+        first[i % kRun<T> * kPitch + i / kRun<T> * (kThreads / kRunsAlongK)] = values_[i];
+      }
+    } else {
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) {
+        Run<T> values;
+#pragma unroll
+        for (int i = 0; i < kRun<T>; ++i) values.at[i] = values_[run * kRun<T> + i];
+        *(Run<T>*)(first + run * (kThreads / kRunsAcross) * kPitch) = values;
+      }
+    }
+  }
+
+ private:
+  static constexpr int kRunsAlongK = kDepth / kRun<T>, kRunsAcross = kRows / kRun<T>;
+  static constexpr int kRuns = kRows * kRunsAlongK / kThreads;
+  static_assert(kRuns * kThreads * kRun<T> == kRows * kDepth);
+  static_assert(kThreads % kRunsAlongK == 0 && kThreads % kRunsAcross == 0);
 
   struct Place {
     int row, k;
   };
 
-  const Operand& operand;
-  const char* origin;
-  int rows;
-  const char* runs[kRuns];
-  T values[kRuns * kRun<T>];
-
-  // Along k, two neighbouring threads cover one 32-byte sector.
-  template <bool kAlongK>
-  static TW_DEVICE Place place(int run) {
-    const u32 index = threadIdx.x + run * kThreads;
-    if (kAlongK)
-      return {int(index / 2 % kRows), int((index % 2 + index / 2 / kRows * 2) * kRun<T>)};
-    return {int(index % (kRows / kRun<T>)*kRun<T>), int(index / (kRows / kRun<T>))};
+  static TW_DEVICE Place place(bool k_is_inner, int run) {
+    const auto inner = [](u32 runs) { return int(threadIdx.x % runs * kRun<T>); };
+    const auto outer = [=](u32 runs) { return int(threadIdx.x / runs + run * (kThreads / runs)); };
+    return k_is_inner ? Place{outer(kRunsAlongK), inner(kRunsAlongK)}
+                      : Place{inner(kRunsAcross), outer(kRunsAcross)};
   }
 
-  TW_DEVICE Place place_of_value(int i) const {
-    const Place along = place<true>(i / kRun<T>), across = place<false>(i / kRun<T>);
-    return operand.k_is_inner ? Place{along.row, along.k + i % kRun<T>}
-                              : Place{across.row + i % kRun<T>, across.k};
-  }
-
-  TW_DEVICE SliceLoader(const Operand& operand, i64 offset, i64 first_row, i64 all_rows)
-      : operand(operand),
-        origin(operand.data + offset + first_row * operand.row_stride),
-        rows(smaller<i64>(kRows, all_rows - first_row)) {
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) runs[run] = address(run * kRun<T>);
-  }
-
-  TW_DEVICE const char* address(int i) const {
-    const Place at = place_of_value(i);
-    return origin + at.row * operand.row_stride + at.k * operand.k_stride;
-  }
-
-  TW_DEVICE bool has_whole_runs() const { return operand.vectorized && rows == kRows; }
-
-  TW_DEVICE void fetch_whole_runs() {
+  TW_DEVICE void fetch_singly(int depth) {
+    u32 present = 0;
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      const Run<T> loaded = *(const Run<T>*)runs[run];
-#pragma unroll
-      for (int i = 0; i < kRun<T>; ++i) values[run * kRun<T> + i] = loaded.at[i];
-      runs[run] += kDepth * operand.k_stride;
+      const Place at = place(operand_.k_is_inner, run);
+      const int rows_left = rows_ - at.row, k_left = depth - at.k;
+      const int length = smaller(operand_.k_is_inner ? k_left : rows_left, kRun<T>);
+      if (rows_left > 0 && k_left > 0) present |= ((1u << length) - 1) << run * kRun<T>;
     }
-  }
-
-  TW_DEVICE void fetch(i64 k, int depth) {
+    const i64 step = operand_.k_is_inner ? operand_.k_stride : operand_.row_stride;
     load(
-        values, operand.encoding, [&](int i) { return address(i) + k * operand.k_stride; },
-        [&](int i) { return place_of_value(i).row < rows && place_of_value(i).k < depth; });
+        values_, operand_.encoding,
+        [&](u32 i) { return next_ + i / kRun<T> * spacing_ + i % kRun<T> * step; },
+        [&](u32 i) { return present >> i & 1; });
   }
 
-  TW_DEVICE void deposit(Slice& shared) const {
-    if (operand.k_is_inner) {
-#pragma unroll
-      for (int i = 0; i < kRuns * kRun<T>; ++i) {
-        const Place at = place<true>(i / kRun<T>);
-        shared[at.k + i % kRun<T>][at.row] = values[i];
-      }
-    } else {
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        const Place at = place<false>(run);
-        *(Run<T>*)&shared[at.k][at.row] = run_of_values(run);
-      }
-    }
-  }
-
-  TW_DEVICE Run<T> run_of_values(int run) const {
-    Run<T> gathered;
-#pragma unroll
-    for (int i = 0; i < kRun<T>; ++i) gathered.at[i] = values[run * kRun<T> + i];
-    return gathered;
-  }
+  const Operand& operand_;
+  int rows_, deposit_at_;
+  const char* next_;
+  i64 spacing_;
+  T values_[kRuns * kRun<T>] = {};
 };
 
 }  // namespace tw

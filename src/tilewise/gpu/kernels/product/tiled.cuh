@@ -35,6 +35,13 @@ TW_DEVICE constexpr int own_offset(int i) {
   return i / kRun<T> * kThreads * kRun<T> + i % kRun<T>;
 }
 
+// Byte s says whether the s-th strip of the tile's rows is wanted. Only large tiles redo strips.
+template <class Tiles>
+TW_DEVICE u64 strips_to_do(const Redo& redo, const Tile& tile) {
+  if (Tiles::kRows != 8 * Redo::kStripRows || !redo.flags) return ~0ull;
+  return *(const u64*)redo.flag(tile.batch, tile.row, tile.column);
+}
+
 template <class T, class Tiles>
 struct ThreadSums {
   static constexpr int kRows = Tiles::kOwnRows, kColumns = Tiles::kOwnColumns;
@@ -77,8 +84,8 @@ struct ThreadSums {
     }
   }
 
-  // Byte s of `strips` says whether to store the s-th strip of rows.
-  TW_DEVICE void store(const TiledArguments& arguments, const Tile& tile, u64 strips) {
+  TW_DEVICE void store(const TiledArguments& arguments, const Tile& tile) {
+    const u64 strips = strips_to_do<Tiles>(arguments.redo, tile);
     const Output& output = arguments.output;
     const bool whole_runs = output.direct && tile.column + Tiles::kColumns <= arguments.shape.n;
     const i64 column = tile.column + first_column();
@@ -114,7 +121,7 @@ struct ThreadSums {
 };
 
 template <class T, class Tiles>
-TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile, u64 strips) {
+TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) {
   constexpr int kDepth = Tiles::kDepth, kTermsPerLevel = 64;
   using ALoader = SliceLoader<T, Tiles::kRows, kDepth, Tiles::kThreads>;
   using BLoader = SliceLoader<T, Tiles::kColumns, kDepth, Tiles::kThreads>;
@@ -128,51 +135,56 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile, 
   const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
   int current = 0;
 
-  // Fetches the slice at k while it multiplies the one before.
-  const auto advance = [&](i64 k, auto fetch) {
-    fetch();
-    if (k > 0) {
-#pragma unroll
-      for (int i = 0; i < kDepth; ++i) {
-        sums.add_outer_product(a_slices[current][i], b_slices[current][i]);
-      }
-      if (two_level && k % kTermsPerLevel == 0) sums.move_into(total);
-    }
-    current ^= 1;
+  i64 unread = shape.k;
+  int depth = 0;  // Of the slices in registers.
+
+  // The fetch comes before the barrier, which keeps the compiler from delaying it.
+  const auto turn = [&](auto fetch, auto multiply) {
     a.deposit(a_slices[current]);
     b.deposit(b_slices[current]);
+    fetch();
     __syncthreads();
+    multiply([&](int i) { sums.add_outer_product(a_slices[current][i], b_slices[current][i]); });
+    if (two_level && u32(unread) % kTermsPerLevel < kDepth) sums.move_into(total);
+    unread -= kDepth;
+    current ^= 1;
   };
 
-  i64 k = 0;
-  if (a.has_whole_runs() && b.has_whole_runs()) {
-    for (; k + kDepth <= shape.k; k += kDepth) {
-      advance(k, [&] { a.fetch_whole_runs(), b.fetch_whole_runs(); });
-    }
-  }
-  for (; k < shape.k; k += kDepth) {
-    const int depth = smaller<i64>(kDepth, shape.k - k);
-    advance(k, [&] { a.fetch(k, depth), b.fetch(k, depth); });
-  }
-  const int last_depth = k > 0 ? shape.k - (k - kDepth) : 0;
 #pragma unroll 1
-  for (int i = 0; i < last_depth; ++i) {
-    sums.add_outer_product(a_slices[current][i], b_slices[current][i]);
-  }
+  do {
+    // The common case has a loop of its own, with nothing left to decide.
+    if (depth == kDepth && a.has_whole_runs() && b.has_whole_runs()) {
+#pragma unroll 1
+      while (unread >= kDepth) {
+        turn([&] { a.fetch_whole_runs(), b.fetch_whole_runs(); },
+             [](auto add) {
+#pragma unroll
+               for (int i = 0; i < kDepth; ++i) add(i);
+             });
+      }
+    }
+    const int next_depth = smaller<i64>(kDepth, unread);
+    turn(
+        [&] {
+          if (next_depth > 0) a.fetch(next_depth), b.fetch(next_depth);
+        },
+        [&](auto add) {
+#pragma unroll(Tiles::kRoomForTwoLevels ? 4 : 1)
+          for (int i = 0; i < depth; ++i) add(i);
+        });
+    depth = next_depth;
+  } while (depth > 0);
+  __syncthreads();  // The next tile reuses the slices.
+
   if (two_level) total.move_into(sums);
-  sums.store(arguments, tile, strips);
-  __syncthreads();
+  sums.store(arguments, tile);
 }
 
 template <class T, class Tiles>
 TW_DEVICE void tiled_product(const TiledArguments& arguments) {
   for (u64 index = blockIdx.x; index < arguments.shape.tiles; index += gridDim.x) {
     const Tile tile = locate<u64, Tiles::kRows, Tiles::kColumns, 16>(arguments.shape, index);
-    u64 strips = ~0ull;
-    if (Tiles::kRows == 8 * Redo::kStripRows && arguments.redo.flags) {
-      strips = *(const u64*)arguments.redo.flag(tile.batch, tile.row, tile.column);
-    }
-    if (strips) multiply_tile<T, Tiles>(arguments, tile, strips);
+    if (strips_to_do<Tiles>(arguments.redo, tile)) multiply_tile<T, Tiles>(arguments, tile);
   }
 }
 
