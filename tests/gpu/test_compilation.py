@@ -1,0 +1,33 @@
+"""Every kernel compiles, which needs NVRTC and no GPU."""
+
+import re
+
+import pytest
+
+from tilewise.gpu import compiler
+from tilewise.gpu.catalogue import KERNELS
+
+pytest.importorskip("cuda.core")
+
+ONE_OF_EACH_FAMILY = {kernel.family: kernel for kernel in KERNELS if kernel.tier == "portable"}
+
+
+def test_the_catalogue_stays_small_and_unambiguous():
+    assert len({kernel.name for kernel in KERNELS}) == len(KERNELS) <= 150
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_hopper_compiles_without_spills(kernel):
+    cubin, report = compiler.compile_kernel(kernel, "sm_90a")
+    assert kernel.name.encode() in cubin
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
+    assert "Performance Loss" not in report
+    assert "warning" not in report
+
+
+@pytest.mark.parametrize("family", ONE_OF_EACH_FAMILY)
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_120"])
+def test_other_cards_compile(family, architecture):
+    kernel = ONE_OF_EACH_FAMILY[family]
+    cubin, _ = compiler.compile_kernel(kernel, architecture)
+    assert kernel.name.encode() in cubin

@@ -1,0 +1,152 @@
+"""GPU plans for products, which need no GPU."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tilewise import dtypes
+from tilewise.arrays.view import Encoding
+from tilewise.gpu.arguments import WORKSPACE_SLOT, slot_and_offset
+from tilewise.gpu.card import Card
+from tilewise.gpu.catalogue import KERNELS
+from tilewise.gpu.products import plan_product
+from tilewise.ops import promotion
+from tilewise.ops.problem import Axis, Matrix, Product
+
+H100 = Card(0, "H100", (9, 0), 132, 80 << 30, "wgmma")
+T4 = Card(0, "T4", (7, 5), 40, 16 << 30, "portable")
+
+
+def product(dtype, m, n, k, layout="nn", *, result=None, batch=1, precision="full"):
+    dtype, result = dtypes.named(dtype), dtypes.named(result or dtype)
+
+    def matrix(dtype, rows, columns, order):
+        strides = (columns, 1) if order == "n" else (1, rows)
+        steps = (
+            step * dtype.itemsize * (size > 1)
+            for step, size in zip(strides, (rows, columns), strict=True)
+        )
+        return Matrix(Encoding(dtype), *steps, 16)
+
+    strides = m * k * dtype.itemsize, k * n * dtype.itemsize, m * n * result.itemsize
+    return Product(
+        m,
+        n,
+        k,
+        (Axis(batch, strides),) if batch > 1 else (),
+        matrix(dtype, m, k, layout[0]),
+        matrix(dtype, k, n, layout[1]),
+        matrix(result, m, n, "n"),
+        promotion.product_accumulator(dtype, dtype, result),
+        precision,
+    )
+
+
+def names(problem, card=H100):
+    return [launch.kernel.name for launch in plan_product(problem, card).launches]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("layout", "suffix"), [("nn", "kn"), ("nt", "kk"), ("tn", "mn"), ("tt", "mk")]
+)
+def test_aligned_halves_take_one_launch_and_no_workspace(dtype, layout, suffix):
+    plan = plan_product(product(dtype, 4096, 4096, 4096, layout), H100)
+    (launch,) = plan.launches
+    assert (launch.kernel.name, launch.blocks, plan.workspace) == (
+        f"wgmma_{dtype}_{suffix}",
+        132,
+        0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("problem", "kernel"),
+    [
+        (product("bfloat16", 4097, 4097, 4097), "copy_halves_bfloat16"),
+        (product("float32", 1024, 2048, 512), "wgmma_split_float32"),
+        (product("float32", 4096, 4096, 4096, precision="fast"), "wgmma_rounded_float32"),
+        (product("complex64", 2000, 2000, 2000), "wgmma_split_complex64"),
+        (product("int8", 4096, 4096, 4096, result="int64"), "wgmma_bytes_32"),
+        (product("int8", 512, 512, 2**17, result="int64"), "wgmma_bytes_64"),
+        (product("int64", 1000, 1000, 1000), "wgmma_bytes_64"),
+        (product("bool", 1000, 1000, 1000), "wgmma_bytes_32"),
+    ],
+)
+def test_large_products_reach_the_tensor_cores(problem, kernel):
+    assert kernel in names(problem)
+
+
+@pytest.mark.parametrize(
+    ("problem", "kernel"),
+    [
+        (product("float32", 4096, 4096, 255), "tiled_large_float32"),
+        (product("float16", 4096, 4096, 4096, precision="reproducible"), "tiled_large_float32"),
+        (product("float64", 4096, 4096, 4096), "tiled_large_float64"),
+        (product("float16", 8, 8, 8, batch=100_000), "tiled_small_float32"),
+        (product("bool", 1, 1, 2**32), "tiled_small_uint64"),
+    ],
+)
+def test_the_rest_is_tiled(problem, kernel):
+    card = T4 if problem.k == 2**32 else H100
+    assert names(problem, card) == [kernel]
+
+
+def test_too_many_batch_axes_are_refused():
+    batch = tuple(Axis(2, (0, 0, 4 * 3**i)) for i in range(33))
+    with pytest.raises(ValueError, match="32 axes"):
+        plan_product(replace(product("float32", 1, 1, 1), batch=batch), H100)
+
+
+SIDES = st.floats(0, 15.5).map(lambda exponent: round(2**exponent))
+
+
+@given(
+    dtype=st.sampled_from(list(dtypes.BY_NAME)),
+    sizes=st.tuples(SIDES, SIDES, SIDES),
+    layout=st.sampled_from(["nn", "nt", "tn", "tt"]),
+    batch=st.sampled_from([1, 1, 7]),
+    card=st.sampled_from([H100, T4]),
+)
+def test_every_plan_keeps_to_its_card_and_its_workspace(dtype, sizes, layout, batch, card):
+    m, n, k = sizes
+    problem = product(dtype, m, n, k, layout, batch=batch)
+    plan = plan_product(problem, card)
+    operands = batch * (m + n) * k * problem.a.dtype.itemsize
+    assert plan.workspace <= min(2 << 30, max(2 * operands, 32 << 20))
+    for launch in plan.launches:
+        assert launch.kernel in KERNELS
+        assert launch.kernel.tier in ("portable", card.tier)
+        assert 0 < launch.blocks < 2**31
+        assert launch.blocks % launch.kernel.cluster == 0
+        for side in getattr(launch.arguments, "sides", ()):
+            if side.tasks:
+                slot, start = slot_and_offset(side.planes.value)
+                assert slot == WORKSPACE_SLOT
+                assert start + side.plane_size * max(side.bytes.most, 1) <= plan.workspace
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        product("float32", 40_000, 30_000, 20_000),
+        product("complex64", 300, 200, 3_000_000),
+        product("int64", 2000, 2000, 2000, batch=100),
+    ],
+)
+def test_panels_cover_the_work_once(problem):
+    plan = plan_product(problem, H100)
+    shapes = [each.arguments.shape for each in plan.launches if each.kernel.cluster > 1]
+    work = sum(
+        shape.m
+        * shape.n
+        * shape.k
+        * math.prod(axis.size for axis in shape.axes[: shape.axis_count])
+        for shape in shapes
+    )
+    assert len(shapes) > 1
+    assert plan.workspace <= 2 << 30
+    assert work == problem.m * problem.n * problem.k * problem.batch_size

@@ -1,0 +1,187 @@
+"""float32 and complex64 as float16 planes, and the values that this cannot serve."""
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from support.data import assert_same_bits, random_array, random_operands
+from support.layouts import lay_out
+from support.oracle import assert_product
+from support.pairwise import pairwise
+from support.reference import reference_product
+
+pytestmark = pytest.mark.gpu
+
+TYPES = ["float32", "complex64"]
+PRECISIONS = ["full", "fast"]
+
+
+def is_split(target, a, b, **options):
+    return "float16 tensor cores" in tw.explain(tw.matmul, target.put(a), target.put(b), **options)
+
+
+@pairwise(
+    dtype=TYPES,
+    precision=PRECISIONS,
+    sizes=[(256, 256, 128), (257, 321, 129), (127, 1000, 260), (1, 300, 70), (70, 257, 1)],
+    a_layout=["contiguous", "transposed", "sliced", "broadcast"],
+    b_layout=["contiguous", "transposed", "padded"],
+    out_layout=["contiguous", "transposed", "padded"],
+)
+def test_edges(tensor_cores, dtype, precision, sizes, a_layout, b_layout, out_layout):
+    a, b = random_operands(*sizes, dtype)
+    a, b = lay_out(a, a_layout), lay_out(b, b_layout)
+    assert is_split(tensor_cores, a, b, precision=precision)
+    out = tensor_cores.guarded((sizes[0], sizes[2]), dtype, out_layout)
+    tensor_cores.check_matmul(a, b, out, precision=precision)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_batches(tensor_cores, dtype, precision):
+    a, b = random_array((10, 1, 20, 256), dtype), random_array((15, 256, 36), dtype)
+    a *= np.logspace(-8, 8, 10, dtype="float32")[:, None, None, None]
+    a[7, 0, 18, 3] = np.inf
+    tensor_cores.check_matmul(a, b, precision=precision)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        ("int8", "float32"),
+        ("float32", "uint16"),
+        ("float16", "bfloat16"),
+        ("bool", "float32"),
+        ("float32", "complex64"),
+        ("complex64", "int16"),
+    ],
+)
+def test_mixed_operands(tensor_cores, types):
+    a, b = random_operands(130, 300, 140, *types)
+    assert is_split(tensor_cores, a, b)
+    tensor_cores.check_matmul(a, b)
+
+
+def test_lazy_conjugates(tensor_cores):
+    a, b = random_operands(130, 300, 70, "complex64")
+    result = tw.matmul(tensor_cores.put(a).conj(), tensor_cores.put(b).conj())
+    assert_product(tensor_cores.get(result), a.conj(), b.conj())
+
+
+def wide_rows(a, b, rng):
+    """Only the small entries of a, 2⁶⁰ below the large ones, meet large entries of b."""
+    a[:, 1::2] *= 2.0**-60
+    b[0::2] *= 2.0**-70
+
+
+def one_small_entry_counts(a, b, rng):
+    a[40, 17] = 2.0**-33 * 1.2345
+    b[:, 150] = 0
+    b[17, 150] = 1.5
+
+
+def small_meets_small(a, b, rng):
+    a[:, 1:] *= 2.0**-31
+    b[2:] *= 2.0**-31
+    a[:, 1] = b[0] = 0
+
+
+def entries_of_every_size(a, b, rng):
+    a *= np.exp2(rng.integers(-45, 1, a.shape)) * (rng.random(a.shape) < 0.05)
+    b *= np.exp2(rng.integers(-45, 1, b.shape)) * (rng.random(b.shape) < 0.05)
+
+
+def huge(a, b, rng):
+    a *= 3e38 / abs(a).max()
+    b *= 1e-6
+
+
+def subnormal(a, b, rng):
+    a *= 1e-22
+    a *= 1e-22
+    b *= 1e20
+
+
+def underflowing(a, b, rng):
+    a *= 1e-22
+    b *= 1e-21
+
+
+def scaled_rows_and_columns(a, b, rng):
+    a *= np.exp2(rng.integers(-70, 50, (len(a), 1)))
+    b *= np.exp2(rng.integers(-70, 50, b.shape[1]))
+
+
+def infinities(a, b, rng):
+    a[3, 5], a[130, 299], b[9, 100], b[5, 7] = np.inf, np.nan, -np.inf, 0
+
+
+def zeros(a, b, rng):
+    a[::3] = b[:, ::5] = 0
+    b[4, 6] = np.inf
+
+
+def softmax(a, b, rng):
+    a[...] = np.exp(10 * rng.standard_normal(a.shape))
+    a /= a.sum(axis=1, keepdims=True)
+
+
+HOSTILE = [
+    wide_rows,
+    one_small_entry_counts,
+    small_meets_small,
+    entries_of_every_size,
+    huge,
+    subnormal,
+    underflowing,
+    scaled_rows_and_columns,
+    infinities,
+    zeros,
+    softmax,
+]
+
+
+@pytest.mark.parametrize("spoil", HOSTILE)
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_hostile_values(tensor_cores, spoil, dtype, precision):
+    a, b = random_operands(150, 300, 280, dtype)
+    spoil(a, b, np.random.default_rng(0))
+    assert is_split(tensor_cores, a, b, precision=precision)
+    tensor_cores.check_matmul(a, b, precision=precision)
+    tensor_cores.check_matmul(b.T, a.T, precision=precision)
+
+
+@pytest.mark.parametrize("spoil", [infinities, one_small_entry_counts])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_gemm_updates_each_strip_once(tensor_cores, spoil, dtype):
+    a, b = random_operands(150, 300, 280, dtype)
+    spoil(a, b, None)
+    tensor_cores.check_gemm(a, b, random_array((150, 280), dtype), alpha=0.5, beta=3)
+
+
+def test_overflow_lands_where_the_reference_loop_puts_it(tensor_cores):
+    a, b = np.ones((20, 256), "float32"), np.ones((256, 20), "float32")
+    a[2, :4] = 3e38, 3e38, -3e38, -3e38
+    assert_same_bits(tensor_cores.run(tw.matmul, a, b), reference_product(a, b, "float32"))
+
+
+def test_ordinary_values_stay_on_the_tensor_cores(tensor_cores):
+    """Plain FMAs would give the reference loop's bits, and so show which strips were redone."""
+    a, b = random_operands(256, 1024, 256, "float32")
+    a[::16, 5] = 1e-20
+    split = tensor_cores.run(tw.matmul, a, b)
+    plain = tensor_cores.run(tw.matmul, a, b, precision="reproducible")
+    assert (split != plain).reshape(16, 16, 2, 128).any(axis=(1, 3)).all()
+
+
+@pytest.mark.parametrize("k", [1024, 2**15])
+@pytest.mark.parametrize("positive", [False, True])
+def test_the_error_is_below_a_plain_loop(tensor_cores, k, positive):
+    rng = np.random.default_rng(k)
+    a, b = rng.standard_normal((2, 128, k), "float32")
+    a, b = (abs(a), abs(b.T)) if positive else (a, b.T)
+    true = a.astype(float) @ b.astype(float)
+    split = tensor_cores.check_matmul(a, b)
+    plain = tensor_cores.run(tw.matmul, a, b, precision="reproducible")
+    assert np.linalg.norm(split - true) < np.linalg.norm(plain - true) * 0.6
