@@ -194,6 +194,27 @@ def test_a_tensor_under_vmap_is_refused():
         torch.vmap(tw.matmul)(torch.ones(3, 2, 2), torch.ones(3, 2, 2))
 
 
+@pytest.mark.filterwarnings("ignore:.*data pointer")
+def test_a_result_without_memory_is_refused():
+    a = torch.eye(2)
+    with torch._subclasses.FakeTensorMode(), pytest.raises(TypeError, match="no memory"):
+        tw.matmul(a, a)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("in_place", [False, True])
+def test_tracing_is_refused(in_place):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def square(x):
+        return tw.matmul(x, x, out=x + 0 if in_place else None)
+
+    with pytest.raises(TypeError, match="cannot be traced"):
+        torch.jit.trace(square, torch.eye(2))
+    with pytest.raises(TypeError, match="cannot be traced"):
+        make_fx(square)(torch.eye(2))
+
+
 @pytest.mark.parametrize("other", [np.eye(2), [[1, 0], [0, 1]]], ids=["array", "list"])
 def test_two_frameworks_are_refused(other):
     tensor = torch.eye(2)

@@ -125,3 +125,10 @@ def test_any_nonzero_byte_is_true(target, result):
     a = np.array([[2, 0, 255], [0, 128, 0]], np.uint8)
     product = target.run(tw.matmul, a.view(bool), a.T.view(bool), dtype=result)
     assert_same_bits(product, np.array([[2, 0], [0, 1]]).astype(result))
+
+
+@on(*KERNELS)
+def test_any_nonzero_byte_of_c_is_true(target):
+    a, c = np.zeros((1, 1), bool), np.array([[2, 0, 128]], np.uint8).view(bool)
+    result = target.run(tw.gemm, a, np.ones((1, 3), bool), c, beta=1)
+    assert_same_bits(result, np.array([[True, False, True]]))

@@ -31,6 +31,29 @@ def _needs_gradient(tensor: Any) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
+def _refuse_tracing() -> None:
+    """A trace would record the allocation of the result, but not the kernel that fills it."""
+    core = torch._C
+    if core._is_tracing() or (
+        core._len_torch_dispatch_stack()
+        and core._get_dispatch_mode(core._TorchDispatchModeKey.PROXY) is not None
+    ):
+        raise TypeError("tilewise cannot be traced by torch.jit.trace or make_fx")
+
+
+def _address(tensor: Any) -> int:
+    try:
+        pointer: int = tensor.data_ptr()
+    except RuntimeError:
+        pointer = 0
+    if not pointer and tensor.numel():
+        raise TypeError(
+            f"this {type(tensor).__name__} has no memory of its own "
+            "(it is a wrapper, or is being traced or transformed)"
+        )
+    return pointer
+
+
 def _view(tensor: Any) -> View:
     if tensor.is_nested:
         raise TypeError("nested tensors are not supported")
@@ -44,15 +67,7 @@ def _view(tensor: Any) -> View:
             "pass tensor.detach(), or call under torch.no_grad()"
         )
     encoding = _encoding(tensor.dtype, tensor.is_conj(), tensor.is_neg())
-    try:
-        pointer = tensor.data_ptr()
-    except RuntimeError:
-        pointer = 0
-    if not pointer and tensor.numel():
-        raise TypeError(
-            f"this {type(tensor).__name__} has no memory of its own "
-            "(it is a wrapper, or is being traced or transformed)"
-        )
+    pointer = _address(tensor)
     itemsize = encoding.dtype.itemsize
     strides = tuple([stride * itemsize for stride in tensor.stride()])
     device = tensor.get_device() if tensor.is_cuda else HOST
@@ -72,11 +87,13 @@ class PyTorch(Framework):
         return view
 
     def output(self, array: Any, role: str) -> View:
+        _refuse_tracing()
         if array.is_inference() and not torch.is_inference_mode_enabled():
             raise ValueError(f"{role} is read-only: it was made in inference mode; clone it first")
         return _view(array)
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
+        _refuse_tracing()
         try:
             tensor = torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_torch_device(device))
         except RuntimeError as error:
@@ -85,7 +102,7 @@ class PyTorch(Framework):
                     f"{device_name(device)} has no room for {dtype} of shape {shape}"
                 ) from error
             raise
-        return tensor, tensor.data_ptr()
+        return tensor, _address(tensor)
 
     def copy(self, target: Any, source: Any) -> None:
         target.copy_(source)

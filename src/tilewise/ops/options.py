@@ -1,9 +1,8 @@
 """Checks of the arguments that are not arrays."""
 
-import math
 import numbers
 import operator
-from typing import Any, get_args
+from typing import Any, SupportsInt, cast, get_args
 
 import numpy as np
 
@@ -50,4 +49,4 @@ def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
         raise TypeError(f"{name}={value} is fractional, but the result is {result}")
     if result is BOOL and value not in (0, 1):
         raise TypeError(f"{name} must be 0 or 1 for a bool result, not {value}")
-    return operator.index(math.floor(value)) % 2**64
+    return int(cast(SupportsInt, value)) % 2**64
