@@ -94,9 +94,13 @@ def test_a_gpu_without_frameworks_takes_numpy_arrays(monkeypatch):
 def test_numpy_arrays_are_sent_to_a_gpu_that_has_no_framework(monkeypatch):
     devices = []
     monkeypatch.setattr(tilewise, "matmul", lambda a, b, device: devices.append(device) or a @ b)
-    (result,) = measure.Arena("cuda:1", [libraries.NumPy()], 1).measure([Case(SMALL, [])])
-    assert result.wrong_elements == 0
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.NumPy()])
+    card = replace(tilewise.devices()[0], name="cuda:1")
+    runner = Runner(card, [Row("R", "", [Case(SMALL, [NUMPY])]), *GPU_ROWS], 1)
+    (row,) = runner.run(lambda label, count: None)
+    assert_sound(row.cases)
     assert set(devices) == {"cuda:1"}
+    assert "do not apply here: G1, " in runner.result.notes[0]
 
 
 def test_a_failing_peer_or_case_loses_nothing_else(monkeypatch):

@@ -12,13 +12,9 @@ from tilewise.bench.cases import Case, Row
 from tilewise.bench.footprint import measure_footprint
 from tilewise.bench.judge import judge_case, judge_row
 from tilewise.bench.measure import Arena, blank_result
+from tilewise.bench.peers import NUMPY
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.hardware import Device
-
-
-def _applies(case: Case, device: Device) -> bool:
-    has_threads = (case.threads or 1) <= device.processors
-    return has_threads and (case.tiers is None or device.tier in case.tiers)
 
 
 class Runner:
@@ -33,17 +29,23 @@ class Runner:
         self.result = DeviceResult(
             device.name, device.model, device.tier, device.processors, versions
         )
-        rows = [replace(row, cases=[c for c in row.cases if _applies(c, device)]) for row in rows]
+        rows = [replace(row, cases=list(filter(self._applies, row.cases))) for row in rows]
         self.rows = [row for row in rows if row.cases]
         self._add_notes([row.name for row in rows if not row.cases])
         memory_bound = (c.unit == "B" and c.floor for row in self.rows for c in row.cases)
         if device.name == "cpu" and any(memory_bound):
             self.result.memory_rates = host.memory_rates(device.processors)
 
+    def _applies(self, case: Case) -> bool:
+        if self._arena.transfers_to and NUMPY not in case.peers:
+            return False  # The GPU's floors are for arrays that live there.
+        has_threads = (case.threads or 1) <= self._device.processors
+        return has_threads and (case.tiers is None or self._device.tier in case.tiers)
+
     def _add_notes(self, skipped: list[str]) -> None:
         notes = self.result.notes
         if skipped:
-            notes.append(f"Not for {self._device.tier}: {', '.join(skipped)}.")
+            notes.append(f"Rows that do not apply here: {', '.join(skipped)}.")
         if self._arena.transfers_to:
             notes.append(
                 "Neither PyTorch nor CuPy works on this GPU. The operands are NumPy arrays, "

@@ -70,6 +70,8 @@ class Display:
             "No peer to judge by": report.rows_with("no peer"),
         }
         sentences = [f"{kind}: {', '.join(rows)}." for kind, rows in problems.items() if rows]
-        if not report.rows_with("WRONG", "FAILED"):
+        if not any(device.rows for device in report.devices):
+            sentences = ["Nothing was measured."]
+        elif not report.rows_with("WRONG", "FAILED"):
             sentences.insert(0, "Every result is right.")
         self._print(" ".join([*sentences, f"Took {report.seconds:.0f} s."]), "bold")
