@@ -35,7 +35,9 @@ def main_launch(
     """`direct_results` are the types that the kernel can hand to the copy engine."""
     problem = piece.problem
     c = None
-    if piece.stores_sums_as_they_are and problem.c.dtype in direct_results:
+    # The copy engine writes whole 16 bytes, even past the end of a row.
+    whole_units = problem.n * problem.c.dtype.itemsize % 16 == 0
+    if piece.stores_sums_as_they_are and whole_units and problem.c.dtype in direct_results:
         c = in_place(piece.c, STRIP_ROWS)
     c_steps = c.batch_steps if c else (0,) * len(problem.batch)
     c_strides = [stride for _, stride in piece.c.batch]
