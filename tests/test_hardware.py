@@ -9,6 +9,7 @@ import pytest
 import tilewise as tw
 from support.data import random_operands
 from support.oracle import assert_product
+from support.process import run_python
 from support.targets import FRAMEWORKS, NUMPY_BY_ISA, TORCH_CPU, TORCH_CUDA, on
 
 
@@ -76,3 +77,21 @@ def test_calls_from_several_threads_at_once(target):
     with ThreadPoolExecutor(4) as pool:
         for result, a, b in pool.map(multiply, range(16)):
             assert_product(result, a, b, matrix_units=target.on_gpu)
+
+
+def test_a_forked_pool_finishes_on_all_threads():
+    printed = run_python("""
+        import multiprocessing, os, numpy, tilewise
+
+        def square(_):
+            ones = numpy.ones((600, 600), "float32")
+            assert (tilewise.matmul(ones, ones) == 600).all()
+            return len(os.listdir("/proc/self/task"))
+
+        tilewise.set_num_threads(3)
+        square(None)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(min(pool.map_async(square, range(4)).get(timeout=60)))
+        square(None)
+    """)
+    assert int(printed) >= 3
