@@ -4,6 +4,12 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch._C import (
+    _get_dispatch_mode,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _TorchDispatchModeKey,
+)
 from torch.autograd import forward_ad
 
 from tilewise import dtypes
@@ -33,10 +39,8 @@ def _needs_gradient(tensor: Any) -> bool:
 
 def _refuse_tracing() -> None:
     """A trace would record the allocation of the result, but not the kernel that fills it."""
-    core = torch._C
-    if core._is_tracing() or (
-        core._len_torch_dispatch_stack()
-        and core._get_dispatch_mode(core._TorchDispatchModeKey.PROXY) is not None
+    if _is_tracing() or (
+        _len_torch_dispatch_stack() and _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
     ):
         raise TypeError("tilewise cannot be traced by torch.jit.trace or make_fx")
 
@@ -79,6 +83,7 @@ class PyTorch(Framework):
     shuns_uint64 = True
 
     def operand(self, array: Any) -> View:
+        _refuse_tracing()
         view = _view(array)
         encoding = view.layout.encoding
         if encoding.negated and encoding.dtype.kind <= Kind.INTEGER:
@@ -87,13 +92,11 @@ class PyTorch(Framework):
         return view
 
     def output(self, array: Any, role: str) -> View:
-        _refuse_tracing()
         if array.is_inference() and not torch.is_inference_mode_enabled():
             raise ValueError(f"{role} is read-only: it was made in inference mode; clone it first")
         return _view(array)
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
-        _refuse_tracing()
         try:
             tensor = torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_torch_device(device))
         except RuntimeError as error:
