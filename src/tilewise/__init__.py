@@ -8,17 +8,21 @@ from tilewise.errors import DeviceError
 from tilewise.hardware import devices
 from tilewise.ops.explanation import explain
 from tilewise.ops.products import gemm, matmul
-from tilewise.ops.reductions import sum
+from tilewise.ops.reductions import norm, sum, vecdot
+from tilewise.ops.updates import axpy
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DeviceError",
+    "axpy",
     "devices",
     "explain",
     "gemm",
     "get_num_threads",
     "matmul",
+    "norm",
     "set_num_threads",
     "sum",
+    "vecdot",
 ]

@@ -51,6 +51,7 @@ ALL = (
 )
 
 BY_NAME = {dtype.name: dtype for dtype in ALL}
+REAL_TYPES = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 
 
 def named(name: str) -> DType:

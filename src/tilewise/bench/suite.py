@@ -87,7 +87,8 @@ GPU_ROWS = [
         Case(product("int64", 3001, values="byte values"), [CUPY]),
     ]),
     Row("G15", "one pass over 1 GiB", [
-        Case(streaming("sum", "float32", 2**28), [PYTORCH, CUPY], 0.95, 1.02),
+        *(Case(streaming(function, "float32", 2**28), [PYTORCH, CUPY], 0.95, 1.02)
+          for function in ("sum", "norm", "vecdot", "axpy")),
         *(Case(streaming("sum", "float32", (16384, 16384), axes=(axis,)), [PYTORCH, CUPY], 0.95,
                1.02) for axis in (0, 1)),
     ]),
@@ -96,6 +97,10 @@ GPU_ROWS = [
         Case(streaming("sum", "float32", (2**26, 4), axes=(1,)), [PYTORCH], 3, 3.7),
     ]),
     Row("G17", "exact sums of 1 GiB", [
+        Case(streaming("sum", dtype, size, precision="exact"), [PYTORCH, CUPY], 0.4, 0.9)
+        for dtype, size in (("float32", 2**28), ("float64", 2**27))
+    ]),
+    Row("G17", "exact sums, beside inexact ones", [
         Case(streaming("sum", dtype, size, precision="exact"), [PYTORCH, CUPY], 0.4, 0.9)
         for dtype, size in (("float32", 2**28), ("float64", 2**27))
     ]),
@@ -151,7 +156,9 @@ CPU_ROWS = [
         for dtype, side in (("float32", 3), ("float64", 4))
     ]),
     Row("C10", "one pass over 256 MiB", [
-        Case(streaming("sum", "float32", 2**26), [NUMPY, PYTORCH], 0.9, 1.05),
+        *(Case(streaming(function, "float32", 2**26), [NUMPY, PYTORCH], 0.9, 1.05)
+          for function in ("sum", "norm", "vecdot")),
+        Case(streaming("axpy", "float32", 2**26), [NUMPY, PYTORCH]),
     ]),
     Row("C11", "awkward sums", [
         *(Case(streaming("sum", "float32", (2**24, 4), axes=(axis,)), [NUMPY], 6, "read")
@@ -160,6 +167,9 @@ CPU_ROWS = [
         Case(streaming("sum", "float16", 2**27), [NUMPY], 6, "read"),
     ]),
     Row("C12", "an exact sum", [
+        Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
+    ]),
+    Row("C12", "an exact sum, beside an inexact one", [
         Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
     ]),
     Row("C13", "the cost of a call", [

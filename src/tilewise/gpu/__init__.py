@@ -10,7 +10,7 @@ from tilewise.errors import DeviceError
 from tilewise.gpu.card import OLDEST_CAPABILITY, TIERS, Card
 
 if TYPE_CHECKING:
-    from tilewise.ops.problem import Plan, Product, Reduction
+    from tilewise.ops.problem import Plan, Product, Reduction, Update
 
 _tier_cap: str | None = None
 
@@ -59,9 +59,14 @@ class Backend:
         return plan_product(problem, self.card)
 
     def plan_reduction(self, problem: "Reduction") -> "Plan":
-        from tilewise.gpu.reduction import plan_reduction
+        from tilewise.gpu.reductions import plan_reduction
 
         return plan_reduction(problem, self.card)
+
+    def plan_update(self, problem: "Update") -> "Plan":
+        from tilewise.gpu.reductions.update import plan_update
+
+        return plan_update(problem, self.card)
 
 
 def backend(index: int) -> Backend:

@@ -2,5 +2,6 @@
 
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.products import kernels as products
+from tilewise.gpu.reductions import kernels as reductions
 
-KERNELS: tuple[Kernel, ...] = (*products.ALL,)
+KERNELS: tuple[Kernel, ...] = (*products.ALL, *reductions.ALL)

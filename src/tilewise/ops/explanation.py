@@ -5,13 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewise.arrays.view import device_name
-from tilewise.ops import products, reductions
+from tilewise.ops import products, reductions, updates
 from tilewise.ops.job import Call
 
 _PREPARERS: dict[Callable[..., Any], Callable[..., Call]] = {
     products.matmul: products.prepare_matmul,
     products.gemm: products.prepare_gemm,
     reductions.sum: reductions.prepare_sum,
+    reductions.vecdot: reductions.prepare_vecdot,
+    reductions.norm: reductions.prepare_norm,
+    updates.axpy: updates.prepare_axpy,
 }
 
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.view import Layout, alignment_of
-from tilewise.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType, Kind
+from tilewise.dtypes import BOOL, COMPLEX128, FLOAT64, REAL_TYPES, DType, Kind
 from tilewise.ops import promotion
 from tilewise.ops.problem import (
     Axis,
@@ -23,8 +23,6 @@ from tilewise.ops.problem import (
     spacing,
 )
 from tilewise.ops.shapes import broadcast, broadcast_strides
-
-_REAL_TYPES = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 
 
 class Reduce(NamedTuple):
@@ -110,7 +108,7 @@ class Reduce(NamedTuple):
 
     def _result_type(self, types: list[DType], out: DType | None, framework: Framework) -> DType:
         if self.term is Term.SQUARE:
-            types = [_REAL_TYPES.get(types[0], types[0])]
+            types = [REAL_TYPES.get(types[0], types[0])]
         named = promotion.named_result(types, self.dtype, out)
         if named is not None:
             if self.root and named.kind < Kind.FLOAT:

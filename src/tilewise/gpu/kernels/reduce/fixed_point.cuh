@@ -17,6 +17,9 @@ constexpr int kDigits = 136;
 constexpr int kPlusInfinities = kDigits, kMinusInfinities = kDigits + 1, kNans = kDigits + 2;
 constexpr int kWords = kDigits + 3;
 
+// Far more terms below this than a thread ever sees add up in float64 without overflow.
+constexpr double kLargestToAdd = 0x1p900;
+
 constexpr Bits kDigitMask = 0xffffffff;
 constexpr Bits kSignBit = 1ull << 63;
 constexpr Bits kInfinityBits = 0x7ffull << 52;
@@ -72,7 +75,7 @@ TILEWISE_ANY_DEVICE void deposit_product(double x, double y, Add add) {
 
 // Whether x·y is exactly `product` + fma(x, y, -product), and small enough to add up in float64.
 TILEWISE_ANY_DEVICE bool splits_exactly(double x, double y, double product) {
-  return (fabs(product) < 0x1p900) & ((fabs(product) > 0x1p-900) | (x == 0) | (y == 0));
+  return (fabs(product) < kLargestToAdd) & ((fabs(product) > 0x1p-900) | (x == 0) | (y == 0));
 }
 
 // A 64-bit integer is exactly the float64 that holds its leading bits, plus this one.

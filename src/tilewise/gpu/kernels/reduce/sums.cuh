@@ -5,7 +5,7 @@
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
-#define TILEWISE_ANY_DEVICE static __device__ inline
+#define TILEWISE_ANY_DEVICE __device__ __forceinline__
 #else
 #include <math.h>
 #include <string.h>

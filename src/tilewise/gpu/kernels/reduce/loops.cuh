@@ -1,0 +1,51 @@
+// Nested loops over strided arrays, given as data.
+#pragma once
+
+#include "../elements.cuh"
+
+namespace tw {
+
+constexpr int kReduceThreads = 256;
+constexpr int kMostLoops = 34;
+
+// In bytes.
+struct Steps {
+  i64 x, y, out;
+};
+
+struct Loop {
+  i64 size;
+  Steps stride;
+};
+
+// Where iteration `index` of loops[first] ... loops[last - 1] is. The outermost needs no division.
+TW_DEVICE Steps locate(const Loop* loops, int first, int last, i64 index) {
+  Steps at = {};
+#pragma unroll 1
+  for (int level = last - 1; level >= first; --level) {
+    const Loop& loop = loops[level];
+    const i64 outer = level == first ? 0 : u64(index) / u64(loop.size);
+    const i64 inner = index - outer * loop.size;
+    at = {at.x + inner * loop.stride.x, at.y + inner * loop.stride.y,
+          at.out + inner * loop.stride.out};
+    index = outer;
+  }
+  return at;
+}
+
+// Calls visit(S{}) if the type is one of `Types`, which the plan has made sure of.
+template <class... Types>
+struct OneOf {
+  template <class Visit>
+  static TW_DEVICE void with(Type type, Visit visit) {
+    with_type(type, [&](auto stored) {
+      if constexpr ((kSame<decltype(stored), Types> || ...)) {
+        visit(stored);
+      } else {
+        __builtin_unreachable();
+      }
+    });
+  }
+};
+
+}  // namespace tw

@@ -1,0 +1,139 @@
+"""Plans for reductions: one pass over the operands, and a second if blocks share outputs."""
+
+import math
+from dataclasses import replace
+
+from tilewise.dtypes import INT64, REAL_TYPES, UINT64, Kind
+from tilewise.gpu.arguments import Workspace, check_axis_count, pointer
+from tilewise.gpu.card import Card
+from tilewise.gpu.launch import Launch, LaunchPlan
+from tilewise.gpu.reductions import kernels
+from tilewise.gpu.reductions.kernels import Family
+from tilewise.gpu.reductions.passes import Addresses, Pass, columns_fit, first_pass
+from tilewise.ops.problem import (
+    Axis,
+    Method,
+    Operand,
+    Reduction,
+    Term,
+    count,
+    merge,
+    nests,
+)
+
+_FEWEST_ROWS_TO_JOIN = 1024
+_MOST_COLUMNS_TO_JOIN = 1 << 16
+_MERGE_DEPTH = 4
+
+
+def plan_reduction(problem: Reduction, card: Card) -> LaunchPlan:
+    check_axis_count([*problem.kept, *problem.reduced])
+    slots = (0, 1, 2) if problem.term is Term.PRODUCT else (0, 0, 1)
+    at = Addresses(*(pointer(slot) + at for slot, at in zip(slots, problem.offsets, strict=True)))
+    problem = _as_real(problem)
+    family = _family(problem)
+    notes = [problem.method.description]
+
+    joined = _rows_to_join(problem, family)
+    main = first_pass(_join_rows(problem, joined), family, card)
+    if joined == 1 and main.division.slices == 1:
+        return LaunchPlan(card, (main.launch(at),), 0, tuple(notes))
+    if joined > 1:
+        notes.append(f"{joined} rows are read as one, so that they are whole vectors")
+    notes.append(f"{main.division.slices} block(s) share each output; their sums merge in order")
+    workspace = Workspace()
+    launches = _through_partials(problem, main, joined, at, workspace)
+    return LaunchPlan(card, launches, workspace.size, tuple(notes))
+
+
+def _family(problem: Reduction) -> Family:
+    if problem.method is not Method.EXACT:
+        real = kernels.INTEGER, kernels.PLAIN, kernels.COMPENSATED, kernels.SCALED
+        return real[problem.method] if problem.parts == 1 else kernels.COMPLEX
+    if problem.parts == 2:
+        return kernels.EXACT_COMPLEX
+    has_long_integers = {problem.x.dtype, problem.y.dtype} & {INT64, UINT64}
+    return kernels.EXACT_LONG_INTEGERS if has_long_integers else kernels.EXACT
+
+
+def _with_parts_kept(problem: Reduction, stride: int) -> Reduction:
+    """Make the real and the imaginary part of each result two real outputs."""
+    result = REAL_TYPES[problem.result]
+    parts = Axis(2, (stride, stride, result.itemsize))
+    return replace(problem, kept=merge([*problem.kept, parts]), result=result)
+
+
+def _as_real(problem: Reduction) -> Reduction:
+    """A complex array is a real one with one more axis, unless its parts have to meet."""
+    encoding = problem.x.encoding
+    if encoding.dtype.kind is not Kind.COMPLEX or problem.term is Term.PRODUCT:
+        return problem
+    real = REAL_TYPES[encoding.dtype]
+    x = Operand(encoding._replace(dtype=real, conjugated=False), problem.x.alignment)
+    if problem.term is Term.SQUARE:
+        parts = Axis(2, (real.itemsize, real.itemsize))
+        return replace(problem, x=x, y=x, reduced=merge([*problem.reduced, parts]))
+    if encoding.conjugated:
+        return problem
+    return _with_parts_kept(replace(problem, x=x, y=x), real.itemsize)
+
+
+def _rows_to_join(problem: Reduction, family: Family) -> int:
+    """How many rows of a tall dense matrix make a whole number of vectors, if that helps."""
+    if problem.term not in family.columns or not problem.kept or len(problem.reduced) != 1:
+        return 1
+    rows, columns = problem.reduced[0], problem.kept[-1]
+    width = family.columns[problem.term].neighbours
+    joined = width // math.gcd(width, columns.size)
+    tall = rows.size >= _FEWEST_ROWS_TO_JOIN and count(problem.kept) <= _MOST_COLUMNS_TO_JOIN
+    helps = tall and nests(rows, columns) and columns_fit(_join_rows(problem, joined), family)
+    return joined if helps else 1
+
+
+def _join_rows(problem: Reduction, joined: int) -> Reduction:
+    """The last few rows may be left over."""
+    if joined == 1:
+        return problem
+    (rows,), (*outer, columns) = problem.reduced, problem.kept
+    return replace(
+        problem,
+        kept=(*outer, columns._replace(size=joined * columns.size)),
+        reduced=(Axis(rows.size // joined, tuple(joined * stride for stride in rows.strides)),),
+    )
+
+
+def _through_partials(
+    problem: Reduction, main: Pass, joined: int, at: Addresses, workspace: Workspace
+) -> tuple[Launch, ...]:
+    """The partial sums lie as [outer kept axes][layers][innermost kept axis]."""
+    family, card = main.family, main.card
+    rows = problem.reduced[-1]
+    left_over = rows.size % joined
+    layers = main.division.slices * joined + bool(left_over)
+    layer_size = family.sum_size * (problem.kept[-1].size if problem.kept else 1)
+    partials = workspace.reserve(layers * count(problem.kept) * family.sum_size)
+    strides = [
+        count(problem.kept[axis + 1 :]) * family.sum_size * layers
+        for axis in range(len(problem.kept) - 1)
+    ] + [family.sum_size]
+
+    def into_partials(source: Reduction) -> Reduction:
+        pairs = zip(source.kept, strides, strict=False)
+        return replace(source, kept=tuple(Axis(n, (x, y, out)) for (n, (x, y, _)), out in pairs))
+
+    main = replace(main, problem=into_partials(main.problem))
+    launches = [main.launch(at._replace(out=partials), slice_stride=joined * layer_size)]
+    if left_over:
+        x_skip, y_skip = ((rows.size - left_over) * stride for stride in rows.strides)
+        last_rows = into_partials(replace(problem, reduced=(rows._replace(size=left_over),)))
+        last = Pass(last_rows, family, family.scattered, last_rows.reduced[0], joined, card, False)
+        last_layer = partials + (layers - 1) * layer_size
+        launches.append(last.launch(Addresses(at.x + x_skip, at.y + y_skip, last_layer), 0))
+
+    pairs = zip(problem.kept, strides, strict=False)
+    kept = tuple(Axis(n, (stride, stride, out)) for (n, (_, _, out)), stride in pairs)
+    merging = replace(problem, kept=kept, reduced=(Axis(layers, (layer_size, layer_size)),))
+    if family is kernels.EXACT_COMPLEX:
+        merging = _with_parts_kept(merging, family.sum_size // 2)
+    final = Pass(merging, family, family.merge, merging.reduced[0], _MERGE_DEPTH, card, False)
+    return (*launches, final.launch(Addresses(partials, partials, at.out)))

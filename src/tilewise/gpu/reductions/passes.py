@@ -1,0 +1,176 @@
+"""One launch of the reduction engine: the choice of its reader, and its arguments."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tilewise.arrays.view import alignment_of
+from tilewise.gpu.arguments import Encoding, ceil_div
+from tilewise.gpu.card import Card
+from tilewise.gpu.launch import Launch
+from tilewise.gpu.reductions.division import Division, Extent, divide
+from tilewise.gpu.reductions.kernels import FIXED_POINT_WORDS, VECTOR_BYTES, Family, Reader
+from tilewise.gpu.reductions.structs import Loop, ReduceArguments, Role, loop_table
+from tilewise.ops.problem import Axis, Method, Reduction, Term, count, spacing
+
+_ONCE = Axis(1, (0, 0, 0))
+
+_PASS_BYTES = 64  # What a dense reader loads at a time.
+_SCATTERED_PASS = 8
+_SHORTEST_ROW_BYTES = 64
+_FEW_TERMS = 16
+_WAVES = 4  # Of blocks, so that the last one, which may be part empty, counts for little.
+_MOST_PARTIAL_BYTES = 24 << 20
+_TERMS_PER_PARTIAL = 256  # At least, where partial sums are many.
+_MOST_EXACT_TERMS = 1 << 25  # For one block and output: its fixed-point words must not overflow.
+
+
+class Addresses(NamedTuple):
+    x: int
+    y: int
+    out: int
+
+
+@dataclass(frozen=True)
+class Pass:
+    problem: Reduction
+    family: Family
+    reader: Reader
+    along: Axis  # The reduced axis that the reader walks.
+    depth: int  # The elements along it that a thread takes at a time.
+    card: Card
+    may_slice: bool = True
+
+    @property
+    def runs(self) -> list[Axis]:
+        return [axis for axis in self.problem.reduced if axis is not self.along]
+
+    @property
+    def kept(self) -> list[Axis]:
+        """In places, each of which has the reader's count of neighbouring outputs."""
+        if not self.problem.kept:
+            return []
+        *outer, (size, strides) = self.problem.kept
+        width = self.reader.neighbours
+        return [*outer, Axis(size // width, tuple(width * stride for stride in strides))]
+
+    @cached_property
+    def division(self) -> Division:
+        def extent(axes: list[Axis], at_a_time: int) -> Extent:
+            inner = axes[-1] if axes else _ONCE
+            size = max(ceil_div(count(axes), at_a_time), 1)
+            return Extent(size, min(inner.size, size), spacing(inner))
+
+        along = extent([self.along], self.depth)
+        if self.reader is self.family.merge and self.problem.method is Method.EXACT:
+            along = Extent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
+        outputs, runs = extent(self.kept, self.reader.places), extent(self.runs, 1)
+        return divide(outputs, runs, along, self.family.most_outputs, self._slices_for)
+
+    def _slices_for(self, tiles: int) -> int:
+        if not self.may_slice:
+            return 1
+        outputs, terms = count(self.problem.kept), count(self.problem.reduced)
+        exact = self.problem.method is Method.EXACT
+        wave = self.card.multiprocessors * self.reader.kernel.resident_blocks
+        slices = min(
+            wave * (1 if exact else _WAVES) // tiles,
+            max(terms // _TERMS_PER_PARTIAL, wave // tiles),
+            _MOST_PARTIAL_BYTES // (outputs * self.family.sum_size),
+        )
+        return max(slices, 2 * ceil_div(terms, _MOST_EXACT_TERMS) - 1 if exact else 1, 1)
+
+    def launch(self, at: Addresses, slice_stride: int | None = None) -> Launch:
+        """With a `slice_stride`, it stores partial sums."""
+        problem, division, kept, runs = self.problem, self.division, self.kept, self.runs
+        arguments = ReduceArguments(
+            x=at.x,
+            y=at.y,
+            out=at.out,
+            x_encoding=Encoding.of(problem.x.encoding, _alignment(problem, 0)),
+            y_encoding=Encoding.of(problem.y.encoding, _alignment(problem, 1)),
+            result=problem.result.code,
+            term=problem.term,
+            root=problem.root,
+            partial=slice_stride is not None,
+            output_role=Role(division.outputs.shift, division.outputs.bits),
+            run_role=Role(division.runs.shift, division.runs.bits),
+            along_role=Role(division.along.shift, division.along.bits),
+            tiles=division.outputs.blocks,
+            run_slices=division.runs.blocks,
+            along_slices=division.along.blocks,
+            kept_loops=len(kept),
+            all_loops=len(kept) + len(runs),
+            outputs=count(kept),
+            runs=count(runs),
+            slice_stride=slice_stride or 0,
+            neighbour_stride=problem.kept[-1].strides[2] if kept else 0,
+            along=Loop.of(self.along),
+            loops=loop_table([*kept, *runs]),
+        )
+        return Launch(self.reader.kernel, division.outputs.blocks * division.slices, arguments)
+
+
+def _alignment(problem: Reduction, operand: int, but: Axis | None = None) -> int:
+    """Of each element; or, leaving one axis out, of each run along it."""
+    strides = (
+        axis.strides[operand] for axis in (*problem.kept, *problem.reduced) if axis is not but
+    )
+    return alignment_of([(problem.x, problem.y)[operand].alignment, *strides])
+
+
+def _is_typed(problem: Reduction, family: Family) -> bool:
+    """Whether the operands suit the readers that have their type compiled in."""
+    x, y = problem.x.encoding, problem.y.encoding
+    aligned = min(_alignment(problem, 0), _alignment(problem, 1)) >= x.dtype.itemsize
+    return x == y and x.plain and x.dtype in family.types and aligned
+
+
+def _is_dense(problem: Reduction, family: Family, axis: Axis) -> bool:
+    return _is_typed(problem, family) and axis.strides[:2] == (problem.x.dtype.itemsize,) * 2
+
+
+def _rows_fit(problem: Reduction, family: Family, along: Axis) -> bool:
+    if problem.term not in family.rows or not _is_dense(problem, family, along):
+        return False
+    if along.size * problem.x.dtype.itemsize < _SHORTEST_ROW_BYTES:
+        return False
+    # The vectors of x and y must start at the same element.
+    return problem.term is not Term.PRODUCT or (
+        problem.x.alignment == problem.y.alignment >= VECTOR_BYTES // 2
+        and all(
+            (axis.strides[0] - axis.strides[1]) % VECTOR_BYTES == 0
+            for axis in (*problem.kept, *problem.reduced)
+        )
+    )
+
+
+def columns_fit(problem: Reduction, family: Family) -> bool:
+    if problem.term not in family.columns or not problem.kept:
+        return False
+    columns, width = problem.kept[-1], family.columns[problem.term].neighbours
+    needed = min(width * problem.x.dtype.itemsize, VECTOR_BYTES)
+    return (
+        _is_dense(problem, family, columns)
+        and columns.size % width == 0
+        and min(_alignment(problem, 0, but=columns), _alignment(problem, 1, but=columns)) >= needed
+    )
+
+
+def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
+    """The pass that reads the operands, with the fastest reader that can."""
+    reduced = problem.reduced or (_ONCE,)
+    # A short axis makes a poor inner loop, however close its elements are.
+    along = min(reduced, key=lambda axis: (-min(axis.size, 64), spacing(axis)))
+    pass_bytes = _PASS_BYTES // 2 if problem.term is Term.PRODUCT else _PASS_BYTES
+    elements = pass_bytes // problem.x.dtype.itemsize
+    if _rows_fit(problem, family, reduced[-1]):
+        return Pass(problem, family, family.rows[problem.term], reduced[-1], elements, card)
+    if columns_fit(problem, family):
+        reader = family.columns[problem.term]
+        return Pass(problem, family, reader, along, elements // reader.neighbours, card)
+    short = problem.term in family.short and count(reduced) <= _FEW_TERMS
+    reader = (
+        family.short[problem.term] if short and _is_typed(problem, family) else family.scattered
+    )
+    return Pass(problem, family, reader, along, _SCATTERED_PASS, card)
