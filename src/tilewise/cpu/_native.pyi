@@ -3,12 +3,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewise.cpu.reduction import Tiling
-from tilewise.cpu.update import Runs
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.view import Encoding
 from tilewise.cpu.products.kernels import Kernel
 from tilewise.cpu.products.schedule import Schedule
+from tilewise.cpu.reduction import Tiling
+from tilewise.cpu.update import Runs
 from tilewise.ops.problem import Axis, Product, Reduction, Scalar, Update
 
 def array_address(array: np.ndarray[Any, Any], /) -> int: ...

@@ -76,7 +76,7 @@ class ProductPlan:
         self._parallel = self.routes[-1].total_cycles >= 2 * CYCLES_WORTH_A_THREAD
 
     def _keep_useful_integer_routes(self, problem: Product) -> None:
-        """Keep the quickest route that the types allow, and those that repay a scan of the values."""
+        """Keep the quickest route that the types allow, and those that repay a scan."""
         types = Range.of(problem.a.dtype), Range.of(problem.b.dtype)
         quicker: dict[Condition, Route] = {}
         for route in self.routes:

@@ -142,7 +142,7 @@ def _rectangles(route: Route, pieces: int, l2_size: int) -> _Cut:
 
 
 def _squares(route: Route, pieces: int, l2_size: int) -> _Cut:
-    """The quickest cut of a lower triangle. A square on the diagonal is a little over half a task."""
+    """The quickest cut of a lower triangle. A square on the diagonal is about half a task."""
     n = route.problem.n
 
     def waves(cut: _Cut) -> float:
