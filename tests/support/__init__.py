@@ -8,4 +8,7 @@ pairwise    a few cases that hold every pair of options
 oracle      checks each element of a product against the documented bound
 reference   the bits of precision="reproducible"
 rounding    correctly rounded conversions and fused multiply-adds
+gpu_methods steers the GPU planner
+streams     holds a CUDA stream still
+process     runs code in a fresh interpreter
 """

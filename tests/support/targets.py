@@ -2,28 +2,16 @@
 
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from support.data import native
 from support.frameworks import CuPy, NumPy, PyTorch
+from support.gpu_methods import forced
 from support.layouts import POISON, address, lay_out, memory_of, poison, poisoned
 from support.oracle import assert_product
 from tilewise import cpu, gemm, gpu, matmul
-from tilewise.caching import forget_plans
-
-
-@contextmanager
-def tensor_cores_preferred():
-    """Plans use tensor cores wherever they may, even at the small sizes where that is slower."""
-    forget_plans()
-    try:
-        with mock.patch("tilewise.gpu.products.tiled.Tiled.estimate", return_value=1e30):
-            yield
-    finally:
-        forget_plans()
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +21,7 @@ class Target:
     on_gpu: bool = False
     cap: str | None = None  # The instruction set or GPU tier; None for the best.
     device: str | None = None  # What every call passes as device=.
-    prefers_tensor_cores: bool = False
+    prefers_tensor_cores: bool = False  # Even at the small sizes where they are slower.
 
     def __repr__(self):
         return self.name
@@ -54,7 +42,7 @@ class Target:
                 set_cap(self.cap)
                 undo.callback(set_cap, None)
             if self.prefers_tensor_cores:
-                undo.enter_context(tensor_cores_preferred())
+                undo.enter_context(forced("tensor"))
             yield self
 
     def layout(self, name):
