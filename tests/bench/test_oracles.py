@@ -72,13 +72,14 @@ def test_an_integer_product_must_match_in_every_bit(site, name, narrow):
     assert count_wrong(result) == 1
 
 
-@pytest.mark.parametrize("name", ["bfloat16", "float16", "float32", "float64", "complex64"])
+@pytest.mark.parametrize("name", [t.name for t in dtypes.ALL if t.kind >= dtypes.Kind.FLOAT])
 def test_a_float_product_must_keep_the_bound(site, name):
     (a, b), count_wrong = site.problem(product(name, (9, 8, 40), "nt"))
     wide = np.result_type(np.float32, a.dtype)
     result = (a.astype(wide) @ b.astype(wide)).astype(a.dtype)
     assert count_wrong(result) == 0
-    result[0, 3] += {"bfloat16": 0.25, "float16": 0.05, "float64": 1e-11}.get(name, 2e-3)
+    too_far = {"bfloat16": 0.25, "float16": 0.05, "float64": 1e-11, "complex128": 1e-11}
+    result[0, 3] += too_far.get(name, 2e-3)
     assert count_wrong(result) == 1
     result[8, 7] = np.nan
     assert count_wrong(result) == 2
@@ -138,6 +139,15 @@ def test_the_other_passes_over_memory(site, function, formula):
     assert count_wrong(result) == 0
     result.flat[-1] *= 1.0001
     assert count_wrong(result) == 1
+
+
+def test_the_truth_is_finer_than_a_float64_product():
+    work = product("float64", (6, 6, 2000))
+    a, b = operands = make_operands(NumPy(), work)
+    as_fractions = np.vectorize(Fraction)
+    nearest = (as_fractions(a) @ as_fractions(b)).astype(float)
+    oracle = make_oracle(NumPy(), work, operands)
+    assert oracle.error(nearest) < 2e-17 < oracle.error(a @ b)
 
 
 def test_the_error_is_relative_to_the_norm():

@@ -21,6 +21,7 @@ from tilewise.dtypes import Kind
 
 _SLOW_CALL = 0.4  # Seconds. A peer on the CPU that takes longer needs no second call.
 _SECONDS_PER_ROUND = 0.12  # A slower peer sits some rounds out.
+_LONGEST_WHOLE, _SHORTEST_PART = 0.4, 0.06  # Seconds, where a peer's product may be shortened.
 
 
 @dataclass
@@ -75,10 +76,11 @@ class Arena:
         library, rows = self.libraries[peer.library], 4
         while rows < len(a):
             call = peer_call(peer, library, work, (a[:rows], b))
+            limit = max(_SHORTEST_PART, _LONGEST_WHOLE * rows / len(a))
             # The second try tells a slow product from a slow start.
-            if all(_timed(call)[1] > _SLOW_CALL / 2 for _ in range(2)):
+            if all(_timed(call)[1] > limit for _ in range(2)):
                 return call, rows / len(a)
-            rows *= 4
+            rows *= 2
         return peer_call(peer, library, work, (a, b)), 1
 
     def _enter_peer(

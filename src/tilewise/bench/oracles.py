@@ -129,13 +129,27 @@ def _integer_product(library: Library, a: Any, b: Any) -> Any:
     )
 
 
+def _leading_part(array: Any, bits: int, unit: complex) -> Any:
+    """Round to a grid of 2^bits steps up to the largest entry."""
+    shift = unit * 1.5 * 2.0 ** (math.frexp(float(abs(array).max()))[1] + 52 - bits)
+    return (array + shift) - shift
+
+
+def _finer_product(a: Any, b: Any, dtype: DType) -> Any:
+    """More accurate than a float64 product, as the product of the leading parts is exact."""
+    bits = (52 - a.shape[-1].bit_length()) // 2
+    unit = 1 + 1j if dtype.kind is Kind.COMPLEX else 1
+    a_high, b_high = _leading_part(a, bits, unit), _leading_part(b, bits, unit)
+    return a_high @ b_high + (a_high @ (b - b_high) + (a - a_high) @ b)
+
+
 def _matmul(library: Library, work: Work, a: Any, b: Any) -> Oracle:
     dtype, depth = work.result_type, a.shape[-1]
     if dtype.kind <= Kind.INTEGER:
         return _Equal(library, dtype, _integer_product(library, a, b))
     types = [operand.dtype for operand in work.operands]
     accumulator = product_accumulator(types[0], types[1], dtype)
-    roundoff = _roundoff(accumulator) + _roundoff(FLOAT64)  # The truth is rounded too.
+    roundoff = _roundoff(accumulator)
     if dtype.kind is Kind.COMPLEX:
         roundoff *= 4
     elif all(each.kind is Kind.FLOAT and each.itemsize == 2 for each in types):
@@ -145,7 +159,8 @@ def _matmul(library: Library, work: Work, a: Any, b: Any) -> Oracle:
     may_round_operands = work.precision == "fast" and dtype.real_itemsize == 4
     tolerance *= (depth + 8) * roundoff + may_round_operands * 2.0**-9
     tolerance += depth * _smallest(accumulator)
-    return _Close(library, dtype, a @ b, tolerance)
+    truth = _finer_product(a, b, dtype) if dtype.real_itemsize == 8 else a @ b
+    return _Close(library, dtype, truth, tolerance)
 
 
 def _total(library: Library, terms: Any, axes: tuple[int, ...] | None, dtype: DType) -> Any:
