@@ -34,7 +34,7 @@ class RunReader {
   }
 
   // Short runs far apart are over before the CPU's own prefetcher has noticed them.
-  void prefetch(const char* source, int64_t count) const {
+  [[gnu::always_inline]] void prefetch(const char* source, int64_t count) const {
     constexpr int64_t kMostBytes = 2048;
     if (gather_ || count * stride_ > kMostBytes) return;
     for (int64_t at = 0; at < count * stride_; at += 64) __builtin_prefetch(source + at, 0, 2);

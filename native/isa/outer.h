@@ -90,8 +90,8 @@ class Outer {
   }
 
   template <int kRows, int kVectors = 1>
-  [[gnu::always_inline]] static void ragged_tile(const Block& block, const char* a, const char* b,
-                                                 char* c, int columns) {
+  [[gnu::noinline]] static void ragged_tile(const Block& block, const char* a, const char* b,
+                                            char* c, int columns) {
     if constexpr (kVectors < kMostVectors) {
       if (columns > kVectors * kLanes) {
         return ragged_tile<kRows, kVectors + 1>(block, a, b, c, columns);
@@ -101,8 +101,10 @@ class Outer {
     tile<kRows, kVectors, true>(block, a, b, c, Part{bytes});
   }
 
-  // Asks for the tile's sums, and for one piece of each row of the next strip of A.
-  static void prefetch(const Block& block, const char* a, const char* c, int64_t panel) {
+  // Asks for the tile's sums, and for one piece of each row of the next strip of A. GCC drops
+  // the call of a function that only prefetches.
+  [[gnu::always_inline]] static void prefetch(const Block& block, const char* a, const char* c,
+                                              int64_t panel) {
     constexpr int kPiece = 4 * kCacheLine;
     TILEWISE_UNROLL for (int i = 0; i < kMostRows; ++i) {
       TILEWISE_UNROLL for (int at = 0; at <= kMostVectors * kBytes; at += kCacheLine) {

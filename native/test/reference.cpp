@@ -1,20 +1,9 @@
-#include "core/load.h"
-#include "gemm/problem.h"
+#include "test/reference.h"
+
+#include "gemm/scalar.h"
 
 namespace tilewise::gemm {
 namespace {
-
-template <class T>
-T step(T x, T y, T sum) {
-  if constexpr (is_complex<T>) {
-    return {std::fma(-x.im, y.im, std::fma(x.re, y.re, sum.re)),
-            std::fma(x.im, y.re, std::fma(x.re, y.im, sum.im))};
-  } else if constexpr (std::is_floating_point_v<T>) {
-    return std::fma(x, y, sum);
-  } else {
-    return x * y + sum;
-  }
-}
 
 template <class T>
 T element(const Matrix& matrix, const char* data, int64_t row, int64_t column) {
@@ -29,31 +18,14 @@ T element(const Matrix& matrix, const char* data, int64_t row, int64_t column) {
 }
 
 template <class T>
-T scalar(const Scalar& value) {
-  if constexpr (is_complex<T>) {
-    return convert<T>(value.number);
-  } else {
-    return std::is_integral_v<T> ? T(value.integer) : T(value.number.re);
-  }
-}
-
-template <class T>
 T result_at(const Problem& p, const Arguments& x, int64_t i, int64_t j) {
   T sum{};
   for (int64_t k = 0; k < p.k; ++k) {
-    sum = step(element<T>(p.a, x.a, i, k), element<T>(p.b, x.b, k, j), sum);
+    sum = multiply_add(element<T>(p.a, x.a, i, k), element<T>(p.b, x.b, k, j), sum);
   }
   if (p.scaled) {
-    T addend{};
-    if (p.reads_c) {
-      const T beta = scalar<T>(x.beta), old = element<T>(p.c, x.c, i, j);
-      if constexpr (is_complex<T>) {
-        addend = step(beta, old, addend);
-      } else {
-        addend = beta * old;
-      }
-    }
-    sum = step(scalar<T>(x.alpha), sum, addend);
+    const T addend = p.reads_c ? times(scalar<T>(x.beta), element<T>(p.c, x.c, i, j)) : T{};
+    sum = multiply_add(scalar<T>(x.alpha), sum, addend);
   }
   return canonical(sum);
 }
@@ -84,10 +56,8 @@ void multiply(const Problem& p, Arguments x, size_t axis) {
 }  // namespace
 
 void multiply_by_reference(const Problem& problem, const Arguments& arguments) {
-  with_type(problem.accumulator, [&](auto tag) {
-    using T = typename decltype(tag)::type;
-    using Sum = std::conditional_t<kind_of<T> <= Kind::integer, uint64_t, T>;
-    if constexpr (!is_half<T>) multiply<Sum>(problem, arguments, 0);
+  with_accumulator(problem.accumulator, [&](auto tag) {
+    multiply<typename decltype(tag)::type>(problem, arguments, 0);
   });
 }
 
