@@ -72,6 +72,12 @@ def test_work_bound_by_memory_passes_near_the_read_rate(read, verdict):
     assert judged(Case(SUM, [NUMPY], 6, "read"), 1, 2, read=read).verdict == verdict
 
 
+def test_a_peer_that_reads_faster_than_the_probe_sets_the_read_rate():
+    case = Case(streaming("sum", "float32", 9999), [NUMPY], 0.9)
+    result = judged(case, 1, 0.5, read=30000)
+    assert (result.share_of_read_rate, result.verdict) == (0.5, "MISS")
+
+
 def test_a_substitute_is_compared_by_time_unless_it_says_by_rate():
     narrow = Case(product("int8 float32", (100, 1, 100)), [NUMPY_FLOAT32], counts="B")
     assert judged(narrow, 1, 3).ratio == pytest.approx(3)

@@ -45,7 +45,7 @@ def memory_rates(threads: int, size: int = 2**28) -> dict[str, float]:
             list(pool.map(lambda *piece: [step(*piece) for _ in range(passes)], *pieces))
             return passes * size / (time.perf_counter() - start)
 
-        return max(once() for _ in range(4))
+        return max(once() for _ in range(8))
 
     HostClock().settle()
     with ThreadPoolExecutor(threads) as pool:

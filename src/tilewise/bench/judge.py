@@ -45,6 +45,13 @@ def _speed_verdict(case: Case, result: CaseResult, rate: float, device: DeviceRe
     return "goal" if _reaches_goal(result, rate, device) else "ok"
 
 
+def _raise_read_rate(case: Case, result: CaseResult, device: DeviceResult) -> None:
+    """A probe that was disturbed must not make the floor easy: the fastest reader seen counts."""
+    if case.work.result_size * 1000 < case.work.operands[0].size:
+        rates = [score.rate for score in (result.ours, *result.peers) if score.rate is not None]
+        device.memory_rates["read"] = max(device.memory_rates["read"], *rates)
+
+
 def judge_case(case: Case, result: CaseResult, device: DeviceResult) -> None:
     scale = device.processors if case.per_thread else 1
     result.floor = None if case.floor is None else case.floor * scale
@@ -55,6 +62,7 @@ def judge_case(case: Case, result: CaseResult, device: DeviceResult) -> None:
         names = {peer.name for peer in case.peers}
         result.ratio = _lowest_ratio([score for score in result.peers if score.name in names])
         if case.unit == "B" and device.memory_rates:
+            _raise_read_rate(case, result, device)
             result.share_of_read_rate = rate / device.memory_rates["read"]
         result.verdict = _speed_verdict(case, result, rate, device)
     elif result.extra_bytes is not None:
