@@ -16,7 +16,7 @@ target_include_directories(tilewise_options INTERFACE native)
 target_link_libraries(tilewise_options INTERFACE OpenMP::OpenMP_CXX)
 # Results are promised to the bit, so the compiler may not fuse what the source keeps apart.
 target_compile_options(tilewise_options INTERFACE
-  -ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wall -Wextra -Wno-psabi)
+  -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -Wall -Wextra -Wno-psabi)
 
 # Instruction sets and their flags, lowest first. The linker keeps the first copy that it meets of
 # an inline function of the standard library, so this order is also the order of linking.

@@ -79,7 +79,8 @@ class Reducer {
               read_loops(tiling.attr("tiles")),
               read_loops(tiling.attr("rows")),
               field<int64_t>(tiling, "tiles_per_task"),
-              field<int64_t>(tiling, "rows_per_slice")},
+              field<int64_t>(tiling, "rows_per_slice"),
+              field<bool>(tiling, "by_group")},
         kernels_(find_kernels(isa)) {}
 
   void run(nb::handle pointers, int threads) const {

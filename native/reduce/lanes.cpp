@@ -5,10 +5,12 @@
 //   3. The `fold` lanes that belong to one output are added pairwise.
 //
 // So a long vector is one group with a wide fold, short rows are many groups with one row, and a
-// sum over columns has a fold of one, or more if the columns are few.
+// sum over columns has a fold of one, or more if the columns are few. Short rows of real terms
+// would spend their time in step 3, so they have a kernel for steps 2 and 3 in one (groups.h).
 
 #include "core/scratch.h"
 #include "reduce/driver.h"
+#include "reduce/groups.h"
 #include "reduce/rows.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -16,12 +18,54 @@ namespace {
 
 constexpr int64_t kRowsPerInterruptCheck = 4096;
 
-// The type that the row kernel reads. Operands that are not arrays of it pass through a buffer.
+template <class Lane>
+struct Kernels {
+  using RowKernel = void (*)(const Rows&, int64_t width, double scale, Lane*);
+  RowKernel one_row, two_rows, full_pass;
+  void (*by_group)(const Groups&, double scale, Lane*);
+  int rows_per_pass;
+};
+
+template <class T, Term kTerm, class Lane>
+constexpr Kernels<Lane> kernels_for() {
+  Kernels<Lane> kernels = {add_rows<T, kTerm, 1, Lane>, add_rows<T, kTerm, 2, Lane>,
+                           add_rows<T, kTerm, rows_per_pass(kTerm), Lane>, nullptr,
+                           rows_per_pass(kTerm)};
+  if constexpr (!is_complex<T> || kTerm == Term::square)
+    kernels.by_group = add_groups<T, kTerm, Lane>;
+  return kernels;
+}
+
+// Compensated sums of 16-bit floats are rare, and pass through a buffer.
+template <class T, class Lane>
+constexpr bool has_kernels =
+    std::is_integral_v<Lane>       ? kind_of<T> <= Kind::integer
+    : std::is_same_v<Lane, double> ? kind_of<T> >= Kind::real
+                                   : kind_of<T> >= Kind::real && !is_half<T>;
+
+template <class Lane>
+Kernels<Lane> find_kernels(Type type, Term term) {
+  return with_type(type, [&](auto tag) -> Kernels<Lane> {
+    using T = typename decltype(tag)::type;
+    if constexpr (std::is_same_v<T, int64_t>) {
+      return find_kernels<Lane>(Type::uint64, term);  // The same bits, as both wrap.
+    } else if constexpr (has_kernels<T, Lane>) {
+      if (term == Term::value) return kernels_for<T, Term::value, Lane>();
+      // An integer's square has no scale, so it can be its product with itself.
+      constexpr Term kSquare = std::is_integral_v<Lane> ? Term::product : Term::square;
+      if (term == Term::square) return kernels_for<T, kSquare, Lane>();
+      return kernels_for<T, Term::product, Lane>();
+    }
+    return {};
+  });
+}
+
+// The type that the kernels read. Operands that are not arrays of it pass through a buffer.
 Type kernel_type(const Plan& plan) {
   const Type x = plan.x.encoding.type, y = plan.y.encoding.type;
-  if (plan.method == Method::integer) {
-    return is_array_of(x, plan.x) && is_array_of(x, plan.y) ? x : Type::uint64;
-  }
+  const bool in_place = is_array_of(x, plan.x) && is_array_of(x, plan.y);
+  if (plan.method == Method::integer) return in_place ? x : Type::uint64;
+  if (plan.method == Method::plain && in_place && kind(x) == Kind::real) return x;
   const auto fits_float32 = [](Type type) {
     return size_of(type) <= 2 || type == Type::float32 || type == Type::complex64;
   };
@@ -36,32 +80,40 @@ class Source {
   Source(const Operand& operand, Type type, const char* array)
       : operand_(operand),
         array_(array),
+        itemsize_(size_of(type)),
         read_(is_array_of(type, operand) ? nullptr : find_reader(operand.encoding.type, type)) {}
 
-  const void* row(int64_t offset, int64_t width, char* buffer) const {
+  const char* row(int64_t offset, int64_t width, char* buffer) const {
     if (!read_) return array_ + offset;
     read_(array_ + offset, operand_.lane_stride, width, operand_.encoding, buffer);
     return buffer;
   }
 
+  struct Grouped {
+    const char* first;
+    int64_t pitch;
+  };
+
+  Grouped groups(int64_t offset, int64_t stride, int64_t count, int64_t length,
+                 char* buffer) const {
+    if (!read_ || stride == 0) return {row(offset, length, buffer), stride};
+    const int64_t pitch = length * itemsize_;
+    if (stride == length * operand_.lane_stride)
+      return {row(offset, count * length, buffer), pitch};
+    for (int64_t i = 0; i < count; ++i) row(offset + i * stride, length, buffer + i * pitch);
+    return {buffer, pitch};
+  }
+
  private:
   const Operand& operand_;
   const char* array_;
+  int64_t itemsize_;
   Reader read_;
 };
 
 // Leaves the sums over `fold` at the front, with `columns` for each group.
 template <class Lane>
 void fold_lanes(Lane* lanes, int64_t groups, int64_t fold, int64_t columns) {
-  // Neighbours pair up in one long loop, where a loop for each group would be a short one.
-  for (; groups > 1 && columns == 1 && fold % 2 == 0; fold /= 2) {
-#pragma GCC ivdep
-    for (int64_t i = 0; i < groups * fold / 2; ++i) {
-      Lane pair = lanes[2 * i];
-      merge(pair, lanes[2 * i + 1]);
-      lanes[i] = pair;
-    }
-  }
   const int64_t pitch = fold * columns;
   for (; fold > 1; fold -= fold / 2) {
     const int64_t moved = fold / 2 * columns, kept = fold * columns - moved;
@@ -91,7 +143,7 @@ class LaneAdder {
   LaneAdder(const Plan& plan, const Arrays& arrays)
       : plan_(plan),
         type_(kernel_type(plan)),
-        kernels_(find_row_kernels<Lane>(type_, plan.term)),
+        kernels_(find_kernels<Lane>(type_, plan.term)),
         x_(plan.x, type_, arrays.x),
         y_(plan.y, type_, arrays.y),
         lane_bytes_(padded(most_sums(plan) * plan.fold.piece * sizeof(Lane))),
@@ -128,40 +180,56 @@ class LaneAdder {
   char* row_buffer(int index) const { return sum_area() + sum_bytes_ + index * row_bytes_; }
 
   void set_row(Rows& rows, int slot, int64_t x, int64_t y, int64_t width) const {
-    rows.x[slot] = x_.row(x, width, row_buffer(slot));
+    rows.x[slot] = rows.y[slot] = x_.row(x, width, row_buffer(slot));
     if (plan_.term == Term::product) {
       rows.y[slot] = y_.row(y, width, row_buffer(kMostRows / 2 + slot));
     }
   }
 
+  Lane* add_by_group(const Tile& tile, int64_t first, int64_t last, double scale) {
+    Lane* sums = reinterpret_cast<Lane*>(lane_area());
+    std::fill_n(sums, tile.groups, Lane{});
+    const Place& step = plan_.groups.axis.step;
+    Walk walk(plan_.rows, tile.place, first);
+    for (int64_t row = first; row < last; ++row, walk.advance()) {
+      const int64_t length = plan_.fold.piece;
+      const auto x = x_.groups(walk.place().x, step.x, tile.groups, length, row_buffer(0));
+      const auto y = plan_.term != Term::product
+                         ? x
+                         : y_.groups(walk.place().y, step.y, tile.groups, length, row_buffer(1));
+      kernels_.by_group({x.first, y.first, x.pitch, y.pitch, tile.groups, length}, scale, sums);
+    }
+    return sums;
+  }
+
   Lane* add_lanes(const Tile& tile, int64_t first, int64_t last, double scale) {
+    if (plan_.by_group) return add_by_group(tile, first, last, scale);
     const int64_t fold = plan_.fold.piece, width = tile.groups * fold * tile.columns;
     Lane* lanes = reinterpret_cast<Lane*>(lane_area());
     std::fill_n(lanes, width * plan_.parts, Lane{});
 
     Rows rows;
-    const auto add_one = [&](int64_t x, int64_t y, int64_t length) {
-      set_row(rows, 0, x, y, length);
-      kernels_.one_row(rows, length, scale, lanes);
-    };
-    const int pass = rows_per_pass(plan_.term);
     int64_t x[kMostRows], y[kMostRows];
+    const auto add = [&](auto kernel, int slot, int count, int64_t length) {
+      for (int i = 0; i < count; ++i) set_row(rows, i, x[slot + i], y[slot + i], length);
+      kernel(rows, length, scale, lanes);
+    };
+    const int pass = kernels_.rows_per_pass;
     int waiting = 0;
     Walk walk(plan_.rows, tile.place, first);
     for (int64_t row = first; row < last; ++row, walk.advance()) {
       if ((row + 1) % kRowsPerInterruptCheck == 0) check_interrupt();
       const Place& place = walk.place();
-      if (const int64_t piece = piece_at(plan_.fold, place.fold); piece < fold) {
-        add_one(place.x, place.y, piece * tile.columns);
-        continue;
-      }
       x[waiting] = place.x, y[waiting] = place.y;
-      if (++waiting < pass) continue;
-      for (int slot = 0; slot < pass; ++slot) set_row(rows, slot, x[slot], y[slot], width);
-      kernels_.full_pass(rows, width, scale, lanes);
-      waiting = 0;
+      if (const int64_t piece = piece_at(plan_.fold, place.fold); piece < fold) {
+        add(kernels_.one_row, waiting, 1, piece * tile.columns);
+      } else if (++waiting == pass) {
+        add(kernels_.full_pass, 0, pass, width);
+        waiting = 0;
+      }
     }
-    for (int slot = 0; slot < waiting; ++slot) add_one(x[slot], y[slot], width);
+    for (; waiting >= 2; waiting -= 2) add(kernels_.two_rows, waiting - 2, 2, width);
+    if (waiting == 1) add(kernels_.one_row, 0, 1, width);
 
     fold_lanes(lanes, tile.groups, fold, tile.columns * plan_.parts);
     return lanes;
@@ -187,7 +255,7 @@ class LaneAdder {
 
   const Plan& plan_;
   const Type type_;
-  const RowKernels<Lane> kernels_;
+  const Kernels<Lane> kernels_;
   const Source x_, y_;
   const int64_t lane_bytes_, sum_bytes_, row_bytes_;
   const Scratch scratch_;

@@ -44,6 +44,7 @@ struct Plan {
   Side groups, fold, columns;
   std::vector<Loop> tiles, rows;
   int64_t tiles_per_task, rows_per_slice;
+  bool by_group;
 };
 
 struct UpdatePlan {

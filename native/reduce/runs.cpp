@@ -1,28 +1,9 @@
 #include "reduce/runs.h"
 
-#ifdef __F16C__
-#include <immintrin.h>
-#endif
-
 #include "core/load.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
 namespace {
-
-// Converts a leading part of a dense run with the processor's own instruction. Returns its length.
-template <class From, class To>
-int64_t read_natively([[maybe_unused]] const char* run, [[maybe_unused]] int64_t count,
-                      [[maybe_unused]] To* buffer) {
-  int64_t done = 0;
-#ifdef __F16C__
-  if constexpr (std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
-    for (; done + 8 <= count; done += 8) {
-      _mm256_storeu_ps(buffer + done, _mm256_cvtph_ps(load<__m128i>(run + 2 * done)));
-    }
-  }
-#endif
-  return done;
-}
 
 template <class From, class To>
 void read(const char* __restrict run, int64_t stride, int64_t count, const Encoding& encoding,
@@ -33,7 +14,7 @@ void read(const char* __restrict run, int64_t stride, int64_t count, const Encod
       buffer[i] = convert<To>(load<From>(run + i * stride, encoding));
     }
   } else if (stride == sizeof(From)) {
-    for (int64_t i = read_natively<From>(run, count, buffer); i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       buffer[i] = convert<To>(load<From>(run + i * sizeof(From)));
     }
   } else {
@@ -44,7 +25,11 @@ void read(const char* __restrict run, int64_t stride, int64_t count, const Encod
 template <class From, class To>
 void write(const void* __restrict untyped, int64_t count, char* __restrict run, int64_t stride) {
   const auto value = [buffer = static_cast<const From*>(untyped)](int64_t i) {
-    return convert<To>(canonical(buffer[i]));
+    if constexpr (std::is_floating_point_v<To>) {
+      return canonical(To(buffer[i]));  // This order is the one that vectorises.
+    } else {
+      return convert<To>(canonical(buffer[i]));
+    }
   };
   if (stride == sizeof(To)) {
     for (int64_t i = 0; i < count; ++i) reinterpret_cast<To*>(run)[i] = value(i);

@@ -77,6 +77,14 @@ def test_tilings(target, case, name, dtype, precision, layout):
     check(target, name, operands_of(name, shape, dtype, layout), axis, precision)
 
 
+@on(*KERNELS)
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float16", "bfloat16", "float32", "float64"])
+def test_short_rows_of_every_length(target, dtype):
+    for length in range(1, 20):
+        for name, layout in zip(NAMES, ("contiguous", "padded", "sliced"), strict=True):
+            check(target, name, operands_of(name, (7, length), dtype, layout), 1)
+
+
 @pairwise(target=DEVICES, x_type=TYPES, y_type=TYPES, precision=PRECISIONS)
 def test_products_of_two_types(target, x_type, y_type, precision):
     operands = [random_array((3, 37), x_type), random_array((3, 37), y_type, 1)]

@@ -31,6 +31,10 @@ _WIDEST_FOLD = 1024
 _WIDEST_GROUP = 512
 _NARROWEST_TILE = 8
 
+_LONGEST_SHORT_ROW = 4096
+_SHORT_ROWS_TILE = 8192  # In terms.
+_GROUPS_AT_ONCE = 4
+
 _ROWS_PER_PASS = 8
 _ROWS_PER_SLICE = 64  # At least, so that folding and merging cost little.
 _ENOUGH_TASKS = 256
@@ -56,6 +60,7 @@ class Tiling(NamedTuple):
     rows: tuple[Axis, ...]
     tiles_per_task: int
     rows_per_slice: int  # With fewer than all, each slice of each tile is a task.
+    by_group: bool  # The fold is a whole row, which goes straight to its one sum.
 
 
 def _columns_are_inner(problem: Reduction) -> bool:
@@ -66,6 +71,15 @@ def _columns_are_inner(problem: Reduction) -> bool:
 def _long_axis(axes: Sequence[Axis]) -> Axis:
     """The closest axis among those long enough for an inner loop, or else the longest."""
     return min(axes, key=lambda axis: (-min(axis.size, 64), spacing(axis)), default=ONCE)
+
+
+def _has_short_rows(problem: Reduction) -> bool:
+    """Whether several outputs have a few rows of real terms, too few to be added lane by lane."""
+    if not problem.kept or _columns_are_inner(problem) or problem.parts > 1:
+        return False
+    length, rows = problem.reduced[-1].size, count(problem.reduced[:-1])
+    enough = problem.kept[-1].size >= _GROUPS_AT_ONCE
+    return enough and 1 < length <= _LONGEST_SHORT_ROW and rows < _ROWS_PER_PASS
 
 
 def _lane_axes(problem: Reduction) -> _Sides:
@@ -101,11 +115,22 @@ def _lane_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
     return Side.of(axes.groups, widest // (fold.piece * columns.piece)), fold, columns
 
 
+def _short_row_sides(axes: _Sides) -> tuple[Side, Side, Side]:
+    length = axes.fold.size
+    groups = max(_SHORT_ROWS_TILE // length // _GROUPS_AT_ONCE, 1) * _GROUPS_AT_ONCE
+    return Side.of(axes.groups, groups), Side.of(axes.fold, length), Side.of(ONCE, 1)
+
+
 def _exact_axes(problem: Reduction) -> _Sides:
     """A run along the fold goes to one output. A few outputs take turns if they share lines."""
     fold = _long_axis(problem.reduced)
     shares_lines = problem.kept and (_columns_are_inner(problem) or fold.size < 64)
     return _Sides(fold=fold, columns=problem.kept[-1] if shares_lines else ONCE)
+
+
+def _exact_sides(axes: _Sides) -> tuple[Side, Side, Side]:
+    run = _EXACT_RUN if axes.columns is ONCE else _EXACT_RUN // 4
+    return Side.of(ONCE, 1), Side.of(axes.fold, run), Side.of(axes.columns, _EXACT_COLUMNS)
 
 
 def _in_memory_order(others: Sequence[Axis], sides: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -118,15 +143,18 @@ def _without(axes: Sequence[Axis], *taken: Axis) -> list[Axis]:
 
 
 def tile(problem: Reduction) -> Tiling:
-    if problem.method is Method.EXACT:
+    exact = problem.method is Method.EXACT
+    by_group = not exact and _has_short_rows(problem)
+    if exact:
         axes = _exact_axes(problem)
-        lanes = axes.fold
-        groups, columns = Side.of(ONCE, 1), Side.of(axes.columns, _EXACT_COLUMNS)
-        fold = Side.of(axes.fold, _EXACT_RUN if columns.piece == 1 else _EXACT_RUN // 4)
+        groups, fold, columns = _exact_sides(axes)
+    elif by_group:
+        axes = _Sides(groups=problem.kept[-1], fold=problem.reduced[-1])
+        groups, fold, columns = _short_row_sides(axes)
     else:
         axes = _lane_axes(problem)
-        lanes = axes.fold if axes.columns is ONCE else axes.columns
         groups, fold, columns = _lane_sides(problem, axes)
+    lanes = axes.fold if exact or axes.columns is ONCE else axes.columns
     tiles = _in_memory_order(
         _without(problem.kept, *axes), [groups.loop(GROUP), columns.loop(COLUMN)]
     )
@@ -149,6 +177,7 @@ def tile(problem: Reduction) -> Tiling:
         rows=rows,
         tiles_per_task=_tiles_per_task(count(tiles), width * max(count(rows), 1)),
         rows_per_slice=-(-rows_per_slice // _ROWS_PER_PASS) * _ROWS_PER_PASS,
+        by_group=by_group,
     )
 
 

@@ -30,10 +30,11 @@ TILEWISE_ANY_DEVICE double from_bits(unsigned long long bits) {
 }
 
 // Adds `term` to `sum`, and returns exactly what the rounding lost (Knuth's two-sum).
-TILEWISE_ANY_DEVICE double add_with_error(double& sum, double term) {
-  const double before = sum;
+template <class Doubles>
+TILEWISE_ANY_DEVICE Doubles add_with_error(Doubles& sum, Doubles term) {
+  const Doubles before = sum;
   sum = before + term;
-  const double taken = sum - before;
+  const Doubles taken = sum - before;
   return (before - (sum - taken)) + (term - taken);
 }
 

@@ -1,0 +1,100 @@
+// The inner loop for short rows: add each of many groups of real terms to a sum of its own.
+//
+// The vectors have four lanes in every instruction set, so that all give the same bits.
+#pragma once
+
+#include <algorithm>
+
+#include "reduce/terms.h"
+
+namespace tilewise::reduce::TILEWISE_ISA {
+
+struct Groups {
+  const char *x, *y;
+  int64_t x_pitch, y_pitch;  // From one group to the next, in bytes.
+  int64_t count, length;
+};
+
+using FourIndices [[gnu::vector_size(32)]] = int64_t;
+
+// Lane i is the sum of the lanes of v[i].
+inline Four sum_each(const Four (&v)[4]) {
+  const auto neighbours = [](Four a, Four b) {
+    return __builtin_shufflevector(a, b, 0, 4, 2, 6) + __builtin_shufflevector(a, b, 1, 5, 3, 7);
+  };
+  const Four a = neighbours(v[0], v[1]), b = neighbours(v[2], v[3]);
+  return __builtin_shufflevector(a, b, 0, 1, 6, 7) + __builtin_shufflevector(a, b, 2, 3, 4, 5);
+}
+
+// Four groups at a time, of at least four floats each. `terms_of(group)(i)` is a term.
+template <class Lane, class TermsOf>
+inline void add_float_groups(Lane* sums, TermsOf terms_of, int64_t count, int64_t length) {
+  constexpr bool kCompensated = std::is_same_v<Lane, Compensated>;
+  // The last vector ends with the group, and leaves out the terms that the one before it took.
+  const auto is_new = FourIndices{0, 1, 2, 3} >= (-length & 3);
+  // The four lie a quarter of the way apart, which makes four plain streams for the prefetcher.
+  const int64_t quarter = (count + 3) / 4;
+  for (int64_t first = 0; first < quarter; ++first) {
+    const auto group = [&](int k) { return terms_of(std::min(first + k * quarter, count - 1)); };
+    const decltype(group(0)) term[4] = {group(0), group(1), group(2), group(3)};
+    Four high[4], low[4] = {};
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k) high[k] = Four(FourIndices(term[k].four(length - 4)) & is_new);
+    for (int64_t i = 0; i < length - 4; i += 4) {
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k) {
+        if constexpr (kCompensated) {
+          low[k] += add_with_error(high[k], term[k].four(i));
+        } else {
+          high[k] += term[k].four(i);
+        }
+      }
+    }
+    const Four highs = sum_each(high), lows = sum_each(low);
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; ++k) {
+      const int64_t at = first + k * quarter;
+      if (at >= count) break;
+      if constexpr (kCompensated) {
+        merge(sums[at], Compensated{highs[k], lows[k]});
+      } else {
+        sums[at] += highs[k];
+      }
+    }
+  }
+}
+
+// Integers may be added in any order, so the compiler is left to choose one.
+template <class TermsOf>
+inline void add_integer_groups(Integer* sums, TermsOf terms_of, int64_t count, int64_t length) {
+  for (int64_t group = 0; group < count; ++group) {
+    const auto term = terms_of(group);
+    std::conditional_t<sizeof(term(0)) == 2, int32_t, Integer> sum = 0;
+    for (int64_t i = 0; i < length; ++i) sum += term(i);
+    sums[group] += sum;
+  }
+}
+
+template <int kLength, class Lane, class TermsOf>
+inline void add_tiny_groups(Lane* sums, TermsOf terms_of, int64_t count) {
+  for (int64_t group = 0; group < count; ++group)
+    add(sums[group], tree<0, kLength>(terms_of(group)));
+}
+
+template <class T, Term kTerm, class Lane>
+[[gnu::flatten]] void add_groups(const Groups& given, double scale, Lane* __restrict sums) {
+  const Groups groups = given;
+  const auto terms_of = [&](int64_t group) {
+    return Terms<T, kTerm>(groups.x + group * groups.x_pitch, groups.y + group * groups.y_pitch,
+                           scale);
+  };
+  if (groups.length == 2) return add_tiny_groups<2>(sums, terms_of, groups.count);
+  if (groups.length == 3) return add_tiny_groups<3>(sums, terms_of, groups.count);
+  if constexpr (std::is_integral_v<Lane>) {
+    add_integer_groups(sums, terms_of, groups.count, groups.length);
+  } else {
+    add_float_groups(sums, terms_of, groups.count, groups.length);
+  }
+}
+
+}  // namespace tilewise::reduce::TILEWISE_ISA
