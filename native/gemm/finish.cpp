@@ -9,7 +9,7 @@ namespace tilewise::gemm {
 inline namespace TILEWISE_ISA {
 namespace {
 
-// Values go to `target`, which may be `sums`. `old` is null unless c is read.
+// Values go to `target`, which may be `sums` or `old`. `old` is null unless c is read.
 using Scale = void (*)(const char* sums, const char* old, const Finish&, char* target, int64_t);
 
 template <class T>
@@ -49,7 +49,7 @@ void make_canonical(const char* source, char* target, int64_t bytes) {
 }  // namespace
 
 void finish(const char* sums, int64_t row_stride, const Finish& how, const Region& result) {
-  constexpr int64_t kShortRun = 8;
+  constexpr int64_t kShortRun = 8, kRunsAhead = 2;
   const int sum_size = size_of(how.sums), accumulator_size = size_of(how.accumulator);
   const bool by_rows = result.columns >= std::min(kShortRun, result.rows);
   const Region c = by_rows ? result : transposed(result);
@@ -67,12 +67,14 @@ void finish(const char* sums, int64_t row_stride, const Finish& how, const Regio
     for (int64_t done = 0; done < c.columns; done += kPiece) {
       const int64_t count = std::min(kPiece, c.columns - done);
       char* target = c.data + run * c.row_stride + done * c.column_stride;
+      if (run + kRunsAhead < c.rows) old_reader.prefetch(target + kRunsAhead * c.row_stride, count);
       const char* values =
           sum_reader.view(sums + run * run_stride + done * sum_stride, count, buffer);
       if (apply_scalars) {
         const char* old = how.reads_c ? old_reader.view(target, count, old_buffer) : nullptr;
-        apply_scalars(values, old, how, buffer, count);
-        values = buffer;
+        char* scaled = writer.in_place() ? target : buffer;
+        apply_scalars(values, old, how, scaled, count);
+        values = scaled;
       }
       if (how.canonical_nans) {
         (single ? make_canonical<float> : make_canonical<double>)(values, buffer,

@@ -142,6 +142,8 @@ class Packer {
     const int64_t panel_bytes = panel_lines_ * word_size_;
     if (group_ == 1 && target_.panel_stride == panel_bytes) {
       for (int64_t step = 0; step < steps_; ++step) {
+        // Such blocks are shallow, and the next one goes on along the same rows.
+        reader_.prefetch(element(source_.rows, step), source_.rows);
         reader_.copy(element(0, step), source_.rows, target_.data + step * target_.step_stride);
       }
       return;

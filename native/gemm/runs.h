@@ -53,6 +53,9 @@ class RunWriter {
  public:
   RunWriter(Type from, Type to, int64_t stride);
 
+  // Whether the target takes elements just as they come.
+  bool in_place() const { return stride_ == size_ && !convert_; }
+
   // At most kPiece elements.
   void write(const char* source, int64_t count, char* target) const;
 

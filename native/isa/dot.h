@@ -33,6 +33,7 @@ class Dot {
 
   static constexpr int kMostRows = 4;
   static constexpr int kBytes = Simd::kBytes;
+  static constexpr int kBytesAhead = 512;
 
   template <int kRows, int kColumns>
   static void tile(const Block& block, const char* a, const char* b, char* c) {
@@ -57,6 +58,10 @@ class Dot {
       left -= odd, a += odd, b += odd;
     }
     for (; left > 0; left -= kBytes, a += kBytes, b += kBytes) {
+      // One column leaves the memory as the limit, and its own prefetcher stops at each page.
+      TILEWISE_UNROLL for (int i = 0; i < kRows * (kColumns == 1); ++i) {
+        __builtin_prefetch(a + i * a_line + kBytesAhead);
+      }
       step([](const char* address) { return load<Vector>(address); });
     }
 

@@ -35,7 +35,7 @@ class Outer {
     return partial ? V(Simd::load(address, part)) : load<V>(address);
   }
 
-  // With kRagged, only `part` of each row's last vector exists.
+  // With kRagged, only `part` of each row's last vector exists. A tile may span several panels.
   template <int kRows, int kVectors, bool kRagged>
   [[gnu::always_inline]] static void tile(const Block& block, const char* a, const char* b, char* c,
                                           Part part) {
@@ -43,13 +43,16 @@ class Outer {
     const int64_t b_step = block.b.step_stride, c_row = block.row_stride;
     const bool resumes = kResumes && block.start == Start::resume;
     const bool adds = !resumes && block.start != Start::zero;
+    const auto in_b = [panel = block.b.panel_stride](int v) {
+      return v / kMostVectors * panel + v % kMostVectors * kBytes;
+    };
     const auto partial = [](int v) { return kRagged && v == kVectors - 1; };
 
     Sum sums[kRows][kVectors];
     TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
       TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
         sums[i][v] = Sum{};
-        if constexpr (Math::kBiased) sums[i][v] = load<Sum>(b + block.steps * b_step + v * kBytes);
+        if constexpr (Math::kBiased) sums[i][v] = load<Sum>(b + block.steps * b_step + in_b(v));
       }
     }
     if constexpr (kResumes) {
@@ -65,7 +68,7 @@ class Outer {
     for (int64_t left = block.steps; left > 0; --left, a += a_step, b += b_step) {
       Vector columns[kVectors];
       TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        columns[v] = read<Vector>(b + v * kBytes, partial(v), part);
+        columns[v] = read<Vector>(b + in_b(v), partial(v), part);
       }
       TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
         // Subtracting zero broadcasts, and unlike adding it keeps −0.
@@ -124,6 +127,15 @@ class Outer {
     constexpr int kStepsWorthPrefetching = 64;
     const char* b = block.b.data;
     int64_t left = block.columns;
+    // One or two rows have too few sums in a panel to hide the latency of a step.
+    if constexpr (kResumes && kRows <= 2 && kMostRows >= 4) {
+      constexpr int kPanels = kRows == 1 ? 8 / kMostVectors : 2;
+      for (; left >= kPanels * kColumns; left -= kPanels * kColumns) {
+        tile<kRows, kPanels * kMostVectors, false>(block, a, b, c, Part{kBytes});
+        b += kPanels * block.b.panel_stride;
+        c += kPanels * kMostVectors * kBytes;
+      }
+    }
     for (int64_t panel = 0; left >= kColumns; ++panel, left -= kColumns) {
       if (kRows == kMostRows && block.steps >= kStepsWorthPrefetching) prefetch(block, a, c, panel);
       tile<kRows, kMostVectors, false>(block, a, b, c, Part{kBytes});

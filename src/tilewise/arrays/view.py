@@ -86,6 +86,9 @@ def alignment_of(offsets: Iterable[int]) -> int:
     return bits & -bits
 
 
+_new_tuple = tuple.__new__
+
+
 def make_view(
     array: Any,
     pointer: int,
@@ -96,8 +99,8 @@ def make_view(
 ) -> View:
     # This runs for every operand of every call, and the generated constructors cost twice as much.
     bits = pointer | MAX_ALIGNMENT
-    layout = tuple.__new__(Layout, (shape, strides, encoding, device, bits & -bits))
-    return tuple.__new__(View, (pointer, layout, array))
+    layout = _new_tuple(Layout, (shape, strides, encoding, device, bits & -bits))
+    return _new_tuple(View, (pointer, layout, array))
 
 
 def device_name(device: int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from tilewise.arrays import common_framework
@@ -64,7 +65,7 @@ def prepare_matmul(a: Any, b: Any, out: Any, dtype: Any, precision: Precision, d
         framework = common_framework(type(a), type(b), type(out))
         target = framework.output(out, "out")
     operands = framework.operand(a), framework.operand(b)
-    operation = _Multiply(None if dtype is None else parse_dtype(dtype), check_precision(precision))
+    operation = _matmul_operation(dtype if dtype is None else parse_dtype(dtype), check_precision(precision))
     return find_job(operation, framework, operands, target, device), framework, operands, target, ()
 
 
@@ -128,6 +129,10 @@ class _Multiply(NamedTuple):
             reads_c=self.reads_result,
         )
         return backend.plan_product(_fold_batch(problem))
+
+
+# A look-up is quicker than a NamedTuple's constructor.
+_matmul_operation = cache(_Multiply)
 
 
 def _result_shape(

@@ -27,9 +27,9 @@ _CYCLES = {
 _USUAL_CYCLES = {"amx": 0.12}
 
 # Steps in one block of K. A strip of A this deep stays in the first-level cache.
-_STEPS = {"avx512": 384, "vnni": 384, "amx": 512}
-_USUAL_STEPS = 256
-_DOT_STEPS = 2048
+_STEPS = 256
+_GROUPED_STEPS = 512  # These kernels are so quick that each pass over the sums counts.
+_DOT_STEPS = 8192
 
 
 class Kernel(NamedTuple):
@@ -57,7 +57,7 @@ def _kernels_of(isa: str) -> list[Kernel]:
             *(isa, name, dot, dtypes.ALL[element], group, dtypes.ALL[lane]),
             *(rows, columns, lanes, padded),
             cycles=_CYCLES.get(isa, {}).get(name, _USUAL_CYCLES.get(isa, 0.5)),
-            block_steps=_DOT_STEPS if dot else _STEPS.get(isa, _USUAL_STEPS),
+            block_steps=_DOT_STEPS if dot else _STEPS if group == 1 else _GROUPED_STEPS,
         )
         for name, dot, element, group, lane, rows, columns, lanes, padded in (
             _native.product_kernels(isa)

@@ -88,6 +88,12 @@ def condition(kernel: Kernel, problem: Product, swapped: bool) -> Condition:
     if not wraps or kernel.lane.itemsize < result.itemsize:
         depth = max(1, min(problem.k, kernel.block_steps * kernel.group))
         product = _EXACT_UP_TO[kernel.lane] // depth
+    # Either need may imply the other. What meets only zeros need not fit.
+    if a and b and product is not None:
+        if a.magnitude * b.magnitude <= product:
+            product = None
+        elif product <= min(a.greatest, b.greatest):
+            a = b = None
     return Condition(b, a, product) if swapped else Condition(a, b, product)
 
 

@@ -11,14 +11,20 @@ CYCLES_WORTH_A_THREAD = 12_000
 _CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
 _MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
 _MERGE_CYCLES = 2_000
+_CYCLES_WORTH_BALANCING = 2_000_000
+_BALANCE_ALLOWANCE = 1.04
 
 # Bytes of memory: for each thread's packed rows and unfinished sums, and for all partial results.
 _MOST_PACKED = 2 << 20
 _MOST_SUMS = 2 << 20
 _MOST_PARTIALS = 8 << 20
 
+# A virtual machine may hide that two threads share a cache, and larger blocks gain nothing.
+_MOST_CACHED = 512 << 10
+
 _STREAMED_ROWS = 8  # Of B, side by side, when it is read only once.
 _STREAMED_BYTES = 16 << 10
+_LIKELY_CACHED = 2 << 20
 
 
 class Schedule(NamedTuple):
@@ -68,13 +74,21 @@ def _blocks(route: Route, cut: _Cut, l2_size: int) -> tuple[int, int]:
     kernel, b = route.kernel, route.problem.b
     most_depth = kernel.block_steps * kernel.group // route.parts
     word = kernel.lane.itemsize * route.parts
-    cache = l2_size // 2
+    cache = min(l2_size // 2, _MOST_CACHED)
     few_rows = cut.rows <= kernel.rows * (1 if route.packs_b else 2) and kernel.padded == 1
-    if few_rows and not kernel.dot:
+    b_lies_in_rows = abs(b.column_stride) <= abs(b.row_stride)
+    if kernel.dot:
+        most_depth = min(most_depth, cache // (cut.columns * word * route.parts) * kernel.group)
+    elif few_rows:
         cache = _STREAMED_BYTES * (1 if route.packs_b else 4)
-        if abs(b.column_stride) <= abs(b.row_stride):
+        if b_lies_in_rows:
             rows = _STREAMED_BYTES // max(abs(b.row_stride), cut.columns * word)
-            most_depth = min(most_depth, max(rows, _STREAMED_ROWS * kernel.group))
+            from_memory = route.packs_b or cut.depth * abs(b.row_stride) > _LIKELY_CACHED
+            least = _STREAMED_ROWS * (kernel.group if from_memory else 4)
+            most_depth = min(most_depth, max(rows, least))
+    elif b_lies_in_rows and cut.rows <= 64 and cut.columns >= 512 and kernel.padded == 1:
+        # Reading B is much of the work, and goes faster in long runs.
+        most_depth //= 4
     depth = _even_part(cut.depth, most_depth, kernel.group * kernel.padded)
     line_bytes = divide_up(depth, kernel.group) * word * route.parts
     most_columns = min(cache // line_bytes, (8192 if route.direct or few_rows else 2048) // word)
@@ -141,6 +155,23 @@ def _rectangles(route: Route, pieces: int, l2_size: int) -> _Cut:
     return best
 
 
+def _balanced_rectangles(route: Route, pieces: int, l2_size: int) -> _Cut:
+    """Cores differ in speed and are shared, so long tasks are cut further while that is cheap."""
+
+    def cycles_per_step(cut: _Cut) -> float:
+        return _task_cycles(route, cut) / math.prod(cut)
+
+    best = _rectangles(route, pieces, l2_size)
+    allowed = _BALANCE_ALLOWANCE * cycles_per_step(best)
+    for factor in (2, 4):
+        if _task_cycles(route, best) < _CYCLES_WORTH_BALANCING:
+            break
+        finer = _rectangles(route, factor * pieces, l2_size)
+        if cycles_per_step(finer) <= allowed:
+            best = finer
+    return best
+
+
 def _squares(route: Route, pieces: int, l2_size: int) -> _Cut:
     """The quickest cut of a lower triangle. A square on the diagonal is about half a task."""
     n = route.problem.n
@@ -169,7 +200,12 @@ def make_schedule(route: Route, threads: int, symmetric: bool, l2_size: int) -> 
     whole_items = route.stacked or items >= 4 * workers
     pieces = 1 if whole_items else workers // math.gcd(workers, items)
     symmetric &= not route.stacked
-    cut = (_squares if symmetric else _rectangles)(route, pieces, l2_size)
+    if symmetric:
+        cut = _squares(route, pieces, l2_size)
+    elif workers > 1:
+        cut = _balanced_rectangles(route, pieces, l2_size)
+    else:
+        cut = _rectangles(route, 1, l2_size)
 
     task_items = 1
     if cut[:2] == (problem.m, problem.n):
