@@ -61,9 +61,9 @@ Schedule read_schedule(nb::handle schedule) {
           size("pack_rows"),     field<int>(schedule, "threads")};
 }
 
-const Kernel* read_kernel(nb::handle kernel) {
-  return &find_kernel(read_isa(kernel.attr("isa")), field<const char*>(kernel, "name"),
-                      field<bool>(kernel, "dot") ? Form::dot : Form::outer);
+Kernel read_kernel(nb::handle kernel) {
+  return find_kernel(read_isa(kernel.attr("isa")), field<const char*>(kernel, "name"),
+                     field<bool>(kernel, "dot") ? Form::dot : Form::outer);
 }
 
 class Multiplier {

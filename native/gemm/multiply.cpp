@@ -34,7 +34,7 @@ class Multiplication {
         schedule_(plan.schedule),
         arguments_(arguments),
         finish_{
-            kind(problem_.accumulator) == Kind::complex ? problem_.accumulator : plan.kernel->lane,
+            kind(problem_.accumulator) == Kind::complex ? problem_.accumulator : plan.kernel.lane,
             problem_.accumulator,
             problem_.reproducible,
             problem_.scaled,

@@ -28,7 +28,7 @@ int64_t spread(int64_t bytes) { return (divide_up(bytes, kCacheLine) | 1) * kCac
 Nest::Nest(const Plan& plan, const Finish& finish, bool direct)
     : plan_(plan),
       schedule_(plan.schedule),
-      kernel_(*plan.kernel),
+      kernel_(plan.kernel),
       finish_(finish),
       direct_(direct),
       parts_(kind(finish.accumulator) == Kind::complex ? 2 : 1),

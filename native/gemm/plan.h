@@ -30,7 +30,7 @@ struct Schedule {
 struct Plan {
   Problem problem;
   Schedule schedule;
-  const Kernel* kernel;
+  Kernel kernel;  // A copy, since a daemon thread can outlive the static tables.
   const Movers* movers;
 };
 

@@ -26,7 +26,7 @@ void finish_stack(const Movers& movers, const Finish& finish, const char* sums, 
 void multiply_stacked(const Plan& plan, const Finish& finish, const Task& first,
                       const BatchAxis& axis, int64_t count) {
   const Schedule& schedule = plan.schedule;
-  const Kernel& kernel = *plan.kernel;
+  const Kernel& kernel = plan.kernel;
   const Movers& movers = *plan.movers;
   const int64_t m = first.c.rows, n = first.c.columns, k = first.a.columns;
   const Type type = finish.sums;

@@ -18,6 +18,12 @@ namespace {
 
 constexpr int kHalf = 16, kSide = 2 * kHalf, kHalfBytes = 4 * kHalf;
 
+// A tile cannot be loaded until the last product that reads it is done, but its lines can.
+[[gnu::always_inline]] inline void prefetch_steps(const char* b) {
+#pragma GCC unroll 32
+  for (int line = 0; line < 2 * kHalf; ++line) __builtin_prefetch(b + line * kHalfBytes);
+}
+
 template <TileProduct kProduct>
 void tile(const Block& block, const char* a, const char* b, char* c, int64_t c_row) {
   char* const lower = c + kHalf * c_row;
@@ -29,6 +35,7 @@ void tile(const Block& block, const char* a, const char* b, char* c, int64_t c_r
   }
   const int64_t a_line = block.a.line_stride, b_step = block.b.step_stride;
   for (int64_t left = block.steps; left > 0; left -= kHalf) {
+    prefetch_steps(b + kHalf * b_step);
     load_tile<4>(a, a_line);
     stream_tile<6>(b, b_step);
     multiply_tiles<kProduct, 0, 4, 6>();

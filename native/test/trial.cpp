@@ -20,7 +20,7 @@ class Maker {
  public:
   Maker(Isa isa, const Kernel& kernel, uint64_t seed)
       : kernel_(kernel), name_(kernel.name), random_(seed) {
-    trial_.plan.kernel = &kernel;
+    trial_.plan.kernel = kernel;
     trial_.plan.movers = &movers_of(isa);
   }
 

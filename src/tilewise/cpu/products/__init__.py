@@ -67,7 +67,7 @@ class ProductPlan:
         )
         self.routes = sorted(filter(None, found), key=attrgetter("total_cycles"))
         """Quickest first. The last is right for any values; each other has its condition."""
-        self._conditions: list[Condition] = []
+        self.conditions: list[Condition] = []
         if problem.accumulator.kind <= Kind.INTEGER:
             self._values = _Values.of(problem, 0), _Values.of(problem, 1)
             self._keep_useful_integer_routes(problem)
@@ -86,13 +86,13 @@ class ProductPlan:
             quicker.setdefault(needs, route)
         budget = 0.8 * route.total_cycles - sum(values.scan_cycles for values in self._values)
         useful = {needs: way for needs, way in quicker.items() if way.total_cycles < budget}
-        self._conditions = list(useful) if problem.k else []
-        self.routes = [*(useful[needs] for needs in self._conditions), route]
+        self.conditions = list(useful) if problem.k else []
+        self.routes = [*(useful[needs] for needs in self.conditions), route]
 
     def choose(self, a: Range, b: Range) -> int:
         """The index of the quickest route that is exact for these values."""
-        fitting = (index for index, needs in enumerate(self._conditions) if needs.holds(a, b))
-        return next(fitting, len(self._conditions))
+        fitting = (index for index, needs in enumerate(self.conditions) if needs.holds(a, b))
+        return next(fitting, len(self.conditions))
 
     def schedule(self, index: int, threads: int, symmetric: bool) -> Schedule:
         return make_schedule(self.routes[index], threads, symmetric, self._machine.l2_size)
@@ -109,13 +109,13 @@ class ProductPlan:
     @property
     def is_fixed(self) -> bool:
         """Whether nothing is left to decide when it runs."""
-        return not (self._parallel or self._conditions or self._may_be_symmetric)
+        return not (self._parallel or self.conditions or self._may_be_symmetric)
 
     def run(self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
         threads = get_num_threads() if self._parallel else 1
         symmetric = self._may_be_symmetric and pointers[0] == pointers[1]
         index = 0
-        if self._conditions:
+        if self.conditions:
             a = self._values[0].scan(pointers[0], self._machine.isa, threads)
             b = a if symmetric else self._values[1].scan(pointers[1], self._machine.isa, threads)
             index = self.choose(a, b)
@@ -123,12 +123,12 @@ class ProductPlan:
 
     def describe(self) -> list[str]:
         lines = []
-        if self._conditions:
+        if self.conditions:
             lines.append("the range of the values picks the first method that is exact:")
-            for needs, route in zip(self._conditions, self.routes, strict=False):
+            for needs, route in zip(self.conditions, self.routes, strict=False):
                 lines.append(f"  if {needs}: {route.kernel}")
         route = self.routes[-1]
-        lines.append(f"{'  otherwise' if self._conditions else 'kernel'}: {route.kernel}")
+        lines.append(f"{'  otherwise' if self.conditions else 'kernel'}: {route.kernel}")
         if route.problem.precision == "reproducible":
             lines.append("each sum takes its steps in order, as the reference loop does")
         if route.kernel.name == "bfloat16 pairs":
