@@ -65,7 +65,9 @@ def prepare_matmul(a: Any, b: Any, out: Any, dtype: Any, precision: Precision, d
         framework = common_framework(type(a), type(b), type(out))
         target = framework.output(out, "out")
     operands = framework.operand(a), framework.operand(b)
-    operation = _matmul_operation(dtype if dtype is None else parse_dtype(dtype), check_precision(precision))
+    operation = _matmul_operation(
+        dtype if dtype is None else parse_dtype(dtype), check_precision(precision)
+    )
     return find_job(operation, framework, operands, target, device), framework, operands, target, ()
 
 
