@@ -33,6 +33,7 @@ def judged(case, ours, *theirs, errors=(0.0, 0.0), wrong=0, **rates):
         (product("float32", (2, 3, 5)), "FLOP", 60),
         (product("complex64", (2, 3, 5), batch=(7,)), "FLOP", 8 * 210),
         (product("int8 float32", (2, 3, 5)), "B", 10 + 4 * 15 + 4 * 6),
+        (product("float32", (2, 2, 5), "tn", gram=True), "B", 40 + 16),
         (streaming("sum", "int8", (10, 3), axes=(1,)), "B", 30 + 80),
         (streaming("vecdot", "float32", 10), "B", 84),
         (streaming("axpy", "float32", 10), "B", 120),
@@ -98,6 +99,12 @@ def test_a_sweep_shows_its_mean_and_five_worst_without_the_shortest_cases():
     table = row_table(row)
     assert [line["work"] for line in table.lines] == [f"float32 {n}³" for n in (7, 3, 8, 5, 4)]
     assert table.notes[0].endswith("over 7 of 8 cases: 0.610×, floor 0.9×: MISS.")
+
+
+def test_a_sweep_counts_a_case_that_only_its_second_peer_takes():
+    case = Case(SQUARE, [PYTORCH, NUMPY])
+    row = judge_row(Row("S", "", [case], "sweep"), [judged(case, 1, None, 3)])
+    assert row.mean_ratio == pytest.approx(3)
 
 
 def test_a_sweep_shows_a_wrong_result_however_fast():

@@ -3,11 +3,13 @@
 import json
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tilewise
+from tilewise import gpu
 from tilewise.bench import clocks, host, libraries, measure
 from tilewise.bench.cases import Case, Peer, Row, product, streaming
 from tilewise.bench.peers import CUPY, NUMPY
@@ -49,7 +51,10 @@ def assert_sound(results):
         assert result.wrong_elements == 0, result.label
         assert result.ours.rate or result.extra_bytes is not None
         # The peers must compute what we do.
-        assert all(peer.ratio and (peer.error or 0) < 0.02 for peer in result.peers), result
+        for peer in result.peers:
+            wraps = peer.name == "CuPy" and result.label.startswith("int8→")
+            assert peer.ratio
+            assert wraps or (peer.error or 0) < 0.02, result
 
 
 def test_every_cpu_row_runs():
@@ -69,7 +74,7 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["G5", "G11", "G16"])
+@pytest.mark.parametrize("name", ["G5", "G11", "G13", "G16", "G18"])
 def test_gpu_rows_run(name):
     assert_sound(run(*(shrunk(row) for row in GPU_ROWS if row.name == name), device=1))
 
@@ -101,6 +106,61 @@ def test_numpy_arrays_are_sent_to_a_gpu_that_has_no_framework(monkeypatch):
     assert_sound(row.cases)
     assert set(devices) == {"cuda:1"}
     assert "do not apply here: G1, " in runner.result.notes[0]
+
+
+def test_no_two_rows_share_a_name():
+    names = [row.name for row in (*GPU_ROWS, *CPU_ROWS)]
+    assert len(set(names)) == len(names)
+
+
+class Timeline(libraries.NumPy, libraries.GpuLibrary):
+    """A GPU on which only flushes, kernels and waiting for the host take time."""
+
+    FLUSH, KERNEL = 170e-6, 5e-6
+
+    def __init__(self):
+        self.host = self.device = 0
+
+    def launch(self, issuing, running):
+        self.host += issuing
+        self.device = max(self.device, self.host) + running
+
+    def normal(self, count, dtype, seed):
+        if seed == 0:
+            return SimpleNamespace(sum=lambda: self.launch(10e-6, self.FLUSH))
+        return super().normal(count, dtype, seed)
+
+    def record_event(self):
+        self.launch(10e-6, 0)
+        return SimpleNamespace(time=self.device, synchronize=lambda: None)
+
+    def has_passed(self, event):
+        return event.time <= self.host
+
+    def seconds_between(self, start, end):
+        self.host = max(self.host, end.time)
+        return end.time - start.time
+
+
+@pytest.mark.parametrize("brief", [False, True])
+@pytest.mark.parametrize("issuing", [5e-6, 100e-6, 500e-6, 2e-3])
+def test_gpu_times_leave_out_the_time_to_issue_a_call(issuing, brief):
+    card = Timeline()
+    seconds = clocks.GpuClock(card).turn(lambda: card.launch(issuing, card.KERNEL), brief)
+    assert seconds == pytest.approx(card.KERNEL)
+
+
+def test_a_tier_cap_ends_with_its_case_and_calls_are_counted_on_the_host(monkeypatch):
+    caps = []
+    monkeypatch.setattr(tilewise, "matmul", lambda a, b: caps.append(gpu._tier_cap) or a @ b)
+    monkeypatch.setattr(libraries, "installed", lambda device: [Timeline()])
+    monkeypatch.setattr(clocks.IssueClock, "_CALLS", 7)
+    cases = [Case(SMALL, [NUMPY], counts="call", tier_cap="mma")]
+    runner = Runner(replace(tilewise.devices()[0], name="cuda:0"), [Row("R", "", cases)], 1)
+    (row,) = runner.run(lambda label, count: None)
+    assert_sound(row.cases)
+    assert caps == ["mma"] * (1 + 7)
+    assert gpu._tier_cap is None
 
 
 def test_a_failing_peer_or_case_loses_nothing_else(monkeypatch):

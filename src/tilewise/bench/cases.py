@@ -46,6 +46,7 @@ class Work:
     axes: tuple[int, ...] | None = None
     dtype: DType | None = None
     precision: Precision = "full"
+    gram: bool = False  # Both operands are views of one array: `a.T @ a`.
 
     @property
     def result_type(self) -> DType:
@@ -74,7 +75,8 @@ class Work:
         if unit == "call":
             return 1
         if unit == "B":
-            read = sum(operand.size * operand.dtype.itemsize for operand in self.operands)
+            distinct = self.operands[:1] if self.gram else self.operands
+            read = sum(operand.size * operand.dtype.itemsize for operand in distinct)
             return read + self.result_size * self.result_type.itemsize
         per_step = 8 if self.result_type.kind is Kind.COMPLEX else 2
         return per_step * self.result_size * self.operands[0].shape[-1]
@@ -84,7 +86,7 @@ class Work:
         cube = len(b.shape) == 2 and len({*a.shape, *b.shape}) == 1
         text = f"{a.shape[0]}³" if cube else f"{a} @ {b}"
         if a.transposed or b.transposed:
-            text += f" a{'.T' * a.transposed}@b{'.T' * b.transposed}"
+            text += f" a{'.T' * a.transposed}@{'a' if self.gram else 'b'}{'.T' * b.transposed}"
         return text
 
     def __str__(self) -> str:
@@ -158,6 +160,8 @@ class Case:
     """The floor also asks for an error no larger than the peer's."""
     tiers: tuple[str, ...] | None = None
     """The kernel families that it applies to, if not all."""
+    tier_cap: str | None = None
+    """Our GPU kernels come from no better family than this one."""
     threads: int | None = None
     may_shorten: bool = False
     """A peer that would take seconds is timed on the first rows of the product."""
@@ -171,6 +175,8 @@ class Case:
         return "FLOP" if self.work.result_type.kind >= Kind.FLOAT else "OP"
 
     def __str__(self) -> str:
+        if self.tier_cap is not None:
+            return f"{self.work}, {self.tier_cap} tier"
         if self.threads is None:
             return str(self.work)
         return f"{self.work}, {self.threads} thread{'s' * (self.threads > 1)}"

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 from timeit import Timer
-from typing import Protocol
+from typing import Any, Protocol
 
 from tilewise.bench.libraries import GpuLibrary
 from tilewise.bench.peers import Call
@@ -65,12 +65,14 @@ class GpuClock:
 
     The flush reads, so it leaves nothing for the call to write back. The host queues each call
     while the flush before it still runs, so the device does not wait for any contestant's Python.
+    Where the host was too late for that, the sample is taken again behind more flushes.
     """
 
     rounds = 6
     _TURN = 0.008
     _MOST_CALLS = 9
     _FLUSH_BYTES = 2**29
+    _FLUSHES = 2, 4, 16  # In each attempt. One takes 170 µs at 3 TB/s.
 
     def __init__(self, library: GpuLibrary) -> None:
         self._library = library
@@ -79,19 +81,42 @@ class GpuClock:
     def settle(self) -> None:
         self._library.record_event().synchronize()
 
-    def _samples(self, call: Call, count: int) -> list[float]:
-        library, spans = self._library, []
-        self._ballast.sum()  # A head start for the host.
-        for _ in range(count):
-            self._ballast.sum()
+    def _queue(self, call: Call) -> tuple[Any, Any]:
+        """The events around one call. A call that itself waits for the device is always late."""
+        library = self._library
+        for flushes in self._FLUSHES:
+            for _ in range(flushes):
+                self._ballast.sum()
             start = library.record_event()
             call()
-            spans.append((start, library.record_event()))
-        return [library.seconds_between(start, end) for start, end in spans]
+            end = library.record_event()
+            if not library.has_passed(start):
+                break
+        return start, end
+
+    def _median(self, call: Call, count: int) -> float:
+        spans = [self._queue(call) for _ in range(count)]
+        return statistics.median(self._library.seconds_between(*span) for span in spans)
 
     def turn(self, call: Call, brief: bool) -> float:
-        (first,) = self._samples(call, 1)
-        if first > self._TURN:
+        first = self._median(call, 1)
+        if brief or first > self._TURN:
             return first
-        count = min(self._MOST_CALLS, round(self._TURN / max(first, 1e-6)))
-        return statistics.median(self._samples(call, min(count, 3) if brief else count))
+        return self._median(call, min(self._MOST_CALLS, round(self._TURN / max(first, 1e-6))))
+
+
+class IssueClock:
+    """Wall time per call of a long run of calls on a GPU, until the last one has finished."""
+
+    _CALLS = 1000
+
+    def __init__(self, device_clock: Clock) -> None:
+        self._device_clock = device_clock
+        self.rounds = device_clock.rounds
+
+    def settle(self) -> None:
+        self._device_clock.settle()
+
+    def turn(self, call: Call, brief: bool) -> float:
+        issuing = Timer(call).timeit(self._CALLS)
+        return (issuing + Timer(self.settle).timeit(1)) / self._CALLS

@@ -28,7 +28,8 @@ def _draw(library: Library, operand: Operand, seed: int, small: bool) -> Any:
     drawn = (INT8 if dtype.signed else UINT8) if small else dtype
     flat = library.convert(_random(library, drawn, operand.size, seed), dtype)
     if operand.transposed:
-        return flat.reshape(operand.shape[::-1]).T
+        *batch, rows, columns = operand.shape
+        return flat.reshape((*batch, columns, rows)).swapaxes(-1, -2)
     return flat.reshape(operand.shape)
 
 
@@ -81,6 +82,9 @@ _RECIPES = {
 
 def make_operands(library: Library, work: Work) -> tuple[Any, ...]:
     small = work.values == "byte values"
+    if work.gram:
+        a = _draw(library, work.operands[1], 1, small)
+        return a.T, a
     drawn = [_draw(library, operand, seed, small) for seed, operand in enumerate(work.operands, 1)]
     if work.in_place:
         drawn[-1] = drawn[-1] * 1  # The cached values must stay as they are.

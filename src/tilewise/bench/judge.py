@@ -77,7 +77,8 @@ def judge_row(row: Row, cases: list[CaseResult]) -> RowResult:
         ratios = {
             position: case.ratio
             for position, case in enumerate(cases)
-            if case.ratio is not None and (case.peers[0].seconds or 0) > row.shortest_counted
+            if case.ratio is not None
+            and case.ratio * (case.ours.seconds or 0) > row.shortest_counted
         }
         result.worst = sorted(ratios, key=ratios.__getitem__)
         result.mean_ratio = statistics.geometric_mean(ratios.values()) if ratios else None

@@ -42,6 +42,9 @@ class GpuLibrary(Library):
         """Mark a point on the default stream, which all contestants share."""
 
     @abstractmethod
+    def has_passed(self, event: Any) -> bool: ...
+
+    @abstractmethod
     def seconds_between(self, start: Any, end: Any) -> float: ...
 
 
@@ -113,6 +116,9 @@ class PyTorch(GpuLibrary):
         event.record()
         return event
 
+    def has_passed(self, event: Any) -> bool:
+        return bool(event.query())
+
     def seconds_between(self, start: Any, end: Any) -> float:
         end.synchronize()
         return float(start.elapsed_time(end)) / 1000
@@ -139,6 +145,9 @@ class CuPy(GpuLibrary):
         event = self.xp.cuda.Event()
         event.record()
         return event
+
+    def has_passed(self, event: Any) -> bool:
+        return bool(event.done)
 
     def seconds_between(self, start: Any, end: Any) -> float:
         end.synchronize()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilewise.bench.cases import Case, Peer, Work
-from tilewise.bench.clocks import Clock, GpuClock, HostClock
+from tilewise.bench.clocks import Clock, GpuClock, HostClock, IssueClock
 from tilewise.bench.data import make_operands
 from tilewise.bench.libraries import GpuLibrary, Library
 from tilewise.bench.oracles import Oracle, make_oracle
@@ -120,7 +120,7 @@ class Arena:
         has_time = score.name == "tilewise" or spent < self._rounds * _SECONDS_PER_ROUND
         return has_time and not score.failure
 
-    def _take_turns(self, entries: list[_Entry], brief: bool) -> None:
+    def _take_turns(self, entries: list[_Entry], clock: Clock, brief: bool) -> None:
         """Another contestant opens each round, so that none always gets the cool machine."""
         names = list(dict.fromkeys(entry.score.name for entry in entries))
         for _ in range(self._rounds):
@@ -129,8 +129,8 @@ class Arena:
                 for position, entry in enumerate(due):
                     with _failures_go_to(entry.score):
                         if position == 0:
-                            self.clock.settle()
-                        seconds = self.clock.turn(entry.call, brief)
+                            clock.settle()
+                        seconds = clock.turn(entry.call, brief)
                         entry.score.turns.append(seconds / entry.score.share_timed)
             names = names[1:] + names[:1]
 
@@ -138,7 +138,9 @@ class Arena:
         """Several cases share their pauses, and take brief turns."""
         results = [blank_result(case) for case in cases]
         entries = [e for pair in zip(cases, results, strict=True) for e in self._enter(*pair)]
-        self._take_turns(entries, brief=len(cases) > 1)
+        counts_issuing = cases[0].unit == "call" and isinstance(self.clock, GpuClock)
+        clock = IssueClock(self.clock) if counts_issuing else self.clock
+        self._take_turns(entries, clock, brief=len(cases) > 1)
         for entry in entries:
             if not entry.score.failure:
                 entry.score.seconds = statistics.median(entry.score.turns)

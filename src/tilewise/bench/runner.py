@@ -3,10 +3,11 @@
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 
 import tilewise
+from tilewise import gpu
 from tilewise.bench import host, libraries
 from tilewise.bench.cases import Case, Row
 from tilewise.bench.footprint import measure_footprint
@@ -15,6 +16,15 @@ from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.peers import NUMPY
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.hardware import Device
+
+
+@contextmanager
+def _gpu_tier(cap: str | None) -> Iterator[None]:
+    gpu.cap_tier(cap)
+    try:
+        yield
+    finally:
+        gpu.cap_tier(None)
 
 
 class Runner:
@@ -58,7 +68,8 @@ class Runner:
         if row.kind == "memory":
             return [measure_footprint(case) for case in cases]
         threads = cases[0].threads or self._device.processors
-        with host.thread_count(threads) if self._device.name == "cpu" else nullcontext():
+        on_cpu = self._device.name == "cpu"
+        with host.thread_count(threads) if on_cpu else _gpu_tier(cases[0].tier_cap):
             return self._arena.measure(cases)
 
     def _run_row(self, row: Row, starting: Callable[[str, int], None]) -> RowResult:

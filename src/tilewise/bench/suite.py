@@ -3,10 +3,11 @@
 Shapes are m, n, k. Sizes between the round ones keep the kernels from being tuned to a few.
 """
 
+import itertools
 import random
 from dataclasses import replace
 
-from tilewise.bench.cases import Case, Row, Work, product, streaming
+from tilewise.bench.cases import Case, Peer, Row, Work, product, streaming
 from tilewise.bench.peers import (
     CUPY,
     NUMPY,
@@ -15,13 +16,16 @@ from tilewise.bench.peers import (
     OUR_FLOAT32,
     OUR_WHOLE_SUM,
     PYTORCH,
+    PYTORCH_FLOAT32,
     PYTORCH_INT8,
     PYTORCH_TF32,
 )
 
+_LAYOUTS = "nn", "nt", "tn", "tt"
 
-def _matrix_times_vector(dtype: str, layout: str) -> Work:
-    work = product(f"{dtype} float32", (8192, 1, 8192), layout)
+
+def _matrix_times_vector(types: str, side: int, layout: str) -> Work:
+    work = product(types, (side, 1, side), layout)
     matrix, column = work.operands
     return replace(work, operands=(matrix, replace(column, shape=column.shape[:1])))
 
@@ -30,11 +34,27 @@ def _tiny_products(dtype: str, side: int) -> Work:
     return product(dtype, side, batch=(2**20,))
 
 
-def _random_shapes() -> list[tuple[int, int, int]]:
-    """Each side from 1 to 2048, log-uniform."""
+def _random_shapes(count: int, longest: int) -> list[tuple[int, int, int]]:
+    """Each side from 1 to `longest`, log-uniform."""
     source = random.Random(0)
-    sides = [round(2048 ** source.random()) for _ in range(300)]
+    sides = [round(longest ** source.random()) for _ in range(3 * count)]
     return list(zip(sides[::3], sides[1::3], sides[2::3], strict=True))
+
+
+def _int8_peers(m: int, n: int, k: int) -> list[Peer]:
+    """PyTorch takes few shapes. CuPy takes all, and is spared the wide result: its sums wrap."""
+    return [PYTORCH_INT8, CUPY] if m > 16 and n % 8 == k % 8 == 0 else [CUPY]
+
+
+def _shape_sweep(dtype: str, mean_floor: float, to: str | None = None) -> Row:
+    cases = [
+        Case(
+            product(dtype, shape, layout, to=to),
+            _int8_peers(*shape) if dtype == "int8" else [PYTORCH],
+        )
+        for shape, layout in zip(_random_shapes(200, 8192), itertools.cycle(_LAYOUTS))
+    ]
+    return Row(f"G-shapes-{dtype}", f"200 random shapes in {dtype}", cases, "sweep", mean_floor)
 
 
 def _layout_sweep(name: str) -> Row:
@@ -55,9 +75,17 @@ _HOSTILE = "rows span 2⁶⁰", "near 3e38", "near 1e-44", "one inf, one NaN", "
 GPU_ROWS = [
     Row("G1", "16-bit floats", [
         *(Case(product(dtype, side, layout), [PYTORCH], 0.93, 1.05)
-          for side in (4096, 8192) for dtype in _HALVES for layout in ("nn", "nt", "tn", "tt")),
+          for side in (4096, 8192) for dtype in _HALVES for layout in _LAYOUTS),
         Case(product("bfloat16", 6000), [PYTORCH]),
         Case(product("float16", (3072, 11008, 4096), "nt"), [PYTORCH]),
+    ]),
+    Row("G2", "bfloat16, smaller", [
+        *(Case(product("bfloat16", side), [PYTORCH], 0.8, 1.05) for side in (1024, 2048)),
+        Case(product("bfloat16", 1536, "nt"), [PYTORCH]),
+    ]),
+    Row("G3", "odd sizes", [
+        Case(product("bfloat16", 4097), [PYTORCH], 2.5, 4),
+        Case(product("float16", (3001, 2050, 5003), "nt"), [PYTORCH]),
     ]),
     Row("G4", "float32, with an error no larger", [
         Case(product("float32", 4096), [PYTORCH], 3, 4, no_larger_error=True),
@@ -71,6 +99,10 @@ GPU_ROWS = [
     Row("G6", "float32 in the other precisions", [
         Case(product("float32", 4096, precision="reproducible"), [PYTORCH], 0.75, 1),
         Case(product("float32", 4096, precision="fast"), [PYTORCH_TF32], 0.75, 1),
+    ]),
+    Row("G7", "64-bit floats", [
+        *(Case(product(dtype, 4096), [PYTORCH], 0.8, 1.05) for dtype in ("float64", "complex128")),
+        Case(product("float64", (1500, 2700, 1201), "tn"), [PYTORCH]),
     ]),
     Row("G8", "complex64", [Case(product("complex64", 4096), [PYTORCH], 2.5, 4)]),
     Row("G9", "int8", [
@@ -86,6 +118,18 @@ GPU_ROWS = [
         Case(product("bool", 4096), [CUPY], 40, 80),
         Case(product("int64", 3001, values="byte values"), [CUPY]),
     ]),
+    Row("G12", "a few rows times a matrix of weights", [
+        Case(product("float16", (rows, 14336, 4096), "nt"), [PYTORCH], 0.9, 1.08, counts="B")
+        for rows in (1, 16, 64)
+    ]),
+    Row("G13", "a long K with a small result", [
+        Case(product("float32", (32, 32, 2**22), "tn", gram=True), [PYTORCH], 2, 4, counts="B"),
+        Case(product("bfloat16", (100, 200, 2**18), "nt"), [PYTORCH], counts="B"),
+    ]),
+    Row("G14", "a million tiny products", [
+        Case(_tiny_products(dtype, side), [PYTORCH], 15, 24, counts="B")
+        for dtype, side in (("float32", 3), ("float64", 4))
+    ]),
     Row("G15", "one pass over 1 GiB", [
         *(Case(streaming(function, "float32", 2**28), [PYTORCH, CUPY], 0.95, 1.02)
           for function in ("sum", "norm", "vecdot", "axpy")),
@@ -100,9 +144,35 @@ GPU_ROWS = [
         Case(streaming("sum", dtype, size, precision="exact"), [PYTORCH, CUPY], 0.4, 0.9)
         for dtype, size in (("float32", 2**28), ("float64", 2**27))
     ]),
-    Row("G17", "exact sums, beside inexact ones", [
-        Case(streaming("sum", dtype, size, precision="exact"), [PYTORCH, CUPY], 0.4, 0.9)
-        for dtype, size in (("float32", 2**28), ("float64", 2**27))
+    Row("G18", "the cost of a call", [
+        Case(product("float16", 64), [PYTORCH], 0.6, 1, counts="call"),
+    ]),
+    Row("G-vector", "a matrix times a vector, and four rows times a matrix", [
+        Case(work, [peer], floor, goal, counts="B")
+        for matrix, vector, peer, floor, goal in (
+            ("float32", "float32", PYTORCH, 0.9, 1.08),
+            ("float16", "float16", PYTORCH, 0.9, 1.08),
+            ("int8", "float32", PYTORCH_FLOAT32, 3, 4),  # A quarter of the peer's bytes.
+        )
+        for work in (
+            *(_matrix_times_vector(f"{matrix} {vector}", 16384, at) for at in ("nn", "tn")),
+            *(product(f"{vector} {matrix}", (4, 16384, 16384), at) for at in ("nn", "nt")),
+        )
+    ]),
+    Row("G-batches", "batches of middling products", [
+        Case(product(dtype, sides, layout, batch=(count,)), [PYTORCH])
+        for dtype in ("bfloat16", "float32")
+        for count, sides, layout in (
+            (16384, 32, "nn"), (2048, 100, "nn"), (256, 256, "nn"), (96, (512, 512, 64), "nt"),
+        )
+    ]),
+    Row("G-mma", "the kernels of other cards", [
+        Case(work, [peer], floor, tiers=("mma", "wgmma"), tier_cap="mma")
+        for work, peer, floor in (
+            (product("bfloat16", 4096), PYTORCH, 0.5),
+            (product("float32", 4096), PYTORCH, 1.5),
+            (product("int8", 4096, "nt", to="int32"), PYTORCH_INT8, None),
+        )
     ]),
     Row("G-mixed", "mixed operands", [
         Case(product(types, 4096), [OUR_FLOAT32], 1) for types in ("int8 float32", "float32 int8")
@@ -116,6 +186,9 @@ GPU_ROWS = [
         for side in (1024, 4096) for values in ("random", "all-positive", "wide-ranged")
     ]),
     _layout_sweep("G-layouts"),
+    _shape_sweep("bfloat16", 0.85),
+    _shape_sweep("float32", 1),
+    _shape_sweep("int8", 1.5, to="int32"),
 ]
 
 CPU_ROWS = [
@@ -147,7 +220,8 @@ CPU_ROWS = [
     ]),
     Row("C7", "bools, 1 % set", [Case(product("bool", 1000), [NUMPY], 100, 500)]),
     Row("C8", "thin products", [
-        *(Case(_matrix_times_vector(dtype, layout), [NUMPY_FLOAT32], 0.9, goal, counts="B")
+        *(Case(_matrix_times_vector(f"{dtype} float32", 8192, layout), [NUMPY_FLOAT32], 0.9, goal,
+               counts="B")
           for dtype, goal in (("float32", 1.2), ("int8", 3)) for layout in ("nn", "tn")),
         Case(product("float32", (32, 32, 2**20)), [NUMPY], 0.9, 1.2, counts="B"),
     ]),
@@ -169,14 +243,11 @@ CPU_ROWS = [
     Row("C12", "an exact sum", [
         Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
     ]),
-    Row("C12", "an exact sum, beside an inexact one", [
-        Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
-    ]),
     Row("C13", "the cost of a call", [
         Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),
     ]),
     Row("C-shapes", "100 random shapes", [
-        Case(product("float32", shape), [NUMPY]) for shape in _random_shapes()
+        Case(product("float32", shape), [NUMPY]) for shape in _random_shapes(100, 2048)
     ], "sweep", mean_floor=0.9, shortest_counted=20e-6),
     Row("C-threads", "scaling", [
         Case(product("float32", 2048), [NUMPY], threads=threads) for threads in (1, 2, 4, 8, 16)
