@@ -17,12 +17,14 @@ struct Groups {
 
 using FourIndices [[gnu::vector_size(32)]] = int64_t;
 
+// a0 + a1, b0 + b1, a2 + a3, b2 + b3.
+inline Four add_neighbours(Four a, Four b) {
+  return __builtin_shufflevector(a, b, 0, 4, 2, 6) + __builtin_shufflevector(a, b, 1, 5, 3, 7);
+}
+
 // Lane i is the sum of the lanes of v[i].
 inline Four sum_each(const Four (&v)[4]) {
-  const auto neighbours = [](Four a, Four b) {
-    return __builtin_shufflevector(a, b, 0, 4, 2, 6) + __builtin_shufflevector(a, b, 1, 5, 3, 7);
-  };
-  const Four a = neighbours(v[0], v[1]), b = neighbours(v[2], v[3]);
+  const Four a = add_neighbours(v[0], v[1]), b = add_neighbours(v[2], v[3]);
   return __builtin_shufflevector(a, b, 0, 1, 6, 7) + __builtin_shufflevector(a, b, 2, 3, 4, 5);
 }
 
@@ -81,6 +83,17 @@ inline void add_tiny_groups(Lane* sums, TermsOf terms_of, int64_t count) {
     add(sums[group], tree<0, kLength>(terms_of(group)));
 }
 
+// Groups of two floats with no gaps between them.
+template <class Row>
+inline void add_pairs(double* sums, Row term, int64_t count) {
+  for (int64_t at = 0; at + 4 <= count; at += 4) {
+    term.prefetch_after(2 * at);
+    const Four pairs = add_neighbours(term.four(2 * at), term.four(2 * at + 4));
+    store(sums + at, load<Four>(sums + at) + __builtin_shufflevector(pairs, pairs, 0, 2, 1, 3));
+  }
+  for (int64_t at = count & ~3; at < count; ++at) sums[at] += term(2 * at) + term(2 * at + 1);
+}
+
 template <class T, Term kTerm, class Lane>
 [[gnu::flatten]] void add_groups(const Groups& given, double scale, Lane* __restrict sums) {
   const Groups groups = given;
@@ -88,6 +101,10 @@ template <class T, Term kTerm, class Lane>
     return Terms<T, kTerm>(groups.x + group * groups.x_pitch, groups.y + group * groups.y_pitch,
                            scale);
   };
+  if constexpr (std::is_same_v<Lane, double>) {
+    const bool dense = groups.x_pitch == 2 * sizeof(T) && groups.y_pitch == groups.x_pitch;
+    if (groups.length == 2 && dense) return add_pairs(sums, terms_of(0), groups.count);
+  }
   if (groups.length == 2) return add_tiny_groups<2>(sums, terms_of, groups.count);
   if (groups.length == 3) return add_tiny_groups<3>(sums, terms_of, groups.count);
   if constexpr (std::is_integral_v<Lane>) {

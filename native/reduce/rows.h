@@ -35,6 +35,9 @@ template <class T, Term kTerm, int kRows, class Lane>
   };
   if constexpr (kind_of<T> == Kind::real && std::is_same_v<Lane, double>) {
     for (int64_t i = 0; i + 4 <= width; i += 4) {
+      if (i % (kLineBytes / sizeof(T)) == 0) {
+        for (int row = 0; row < kRows; ++row) terms_of(row).prefetch_after(i);
+      }
       const Four terms = tree<0, kRows>([&](int row) { return terms_of(row).four(i); });
       store(lanes + i, load<Four>(lanes + i) + terms);
     }

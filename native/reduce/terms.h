@@ -67,6 +67,8 @@ inline Four load_four(const T* at) {
   return Four{wide(0), wide(1), wide(2), wide(3)};
 }
 
+constexpr int kLineBytes = 64;
+
 // The terms along one row.
 template <class T, Term kTerm>
 struct Terms {
@@ -79,6 +81,13 @@ struct Terms {
         scale(scale) {}
 
   auto operator()(int64_t i, int part = 0) const { return term<kTerm>(x[i], y[i], part, scale); }
+
+  // The processor's own prefetcher stops at the end of each page.
+  void prefetch_after(int64_t i) const {
+    constexpr int kAhead = 8 * kLineBytes / sizeof(T), kToSecondLevel = 2;
+    __builtin_prefetch(x + i + kAhead, 0, kToSecondLevel);
+    if (kTerm == Term::product) __builtin_prefetch(y + i + kAhead, 0, kToSecondLevel);
+  }
 
   Four four(int64_t i) const {
     if constexpr (is_complex<T>) {

@@ -25,19 +25,21 @@ from tilewise.cpu.tiling import (
 )
 from tilewise.ops.problem import Axis, Method, Plan, Reduction, Scalar, count, nests, spacing
 
-# In lanes, each of which has a sum of 8 or 16 bytes that should stay in the first-level cache.
-_WIDEST_TILE = 2048
-_WIDEST_FOLD = 1024
+# In lanes. Their sums should stay in the cache, but long rows stream from memory faster.
+_WIDEST_TILE = 4096
+_NARROWEST_FOLD, _WIDEST_FOLD = 1024, 4096
 _WIDEST_GROUP = 512
 _NARROWEST_TILE = 8
 
 _LONGEST_SHORT_ROW = 4096
-_SHORT_ROWS_TILE = 8192  # In terms.
+_SHORT_ROWS_TILE = 8000  # In terms. A power of two would put its quarters in one set of the cache.
+_MOST_GROUPS = 1000
 _GROUPS_AT_ONCE = 4
 
 _ROWS_PER_PASS = 8
 _ROWS_PER_SLICE = 64  # At least, so that folding and merging cost little.
 _ENOUGH_TASKS = 256
+_RESULT_BYTES_PER_TASK = 4 << 20
 
 _EXACT_RUN = 1024
 _EXACT_COLUMNS = 16
@@ -88,7 +90,7 @@ def _lane_axes(problem: Reduction) -> _Sides:
     columns = kept.pop() if _columns_are_inner(problem) else ONCE
     fold = groups = ONCE
     if reduced and (columns is ONCE or nests(reduced[-1], columns)):
-        fold = reduced[-1] if 2 * columns.size <= _WIDEST_FOLD else ONCE
+        fold = reduced[-1] if 2 * columns.size <= _NARROWEST_FOLD else ONCE
     inner = columns if fold is ONCE else fold
     if kept and 0 < fold.size * columns.size <= _WIDEST_GROUP and nests(kept[-1], inner):
         groups = kept[-1]
@@ -109,7 +111,11 @@ def _lane_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
         piece = length
     else:
         # Short enough to give a full pass of rows, and if possible a whole number of vectors.
-        piece = min(length, count(problem.reduced) // _ROWS_PER_PASS, _WIDEST_FOLD // columns.piece)
+        terms = count(problem.reduced)
+        # A wide fold makes long tasks, so it is for jobs that still have many of them.
+        lanes = terms * count(problem.kept) // (_ENOUGH_TASKS // 4 * _ROWS_PER_SLICE)
+        lanes = min(max(lanes, _NARROWEST_FOLD), _WIDEST_FOLD)
+        piece = min(length, terms // _ROWS_PER_PASS, lanes // columns.piece)
         piece -= piece % 16 if 16 < piece < length else 0
     fold = Side.of(axes.fold, piece)
     return Side.of(axes.groups, widest // (fold.piece * columns.piece)), fold, columns
@@ -117,7 +123,8 @@ def _lane_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
 
 def _short_row_sides(axes: _Sides) -> tuple[Side, Side, Side]:
     length = axes.fold.size
-    groups = max(_SHORT_ROWS_TILE // length // _GROUPS_AT_ONCE, 1) * _GROUPS_AT_ONCE
+    groups = min(_SHORT_ROWS_TILE // length, _MOST_GROUPS)
+    groups = max(groups // _GROUPS_AT_ONCE, 1) * _GROUPS_AT_ONCE
     return Side.of(axes.groups, groups), Side.of(axes.fold, length), Side.of(ONCE, 1)
 
 
@@ -175,18 +182,18 @@ def tile(problem: Reduction) -> Tiling:
         columns=columns,
         tiles=tiles,
         rows=rows,
-        tiles_per_task=_tiles_per_task(count(tiles), width * max(count(rows), 1)),
+        tiles_per_task=_tiles_per_task(count(tiles), width * max(count(rows), 1), count(problem.kept) * problem.result.itemsize),
         rows_per_slice=-(-rows_per_slice // _ROWS_PER_PASS) * _ROWS_PER_PASS,
         by_group=by_group,
     )
 
 
-def _tiles_per_task(tiles: int, elements_per_tile: int) -> int:
-    """Large jobs get larger tasks, so that threads seldom fault in the same page of the result."""
-    elements = tiles * elements_per_tile // _ENOUGH_TASKS
-    return max(
-        min(max(elements, ELEMENTS_PER_TASK), 16 * ELEMENTS_PER_TASK) // elements_per_tile, 1
-    )
+def _tiles_per_task(tiles: int, elements_per_tile: int, result_bytes: int) -> int:
+    """A large result gets large tasks, so that threads seldom fault in the same huge page."""
+    tasks = max(result_bytes // _RESULT_BYTES_PER_TASK, _ENOUGH_TASKS // 8)
+    if result_bytes < _RESULT_BYTES_PER_TASK:
+        tasks = _ENOUGH_TASKS
+    return max(tiles // tasks, ELEMENTS_PER_TASK // elements_per_tile, 1)
 
 
 @dataclass(frozen=True)

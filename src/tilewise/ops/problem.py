@@ -90,7 +90,7 @@ class Term(IntEnum):
 class Method(IntEnum):
     """How it adds. The values are those of the CPU kernels' `enum class Method`."""
 
-    INTEGER = 0  # Modulo 2⁶⁴. With a float result, the sum is known to be at most 2⁵³ in size.
+    INTEGER = 0  # Modulo 2⁶⁴. With a float result, the sum is known to fit int64.
     PLAIN = 1  # In float64.
     COMPENSATED = 2  # In float64, with a second sum of the rounding errors.
     SCALED = 3  # Likewise, for squares, times a power of two that keeps them in range.

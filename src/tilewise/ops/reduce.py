@@ -123,9 +123,9 @@ class Reduce(NamedTuple):
     def _method(self, x: DType, y: DType, result: DType, terms: int) -> Method:
         if result.kind <= Kind.INTEGER:
             return Method.INTEGER
-        # A sum that float64 holds exactly is rounded once; its square root could be rounded twice.
+        # Integers may pass through int64. To be rounded only once, the sum must also fit float64.
         largest = _largest(x) * (1 if self.term is Term.VALUE else _largest(y))
-        if largest * terms <= 2**53 and not (self.exact and self.root):
+        if largest * terms < 2 ** (53 if self.exact else 63) and not (self.exact and self.root):
             return Method.INTEGER
         if self.exact:
             return Method.EXACT

@@ -18,8 +18,12 @@ _ONCE = Axis(1, (0, 0, 0))
 _PASS_BYTES = 64  # What a dense reader loads at a time.
 _SCATTERED_PASS = 8
 _SHORTEST_ROW_BYTES = 64
+_SHORTEST_RAGGED_ROW_BYTES = 256  # The ends of such a row are read element by element.
 _FEW_TERMS = 16
-_WAVES = 4  # Of blocks, so that the last one, which may be part empty, counts for little.
+_MANY_OUTPUTS = 1 << 14
+_FULL_WAVE = 0.85  # One wave of blocks is best, if it can be about this full.
+_WAVES = 4  # Otherwise this many, so that the last one counts for little.
+_MERGED_TOGETHER = 4  # Neighbouring outputs to a block: few, so that many blocks share the merging.
 _MOST_PARTIAL_BYTES = 24 << 20
 _TERMS_PER_PARTIAL = 256  # At least, where partial sums are many.
 _MOST_EXACT_TERMS = 1 << 25  # For one block and output: its fixed-point words must not overflow.
@@ -61,10 +65,12 @@ class Pass:
             size = max(ceil_div(count(axes), at_a_time), 1)
             return Extent(size, min(inner.size, size), spacing(inner))
 
-        along = extent([self.along], self.depth)
-        if self.reader is self.family.merge and self.problem.method is Method.EXACT:
-            along = Extent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
         outputs, runs = extent(self.kept, self.reader.places), extent(self.runs, 1)
+        along = extent([self.along], self.depth)
+        if self.reader is self.family.merge:
+            outputs = outputs._replace(even=min(outputs.even, _MERGED_TOGETHER))
+            if self.problem.method is Method.EXACT:
+                along = Extent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
         return divide(outputs, runs, along, self.family.most_outputs, self._slices_for)
 
     def _slices_for(self, tiles: int) -> int:
@@ -73,11 +79,10 @@ class Pass:
         outputs, terms = count(self.problem.kept), count(self.problem.reduced)
         exact = self.problem.method is Method.EXACT
         wave = self.card.multiprocessors * self.reader.kernel.resident_blocks
-        slices = min(
-            wave * (1 if exact else _WAVES) // tiles,
-            max(terms // _TERMS_PER_PARTIAL, wave // tiles),
-            _MOST_PARTIAL_BYTES // (outputs * self.family.sum_size),
-        )
+        slices = wave // tiles
+        if slices * tiles < _FULL_WAVE * wave and not exact:
+            slices = max(slices, min(_WAVES * wave // tiles, terms // _TERMS_PER_PARTIAL))
+        slices = min(slices, _MOST_PARTIAL_BYTES // (outputs * self.family.sum_size))
         return max(slices, 2 * ceil_div(terms, _MOST_EXACT_TERMS) - 1 if exact else 1, 1)
 
     def launch(self, at: Addresses, slice_stride: int | None = None) -> Launch:
@@ -133,7 +138,9 @@ def _is_dense(problem: Reduction, family: Family, axis: Axis) -> bool:
 def _rows_fit(problem: Reduction, family: Family, along: Axis) -> bool:
     if problem.term not in family.rows or not _is_dense(problem, family, along):
         return False
-    if along.size * problem.x.dtype.itemsize < _SHORTEST_ROW_BYTES:
+    row_bytes = along.size * problem.x.dtype.itemsize
+    ragged = min(_alignment(problem, 0, but=along), alignment_of([row_bytes])) < VECTOR_BYTES
+    if row_bytes < (_SHORTEST_RAGGED_ROW_BYTES if ragged else _SHORTEST_ROW_BYTES):
         return False
     # The vectors of x and y must start at the same element.
     return problem.term is not Term.PRODUCT or (
@@ -169,8 +176,8 @@ def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     if columns_fit(problem, family):
         reader = family.columns[problem.term]
         return Pass(problem, family, reader, along, elements // reader.neighbours, card)
-    short = problem.term in family.short and count(reduced) <= _FEW_TERMS
-    reader = (
-        family.short[problem.term] if short and _is_typed(problem, family) else family.scattered
-    )
+    reader = family.scattered
+    has_outputs_to_spare = count(reduced) <= _FEW_TERMS or count(problem.kept) >= _MANY_OUTPUTS
+    if has_outputs_to_spare and problem.term in family.short and _is_typed(problem, family):
+        reader = family.short[problem.term]
     return Pass(problem, family, reader, along, _SCATTERED_PASS, card)

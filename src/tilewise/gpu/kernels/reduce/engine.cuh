@@ -125,26 +125,40 @@ template <class Sum, class Reader>
 TW_DEVICE void reduce(const ReduceArguments& arguments) {
   constexpr int kPlaces = Reader::kPlaces, kNeighbours = Reader::kNeighbours;
   const Role role = arguments.output_role;
-  const u32 slice = blockIdx.x / arguments.tiles, tile = blockIdx.x % arguments.tiles;
+  u32 slice = 0, run_slice = 0;
+  if (blockIdx.x >=
+      arguments.tiles) {  // Short-lived blocks have no slices, and skip the divisions.
+    slice = blockIdx.x / arguments.tiles;
+    run_slice = slice / arguments.along_slices;
+  }
+  const u32 tile = blockIdx.x - slice * arguments.tiles;
+  const u32 along_slice = slice - run_slice * arguments.along_slices;
   const i64 first_output = i64(tile) * kPlaces * role.count() + role.index();
-  const auto present = [&](int place) {
-    return first_output + place * role.count() < arguments.outputs;
-  };
-  const auto locate_output = [&](int place) {
+  const int outputs_left = smaller<i64>(arguments.outputs - first_output, kPlaces * kReduceThreads);
+  const auto present = [&](int place) { return place * role.count() < outputs_left; };
+  Steps starts[kPlaces];
+  const auto locate_outputs = [&] {
     // An absent place repeats the first, which spares the Reader a test.
-    const i64 output = first_output + (present(place) ? place * role.count() : 0);
-    return locate(arguments.loops, 0, arguments.kept_loops, output);
+    const auto distance = [&](int place) { return present(place) ? place * role.count() : 0; };
+    if (kPlaces > 1 && arguments.kept_loops == 1) {
+      const Steps &stride = arguments.loops[0].stride, first = advanced({}, stride, first_output);
+#pragma unroll
+      for (int at = 0; at < kPlaces; ++at) starts[at] = advanced(first, stride, u32(distance(at)));
+      return;
+    }
+#pragma unroll
+    for (int at = 0; at < kPlaces; ++at) {
+      starts[at] = locate(arguments.loops, 0, arguments.kept_loops, first_output + distance(at));
+    }
   };
 
   Sum sums[kPlaces * kNeighbours];
 #pragma unroll
   for (Sum& sum : sums) sum = Lifecycle<Sum>::start(arguments);
-  Steps starts[kPlaces];
-#pragma unroll
-  for (int place = 0; place < kPlaces; ++place) starts[place] = locate_output(place);
+  locate_outputs();
 
-  const Share runs(arguments.run_role, slice / arguments.along_slices, arguments.run_slices);
-  const Share along(arguments.along_role, slice % arguments.along_slices, arguments.along_slices);
+  const Share runs(arguments.run_role, run_slice, arguments.run_slices);
+  const Share along(arguments.along_role, along_slice, arguments.along_slices);
   for (i64 run = runs.first; run < arguments.runs && present(0); run += runs.step) {
     const Steps at = locate(arguments.loops, arguments.kept_loops, arguments.all_loops, run);
     Reader::add_run(sums, arguments, arguments.x + at.x, arguments.y + at.y, starts, along);
@@ -156,9 +170,7 @@ TW_DEVICE void reduce(const ReduceArguments& arguments) {
   Lifecycle<Sum>::settle(sums[0], leads);
   if (!leads) return;
   char* out = arguments.out + slice * arguments.slice_stride;
-  // Finding these again is cheaper than holding them in registers through the loop.
-#pragma unroll
-  for (int place = 0; place < kPlaces; ++place) starts[place] = locate_output(place);
+  locate_outputs();  // Again, which is cheaper than holding them in registers through the loop.
   const auto address = [&](int i) {
     return out + starts[i / kNeighbours].out + i % kNeighbours * arguments.neighbour_stride;
   };

@@ -18,6 +18,10 @@ struct Loop {
   Steps stride;
 };
 
+TW_DEVICE Steps advanced(Steps at, Steps stride, i64 times) {
+  return {at.x + times * stride.x, at.y + times * stride.y, at.out + times * stride.out};
+}
+
 // Where iteration `index` of loops[first] ... loops[last - 1] is. The outermost needs no division.
 TW_DEVICE Steps locate(const Loop* loops, int first, int last, i64 index) {
   Steps at = {};
@@ -25,9 +29,7 @@ TW_DEVICE Steps locate(const Loop* loops, int first, int last, i64 index) {
   for (int level = last - 1; level >= first; --level) {
     const Loop& loop = loops[level];
     const i64 outer = level == first ? 0 : u64(index) / u64(loop.size);
-    const i64 inner = index - outer * loop.size;
-    at = {at.x + inner * loop.stride.x, at.y + inner * loop.stride.y,
-          at.out + inner * loop.stride.out};
+    at = advanced(at, loop.stride, index - outer * loop.size);
     index = outer;
   }
   return at;

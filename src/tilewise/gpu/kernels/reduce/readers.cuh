@@ -114,7 +114,7 @@ struct Columns {
   }
 };
 
-// Runs are too short to fill a pass, so a thread serves several outputs. Strides are free.
+// A thread serves several outputs, so even short runs fill its pass. Strides are free.
 template <class Types, int kOutputs>
 struct ShortRuns {
   static constexpr int kPlaces = kOutputs, kNeighbours = 1;
