@@ -45,6 +45,12 @@ struct Complex {
   Real re, im;
 };
 
+// alpha or beta: `integer` for an integer or bool accumulator, else `number`.
+struct Scalar {
+  uint64_t integer = 0;
+  Complex<double> number = {0, 0};
+};
+
 // How stored bytes map to a value.
 struct Encoding {
   Type type;

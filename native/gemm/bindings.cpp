@@ -9,11 +9,6 @@ namespace {
 
 using namespace gemm;
 
-template <class T>
-T field(nb::handle record, const char* name) {
-  return nb::cast<T>(record.attr(name));
-}
-
 Matrix read_matrix(nb::handle matrix) {
   return {read_encoding(matrix.attr("encoding")), field<int64_t>(matrix, "row_stride"),
           field<int64_t>(matrix, "column_stride")};
@@ -36,11 +31,6 @@ Problem read_problem(nb::handle problem) {
           problem.attr("precision").equal(nb::str("reproducible")),
           field<bool>(problem, "scaled"),
           field<bool>(problem, "reads_c")};
-}
-
-Scalar read_scalar(nb::handle value) {
-  if (!PyComplex_Check(value.ptr())) return {nb::cast<uint64_t>(value)};
-  return {0, {PyComplex_RealAsDouble(value.ptr()), PyComplex_ImagAsDouble(value.ptr())}};
 }
 
 Isa read_isa(nb::handle name) { return parse_isa(nb::cast<const char*>(name)); }

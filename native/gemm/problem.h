@@ -17,12 +17,6 @@ struct BatchAxis {
   int64_t size, a_stride, b_stride, c_stride;
 };
 
-// alpha or beta: `integer` for an integer or bool accumulator, else `number`.
-struct Scalar {
-  uint64_t integer = 0;
-  Complex<double> number = {0, 0};
-};
-
 struct Problem {
   int64_t m, n, k;
   std::vector<BatchAxis> batch;  // Outermost first.

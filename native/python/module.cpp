@@ -11,6 +11,11 @@ Encoding read_encoding(nb::handle encoding) {
   return {read_type(encoding.attr("dtype")), flag("swapped"), flag("conjugated"), flag("negated")};
 }
 
+Scalar read_scalar(nb::handle value) {
+  if (!PyComplex_Check(value.ptr())) return {nb::cast<uint64_t>(value)};
+  return {0, {PyComplex_RealAsDouble(value.ptr()), PyComplex_ImagAsDouble(value.ptr())}};
+}
+
 namespace {
 
 // The start of an ndarray, which NumPy's binary interface fixes. Its headers are not needed for it.

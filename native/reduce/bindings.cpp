@@ -24,11 +24,6 @@ Kernels find_kernels(const char* name) {
   return TILEWISE_KERNELS_OF(portable);
 }
 
-template <class T>
-T field(nb::handle record, const char* name) {
-  return nb::cast<T>(record.attr(name));
-}
-
 Place read_place(nb::handle place) {
   const auto at = [&](int index) { return nb::cast<int64_t>(place[index]); };
   return {at(0), at(1), at(2), at(3), at(4), at(5)};
@@ -105,8 +100,7 @@ class Updater {
 
   void run(nb::handle pointers, nb::handle scalar, int threads) const {
     const Arrays arrays = read_arrays(pointers);
-    const Alpha alpha = {PyLong_Check(scalar.ptr()) ? nb::cast<uint64_t>(scalar) : 0,
-                         {field<double>(scalar, "real"), field<double>(scalar, "imag")}};
+    const Scalar alpha = read_scalar(scalar);
     without_gil([&] { kernels_.update(plan_, arrays, alpha, threads); });
   }
 

@@ -18,6 +18,8 @@
 
 namespace tilewise::reduce::TILEWISE_ISA {
 
+constexpr int64_t kTilesPerInterruptCheck = 64;
+
 struct Tile {
   Tile(const Plan& plan, const Place& place)
       : place(place),
@@ -66,6 +68,7 @@ void drive(const Plan& plan, const Arrays& arrays, int threads) {
       Walk walk(plan.tiles, plan.start, first);
       for (int64_t left = std::min(plan.tiles_per_task, tiles - first); left-- > 0;
            walk.advance()) {
+        if ((left + 1) % kTilesPerInterruptCheck == 0) check_interrupt();
         const Tile tile(plan, walk.place());
         Sum* sums = adder.add_up(tile, 0, rows);
         store_tile(plan, write, tile, adder.finish(sums, tile.sums), arrays.result);

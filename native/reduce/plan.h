@@ -60,17 +60,11 @@ struct Arrays {
   char* result;
 };
 
-// An integer accumulator reads the first field, and any other the second.
-struct Alpha {
-  uint64_t integer;
-  Complex<double> number;
-};
-
-#define TILEWISE_DECLARE_REDUCTIONS(isa)                                   \
-  namespace isa {                                                          \
-  void reduce_in_lanes(const Plan&, const Arrays&, int threads);           \
-  void reduce_exactly(const Plan&, const Arrays&, int threads);            \
-  void update(const UpdatePlan&, const Arrays&, Alpha alpha, int threads); \
+#define TILEWISE_DECLARE_REDUCTIONS(isa)                                    \
+  namespace isa {                                                           \
+  void reduce_in_lanes(const Plan&, const Arrays&, int threads);            \
+  void reduce_exactly(const Plan&, const Arrays&, int threads);             \
+  void update(const UpdatePlan&, const Arrays&, Scalar alpha, int threads); \
   }
 
 TILEWISE_DECLARE_REDUCTIONS(portable)

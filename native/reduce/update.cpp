@@ -22,7 +22,7 @@ T multiply_add(T alpha, T x, T y) {
 }
 
 template <class T>
-void update_run(Alpha scalar, const void* __restrict x, void* __restrict y, int64_t count) {
+void update_run(Scalar scalar, const void* __restrict x, void* __restrict y, int64_t count) {
   T alpha;
   if constexpr (is_complex<T>) {
     alpha = convert<T>(scalar.number);
@@ -43,7 +43,7 @@ Type arithmetic_type(const UpdatePlan& plan) {
 
 }  // namespace
 
-void update(const UpdatePlan& plan, const Arrays& arrays, Alpha alpha, int threads) {
+void update(const UpdatePlan& plan, const Arrays& arrays, Scalar alpha, int threads) {
   const Type type = arithmetic_type(plan);
   const auto kernel = with_type(type, [](auto tag) -> decltype(&update_run<float>) {
     using T = typename decltype(tag)::type;
