@@ -108,8 +108,16 @@ RunReader::RunReader(const Encoding& from, int64_t stride, Type to)
 void RunReader::copy(const char* source, int64_t count, char* target) const {
   if (in_place()) {
     std::memcpy(target, source, count * target_size_);
-  } else if (!gather_) {
+  } else if (!gather_ && count * stride_ <= kLongRun) {
     convert_(source, target, count);
+  } else if (!gather_) {
+    // One stream alone does not keep the memory busy, unless it is asked for well ahead.
+    constexpr int64_t kPieceBytes = 512;
+    const int64_t most = kPieceBytes / stride_;
+    for (int64_t done = 0; done < count; done += most) {
+      prefetch(source + done * stride_ + kLongRun, most);
+      convert_(source + done * stride_, target + done * target_size_, std::min(most, count - done));
+    }
   } else if (!convert_) {
     gather_(source, stride_, from_, target, count);
   } else {

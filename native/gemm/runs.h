@@ -35,12 +35,13 @@ class RunReader {
 
   // Short runs far apart are over before the CPU's own prefetcher has noticed them.
   [[gnu::always_inline]] void prefetch(const char* source, int64_t count) const {
-    constexpr int64_t kMostBytes = 2048;
-    if (gather_ || count * stride_ > kMostBytes) return;
+    if (gather_ || count * stride_ > kLongRun) return;
     for (int64_t at = 0; at < count * stride_; at += 64) __builtin_prefetch(source + at, 0, 2);
   }
 
  private:
+  static constexpr int64_t kLongRun = 2048;  // Bytes.
+
   using Gather = void (*)(const char*, int64_t stride, Encoding, char*, int64_t count);
 
   Encoding from_;

@@ -108,7 +108,7 @@ class Outer {
   // the call of a function that only prefetches.
   [[gnu::always_inline]] static void prefetch(const Block& block, const char* a, const char* c,
                                               int64_t panel) {
-    constexpr int kPiece = 4 * kCacheLine;
+    constexpr int kPiece = 4 * kBytes;
     TILEWISE_UNROLL for (int i = 0; i < kMostRows; ++i) {
       TILEWISE_UNROLL for (int at = 0; at <= kMostVectors * kBytes; at += kCacheLine) {
         __builtin_prefetch(c + i * block.row_stride + at - (at > 0), 1);

@@ -99,7 +99,7 @@ def _packing_cycles(size: int, along: tuple[int, int], across: tuple[int, int]) 
     if along[1] == size and along[0] >= 8:
         return _CONVERT + _RUN / along[0]
     if across[1] == size and across[0] >= 8:
-        return _TRANSPOSE + _RUN / across[0] + (_GATHER if along[0] < 8 else 0)
+        return _TRANSPOSE * max(1, size / 4) + _RUN / across[0] + (_GATHER if along[0] < 8 else 0)
     return _GATHER + _RUN / max(along[0], across[0])
 
 
@@ -157,7 +157,7 @@ def find_route(kernel: Kernel, problem: Product, swapped: bool) -> Route | None:
     return Route(
         *(kernel, problem, swapped, packs_a, packs_b, direct, stacked),
         a_cycles=a_cycles + _READ * a.dtype.itemsize,
-        b_cycles=b_cycles * (3 if is_complex else 1) + _READ * b.dtype.itemsize,
+        b_cycles=b_cycles * (2 if is_complex else 1) + _READ * b.dtype.itemsize,
         c_cycles=c_cycles + _READ * c.dtype.itemsize,
     )
 

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from tilewise.cpu.products.route import Route, divide_up, round_up
 from tilewise.dtypes import Kind
+from tilewise.ops.problem import Product
 
 CYCLES_WORTH_A_THREAD = 12_000
 _CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
 _MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
-_MERGE_CYCLES = 2_000
+_MERGE_CYCLES = 4_000
+_STREAM_START_CYCLES = 150
 _CYCLES_WORTH_BALANCING = 2_000_000
 _BALANCE_ALLOWANCE = 1.04
 
@@ -69,29 +71,41 @@ def _column_unit(route: Route) -> int:
     return route.kernel.columns if route.kernel.dot else route.kernel.columns // route.parts
 
 
+def _b_lies_in_rows(problem: Product) -> bool:
+    return abs(problem.b.column_stride) <= abs(problem.b.row_stride)
+
+
+def _b_is_large(problem: Product) -> bool:
+    return problem.k * abs(problem.b.row_stride) > _LIKELY_CACHED
+
+
+def _streams_b(route: Route, cut: _Cut) -> bool:
+    """Whether A has so few rows that B is best read just once, a few of its rows at a time."""
+    kernel = route.kernel
+    few_rows = cut.rows <= kernel.rows * (1 if route.packs_b else 2)
+    return few_rows and not kernel.dot and kernel.padded == 1 and _b_lies_in_rows(route.problem)
+
+
 def _blocks(route: Route, cut: _Cut, l2_size: int) -> tuple[int, int]:
     """The depth and the columns of a block of B."""
-    kernel, b = route.kernel, route.problem.b
+    kernel, problem = route.kernel, route.problem
     most_depth = kernel.block_steps * kernel.group // route.parts
     word = kernel.lane.itemsize * route.parts
     cache = min(l2_size // 2, _MOST_CACHED)
-    few_rows = cut.rows <= kernel.rows * (1 if route.packs_b else 2) and kernel.padded == 1
-    b_lies_in_rows = abs(b.column_stride) <= abs(b.row_stride)
+    row_bytes = 8192 if route.direct else 2048  # Sums in a buffer should stay in the cache.
     if kernel.dot:
         most_depth = min(most_depth, cache // (cut.columns * word * route.parts) * kernel.group)
-    elif few_rows:
-        cache = _STREAMED_BYTES * (1 if route.packs_b else 4)
-        if b_lies_in_rows:
-            rows = _STREAMED_BYTES // max(abs(b.row_stride), cut.columns * word)
-            from_memory = route.packs_b or cut.depth * abs(b.row_stride) > _LIKELY_CACHED
-            least = _STREAMED_ROWS * (kernel.group if from_memory else 4)
-            most_depth = min(most_depth, max(rows, least))
-    elif b_lies_in_rows and cut.rows <= 64 and cut.columns >= 512 and kernel.padded == 1:
+    elif _streams_b(route, cut):
+        cache, row_bytes = _STREAMED_BYTES * (1 if route.packs_b else 4), 8192
+        rows = _STREAMED_BYTES // max(abs(problem.b.row_stride), cut.columns * word)
+        least = _STREAMED_ROWS * (kernel.group if route.packs_b or _b_is_large(problem) else 4)
+        most_depth = min(most_depth, max(rows, least))
+    elif cut.rows <= 64 and cut.columns >= 512 and kernel.padded == 1 and _b_lies_in_rows(problem):
         # Reading B is much of the work, and goes faster in long runs.
         most_depth //= 4
     depth = _even_part(cut.depth, most_depth, kernel.group * kernel.padded)
     line_bytes = divide_up(depth, kernel.group) * word * route.parts
-    most_columns = min(cache // line_bytes, (8192 if route.direct or few_rows else 2048) // word)
+    most_columns = min(cache // line_bytes, row_bytes // word)
     return depth, _even_part(cut.columns, most_columns, _column_unit(route))
 
 
@@ -126,9 +140,13 @@ def _depth_cuts(route: Route, pieces: int) -> Iterator[tuple[int, int]]:
 
 
 def _task_cycles(route: Route, cut: _Cut) -> float:
-    cycles = route.cycles(*cut)
-    if cut.depth < route.problem.k:
-        cycles += _MERGE_CYCLES + cut.rows * cut.columns * route.problem.accumulator.itemsize / 3
+    problem, cycles = route.problem, route.cycles(*cut)
+    if cut.depth < problem.k:
+        # The parts are merged row by row, so few rows leave most threads waiting.
+        rows = max(cut.rows, divide_up(problem.k, cut.depth))
+        cycles += _MERGE_CYCLES + rows * cut.columns * problem.accumulator.itemsize / 3
+    if cut.columns < problem.n and _streams_b(route, cut) and _b_is_large(problem):
+        cycles += cut.depth * _STREAM_START_CYCLES
     return cycles
 
 
