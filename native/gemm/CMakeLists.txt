@@ -1,4 +1,5 @@
-tilewise_sources(ISAS portable FILES catalogue.cpp multiply.cpp nest.cpp range.cpp stacked.cpp)
+tilewise_sources(ISAS portable FILES
+  catalogue.cpp complex_rows.cpp multiply.cpp nest.cpp range.cpp stacked.cpp)
 tilewise_sources(ISAS portable avx2 FILES finish.cpp movers.cpp pack.cpp runs.cpp)
 
 foreach(isa IN LISTS isas)

@@ -2,6 +2,7 @@
 // some items of the batch × a rectangle of the result × a part of K.
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "core/load.h"
 #include "core/parallel.h"
@@ -116,14 +117,18 @@ class Multiplication {
 
     Finish finish = finish_;
     if (partials_) finish.scaled = finish.reads_c = false;
-    Nest nest(plan_, finish, partials_ ? kind(finish.accumulator) >= Kind::real : schedule_.direct);
+    const Kind numbers = kind(finish.accumulator);
+    std::optional<Nest> nest;
+    if (numbers != Kind::complex || schedule_.packs_b) {
+      nest.emplace(plan_, finish, partials_ ? numbers >= Kind::real : schedule_.direct);
+    }
     for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
       const Task whole = whole_item(item);
       const Matrix result = partials_ ? partial(item, part) : Matrix(whole.c);
       const Task task{
           region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
           region(result, row, rows, column, columns), schedule_.symmetric && row == column};
-      nest.run(task);
+      nest ? nest->run(task) : multiply_complex_rows(plan_, finish, task);
       if (!schedule_.symmetric) continue;
       if (task.on_diagonal) {
         mirror_triangle(task.c);

@@ -54,6 +54,9 @@ class Nest {
   int64_t unchecked_steps_ = 0;  // Since the last look for an interrupt.
 };
 
+// For complex operands that are both read in place, by an outer-product kernel.
+void multiply_complex_rows(const Plan& plan, const Finish& finish, const Task& task);
+
 // Does `count` tiny products, which follow `first` at the strides of `axis`.
 void multiply_stacked(const Plan& plan, const Finish& finish, const Task& first,
                       const BatchAxis& axis, int64_t count);

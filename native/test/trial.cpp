@@ -177,6 +177,11 @@ class Maker {
     s_.packs_a = !words || !in_place(p_.a, element(), p_.a.column_stride, !dot && !is_complex());
     s_.packs_b = !words || is_complex() ||
                  !in_place(p_.b, element(), dot ? p_.b.row_stride : p_.b.column_stride, false);
+    if (is_complex() && !(dot || s_.stacked || p_.reproducible) &&
+        in_place(p_.a, element(), 0, true) &&
+        in_place(p_.b, element(), p_.b.column_stride, false)) {
+      s_.packs_a = s_.packs_b = false;
+    }
     s_.direct = !p_.scaled && in_place(p_.c, is_complex() ? p_.accumulator : kernel_.lane,
                                        p_.c.column_stride, dot && !is_complex());
 

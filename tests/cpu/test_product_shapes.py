@@ -79,6 +79,16 @@ def test_a_long_k_is_shared_between_threads(target, dtype, set_threads):
     target.check_gemm(a, b, random_array((5, 7), dtype), "transposed", alpha=1, beta=1)
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_few_complex_rows_leave_b_unpacked(dtype, set_threads):
+    set_threads(2)
+    a, b = random_operands(2, 45, 4100, dtype)
+    b[3, 5], b[4, 6], a[1, 7] = np.inf, complex(1, np.nan), complex(0, -np.inf)
+    assert "b is read in place" in tw.explain(tw.matmul, a, b)
+    NUMPY.check_gemm(a, b, random_array((2, 4100), dtype), "sliced", alpha=2j, beta=-1)
+    NUMPY.check_matmul(a[0], b)
+
+
 def test_a_reproducible_product_never_cuts_k(set_threads):
     set_threads(3)
     a, b = random_operands(13, 2500, 17, "float32")

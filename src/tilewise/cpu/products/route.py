@@ -13,7 +13,8 @@ from tilewise.ops.problem import Axis, Matrix, Product
 _FIRST_LEVEL_CACHE = 32 << 10
 _SHORT_STRIDE = 256  # Bytes; steps this close together are read as fast as packed ones.
 _MOST_DOT_COLUMNS = 32
-_MOST_STACKED_ELEMENTS = 1024
+_MOST_COMPLEX_ROWS = 6
+_MOST_STACKED_ELEMENTS = 256
 
 # Cycles for each byte that is read, and then for each element.
 _READ = 0.08
@@ -138,9 +139,19 @@ def find_route(kernel: Kernel, problem: Product, swapped: bool) -> Route | None:
         and whole_words
         and not kernel.dot
         and 0 < k <= kernel.block_steps
-        and max(m * k, k * n, m * n) <= _MOST_STACKED_ELEMENTS // 4
+        and max(m * k, k * n, m * n) <= _MOST_STACKED_ELEMENTS
         and not (is_complex and may_be_symmetric(problem))
     )
+    if (
+        is_complex
+        and not (stacked or kernel.dot or problem.precision == "reproducible")
+        and m <= _MOST_COMPLEX_ROWS
+        and b.column_stride == size
+        and _holds(a, element)
+        and _holds(b, element)
+    ):
+        packs_a = packs_b = direct = False  # See native/gemm/complex_rows.cpp.
+
     if stacked:
         # NaNs get their canonical form while they are finished.
         direct &= problem.precision != "reproducible"
@@ -157,7 +168,7 @@ def find_route(kernel: Kernel, problem: Product, swapped: bool) -> Route | None:
     return Route(
         *(kernel, problem, swapped, packs_a, packs_b, direct, stacked),
         a_cycles=a_cycles + _READ * a.dtype.itemsize,
-        b_cycles=b_cycles * (2 if is_complex else 1) + _READ * b.dtype.itemsize,
+        b_cycles=b_cycles * (2.5 if is_complex else 1) + _READ * b.dtype.itemsize,
         c_cycles=c_cycles + _READ * c.dtype.itemsize,
     )
 

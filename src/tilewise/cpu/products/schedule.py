@@ -8,7 +8,7 @@ from tilewise.cpu.products.route import Route, divide_up, round_up
 from tilewise.dtypes import Kind
 from tilewise.ops.problem import Product
 
-CYCLES_WORTH_A_THREAD = 12_000
+CYCLES_WORTH_A_THREAD = 20_000
 _CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
 _MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
 _MERGE_CYCLES = 4_000
@@ -97,6 +97,9 @@ def _blocks(route: Route, cut: _Cut, l2_size: int) -> tuple[int, int]:
         most_depth = min(most_depth, cache // (cut.columns * word * route.parts) * kernel.group)
     elif _streams_b(route, cut):
         cache, row_bytes = _STREAMED_BYTES * (1 if route.packs_b else 4), 8192
+        if route.parts == 2 and not route.packs_b:
+            # Here K is the inner loop, so a block's width is the length of each run.
+            cache, row_bytes = _MOST_CACHED, 32768
         rows = _STREAMED_BYTES // max(abs(problem.b.row_stride), cut.columns * word)
         least = _STREAMED_ROWS * (kernel.group if route.packs_b or _b_is_large(problem) else 4)
         most_depth = min(most_depth, max(rows, least))
