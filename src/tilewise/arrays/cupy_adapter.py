@@ -26,8 +26,11 @@ class CuPy(Framework):
         return view
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
-        with cupy.cuda.Device(device):
-            array = cupy.empty(shape, numpy_dtype(dtype))
+        if cupy.cuda.runtime.getDevice() == device:  # Asking is cheaper than switching.
+            array = cupy.ndarray(shape, numpy_dtype(dtype))
+        else:
+            with cupy.cuda.Device(device):
+                array = cupy.ndarray(shape, numpy_dtype(dtype))
         return array, array.data.ptr
 
     def copy(self, target: Any, source: Any) -> None:

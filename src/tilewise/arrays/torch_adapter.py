@@ -1,6 +1,6 @@
 """PyTorch tensors, on the CPU and on CUDA."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
@@ -15,15 +15,10 @@ from torch.autograd import forward_ad
 from tilewise import dtypes
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.numpy_types import parse_dtype
-from tilewise.arrays.view import HOST, Encoding, View, device_name, make_view
+from tilewise.arrays.view import HOST, MAX_ALIGNMENT, Encoding, Layout, View, device_name, new_tuple
 from tilewise.dtypes import DType, Kind
 
 _TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL}
-
-
-@cache
-def _encoding(dtype: Any, conjugated: bool, negated: bool) -> Encoding:
-    return Encoding(parse_dtype(dtype), conjugated=conjugated, negated=negated)
 
 
 @cache
@@ -31,10 +26,26 @@ def _torch_device(device: int) -> Any:
     return torch.device(device_name(device))
 
 
-def _needs_gradient(tensor: Any) -> bool:
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return True
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+def _device_number(device: Any) -> int:
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"tensors on the device '{device}' are not supported")
+    return HOST if device.type == "cpu" else int(device.index)
+
+
+@lru_cache(maxsize=4096)
+def _layout(
+    shape: tuple[int, ...],
+    steps: tuple[int, ...],
+    dtype: Any,
+    conjugated: bool,
+    negated: bool,
+    device: Any,
+    alignment: int,
+) -> Layout:
+    """From a tensor's attributes as PyTorch gives them, so that known ones cost one look-up."""
+    encoding = Encoding(parse_dtype(dtype), conjugated=conjugated, negated=negated)
+    strides = tuple(step * encoding.dtype.itemsize for step in steps)
+    return Layout(tuple(shape), strides, encoding, _device_number(device), alignment)
 
 
 def _refuse_tracing() -> None:
@@ -51,6 +62,7 @@ def _address(tensor: Any) -> int:
     except RuntimeError:
         pointer = 0
     if not pointer and tensor.numel():
+        _device_number(tensor.device)  # A device without memory is the better cause to name.
         raise TypeError(
             f"this {type(tensor).__name__} has no memory of its own "
             "(it is a wrapper, or is being traced or transformed)"
@@ -63,19 +75,25 @@ def _view(tensor: Any) -> View:
         raise TypeError("nested tensors are not supported")
     if tensor.layout is not torch.strided:
         raise TypeError(f"sparse and opaque tensors are not supported (layout {tensor.layout})")
-    if not (tensor.is_cuda or tensor.is_cpu):
-        raise ValueError(f"tensors on the device '{tensor.device}' are not supported")
-    if _needs_gradient(tensor):
+    if (tensor.requires_grad and torch.is_grad_enabled()) or (
+        forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    ):
         raise ValueError(
             "a tensor requires a gradient, which tilewise does not compute; "
             "pass tensor.detach(), or call under torch.no_grad()"
         )
-    encoding = _encoding(tensor.dtype, tensor.is_conj(), tensor.is_neg())
     pointer = _address(tensor)
-    itemsize = encoding.dtype.itemsize
-    strides = tuple([stride * itemsize for stride in tensor.stride()])
-    device = tensor.get_device() if tensor.is_cuda else HOST
-    return make_view(tensor, pointer, tuple(tensor.shape), strides, encoding, device)
+    bits = pointer | MAX_ALIGNMENT
+    layout = _layout(
+        tensor.shape,
+        tensor.stride(),
+        tensor.dtype,
+        tensor.is_conj(),
+        tensor.is_neg(),
+        tensor.device,
+        bits & -bits,
+    )
+    return new_tuple(View, (pointer, layout, tensor))
 
 
 class PyTorch(Framework):
@@ -98,7 +116,10 @@ class PyTorch(Framework):
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
         try:
-            tensor = torch.empty(shape, dtype=_TORCH_DTYPES[dtype], device=_torch_device(device))
+            # PyTorch parses the size faster when it is passed by name.
+            tensor = torch.empty(
+                size=shape, dtype=_TORCH_DTYPES[dtype], device=_torch_device(device)
+            )
         except RuntimeError as error:
             if "memory" in str(error) or "overflow" in str(error):
                 raise MemoryError(

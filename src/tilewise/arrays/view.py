@@ -86,7 +86,8 @@ def alignment_of(offsets: Iterable[int]) -> int:
     return bits & -bits
 
 
-_new_tuple = tuple.__new__
+new_tuple = tuple.__new__
+"""Makes a View or a Layout for each operand of each call: their constructors cost twice as much."""
 
 
 def make_view(
@@ -97,10 +98,9 @@ def make_view(
     encoding: Encoding,
     device: int,
 ) -> View:
-    # This runs for every operand of every call, and the generated constructors cost twice as much.
     bits = pointer | MAX_ALIGNMENT
-    layout = _new_tuple(Layout, (shape, strides, encoding, device, bits & -bits))
-    return _new_tuple(View, (pointer, layout, array))
+    layout = new_tuple(Layout, (shape, strides, encoding, device, bits & -bits))
+    return new_tuple(View, (pointer, layout, array))
 
 
 def device_name(device: int) -> str:

@@ -182,7 +182,9 @@ def tile(problem: Reduction) -> Tiling:
         columns=columns,
         tiles=tiles,
         rows=rows,
-        tiles_per_task=_tiles_per_task(count(tiles), width * max(count(rows), 1), count(problem.kept) * problem.result.itemsize),
+        tiles_per_task=_tiles_per_task(
+            count(tiles), width * max(count(rows), 1), count(problem.kept) * problem.result.itemsize
+        ),
         rows_per_slice=-(-rows_per_slice // _ROWS_PER_PASS) * _ROWS_PER_PASS,
         by_group=by_group,
     )

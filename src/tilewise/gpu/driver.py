@@ -12,11 +12,11 @@ from tilewise.gpu.card import Card, best_tier
 
 def _checked(reply: tuple[Any, ...], action: str) -> Any:
     status = reply[0]
+    if not status:
+        return reply[-1]
     if status == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise MemoryError(f"the GPU ran out of memory while {action}")
-    if status:
-        raise DeviceError(f"{status.name} while {action}")
-    return reply[-1]
+    raise DeviceError(f"{status.name} while {action}")
 
 
 @cache
@@ -68,6 +68,10 @@ class Current:
     def __init__(self, index: int) -> None:
         self._context = _primary_context(index)
 
+    def is_needless(self) -> bool:
+        """Whether this thread has the context already, as it has after a framework's work."""
+        return bool(self._context == cuda.cuCtxGetCurrent()[1])
+
     def __enter__(self) -> None:
         _checked(cuda.cuCtxPushCurrent(self._context), "switching to a GPU")
 
@@ -92,7 +96,8 @@ def launch(
     reply = cuda.cuLaunchKernel(
         function, blocks, 1, 1, threads, 1, 1, shared_memory, stream, parameters, 0
     )
-    _checked(reply, "launching a kernel")
+    if reply[0]:
+        _checked(reply, "launching a kernel")
 
 
 def encode_tensor_map(

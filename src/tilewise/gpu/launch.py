@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.ops.problem import Scalar
 
-_WORD = struct.Struct("=Q")
+_WORD = 8  # Bytes. Every field that is completed at launch is made of whole words.
 _LAUNCHES_SHOWN = 8
 
 _functions: dict[tuple[Kernel, int], Any] = {}
@@ -64,14 +65,18 @@ class LaunchPlan:
         steps = [_step(launch, device) for launch in self.launches]
 
         def run(pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
-            bases = dict(enumerate(pointers))
             if workspace:
-                _owner, bases[WORKSPACE_SLOT] = resources.workspace(workspace, device)
-            packed = b"".join(map(_pack_scalar, scalars))
+                _owner, address = resources.workspace(workspace, device)
+                pointers = (*pointers, address)
+            packed = b"".join(map(_pack_scalar, scalars)) if scalars else b""
             stream = resources.stream(device)
-            with current:
+            if current.is_needless():
                 for step in steps:
-                    step(bases, packed, stream)
+                    step(pointers, packed, stream)
+            else:
+                with current:
+                    for step in steps:
+                        step(pointers, packed, stream)
 
         return run
 
@@ -128,38 +133,44 @@ def _map_encoder(description: TensorMap) -> Callable[[int], bytes]:
     return encode
 
 
-def _step(launch: Launch, device: int) -> Callable[[dict[int, int], bytes, int], None]:
+def _base_and_offset(placeholder: int) -> tuple[int, int]:
+    """A step's bases are the addresses of the call's arrays, and last that of the workspace."""
+    slot, offset = slot_and_offset(placeholder)
+    return -1 if slot == WORKSPACE_SLOT else slot, offset
+
+
+def _step(launch: Launch, device: int) -> Callable[[Sequence[int], bytes, int], None]:
     """Do once all that does not depend on the call."""
     from tilewise.gpu import driver
 
-    kernel = launch.kernel
+    kernel, blocks = launch.kernel, launch.blocks
+    function = _functions[kernel, device]
     # The C++ struct may end in padding. After it comes the one-entry table of parameters.
     table = round_up(ctypes.sizeof(launch.arguments), 64)
-    template = bytes(launch.arguments).ljust(table + _WORD.size, b"\0")
-    buffer_type = ctypes.c_char * len(template)
-    configuration = _functions[kernel, device], launch.blocks, kernel.threads, kernel.shared_memory
+    template = array("Q", bytes(launch.arguments).ljust(table + _WORD, b"\0"))
 
     addresses, maps, scalar_positions = [], [], []
-    for field_type, at in _late_fields(kernel.arguments):
-        (placeholder,) = _WORD.unpack_from(template, at)
+    for field_type, position in _late_fields(kernel.arguments):
+        at = position // _WORD
+        placeholder = template[at]
         if field_type is Scalars:
             scalar_positions.append(at)
         elif placeholder and field_type is Address:
-            addresses.append((at, *slot_and_offset(placeholder)))
+            addresses.append((at, *_base_and_offset(placeholder)))
         elif placeholder:
-            encode = _map_encoder(TensorMap.from_buffer_copy(template, at))
-            maps.append((at, *slot_and_offset(placeholder), encode))
+            encode = _map_encoder(TensorMap.from_buffer_copy(template, position))
+            maps.append((at, *_base_and_offset(placeholder), encode))
 
-    def step(bases: dict[int, int], scalars: bytes, stream: int) -> None:
-        data = bytearray(template)
+    def step(bases: Sequence[int], scalars: bytes, stream: int) -> None:
+        data = template[:]
         for at, slot, offset in addresses:
-            _WORD.pack_into(data, at, bases[slot] + offset)
+            data[at] = bases[slot] + offset
         for at, slot, offset, encode in maps:
-            data[at : at + 128] = encode(bases[slot] + offset)
-        for at in scalar_positions:
-            data[at : at + len(scalars)] = scalars
-        start = ctypes.addressof(buffer_type.from_buffer(data))
-        _WORD.pack_into(data, table, start)
-        driver.launch(*configuration, stream, start + table)
+            data[at : at + 128 // _WORD] = array("Q", encode(bases[slot] + offset))
+        if scalars:
+            for at in scalar_positions:
+                data[at : at + len(scalars) // _WORD] = array("Q", scalars)
+        start = data[-1] = data.buffer_info()[0]
+        driver.launch(function, blocks, kernel.threads, kernel.shared_memory, stream, start + table)
 
     return step

@@ -130,7 +130,9 @@ def run(
         target = View(pointer, Layout.dense(job.shape, job.dtype, job.home), result)
         staging.run(job.plan, job.device, framework, operands, target, job.reads_result, scalars)
     else:
-        job.plan.run([*[operand.pointer for operand in operands], pointer], scalars, framework)
+        pointers = [operand.pointer for operand in operands]
+        pointers.append(pointer)
+        job.plan.run(pointers, scalars, framework)
 
     if out is None:
         return result if job.shape else framework.scalar(result)
