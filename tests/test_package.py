@@ -12,13 +12,16 @@ from support.process import run_python
 def test_the_public_names():
     assert sorted(tw.__all__) == [
         "DeviceError",
+        "axpy",
         "devices",
         "explain",
         "gemm",
         "get_num_threads",
         "matmul",
+        "norm",
         "set_num_threads",
         "sum",
+        "vecdot",
     ]
     assert all(getattr(tw, name).__doc__ for name in tw.__all__)
 
