@@ -23,6 +23,8 @@ def test_hopper_compiles_without_spills(kernel):
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}, report
     assert "Performance Loss" not in report
     assert "warning" not in report
+    # Hopper allows more static shared memory than the other cards do.
+    assert all(int(size) <= 48 << 10 for size in re.findall(r"(\d+) bytes smem", report)), report
 
 
 @pytest.mark.parametrize("family", ONE_OF_EACH_FAMILY)

@@ -62,6 +62,7 @@ def test_each_type_along_and_across_dense_rows(target, name, dtype):
     operands = operands_of(name, (9, 272), dtype)
     for axis in (None, 0, 1):
         check(target, name, operands, axis)
+        check(target, name, operands, axis, dtype="complex128")
 
 
 @pairwise(

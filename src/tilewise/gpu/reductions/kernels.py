@@ -59,17 +59,15 @@ def _kernel(name: str, sum_type: str, reader: str, blocks: int) -> Kernel:
 def _dense(name: str, sum_type: str, reader: str, term: Term, *options: object) -> Kernel:
     word = term.name.lower()
     reader_type = f"{reader}<{', '.join([f'Term::{word}', *map(str, options)])}>"
-    return _kernel(
-        f"{name}_{word}_{reader.lower()}",
-        sum_type,
-        reader_type,
-        blocks=3 if sum_type == "Expansion" and term is not Term.VALUE else 4,
-    )
+    # An exact product needs more registers than four blocks leave.
+    blocks = 3 if sum_type == "Expansion" and term is not Term.VALUE else 4
+    return _kernel(f"{name}_{word}_{reader.lower()}", sum_type, reader_type, blocks)
 
 
 def _family(
     name: str, sum_type: str, sum_size: int, element: str, types: str, terms: tuple[Term, ...]
 ) -> Family:
+    """`element` is what the scattered reader converts to, and `types` what the others take."""
     width = {8: 4, 16: 2, 24: 2, 32: 1}[sum_size]  # The outputs that a thread has registers for.
     scattered = f"Scattered<{element}, {4 if 'Complex' in element else 8}>"
     short = _kernel(f"{name}_short", sum_type, f"ShortRuns<{types}, {max(width, 2)}>", blocks=3)

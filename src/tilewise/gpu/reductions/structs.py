@@ -7,7 +7,7 @@ from typing import Any, Self
 from tilewise.gpu.arguments import MAX_AXES, Address, Encoding, Scalars
 from tilewise.ops.problem import Axis
 
-MOST_LOOPS = MAX_AXES + 2  # A plan may add an axis, for the parts of a complex number.
+MOST_LOOPS = MAX_AXES + 2  # A plan may add axes, as for the parts of a complex number.
 
 
 class Steps(Structure):

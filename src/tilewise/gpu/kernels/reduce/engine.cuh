@@ -61,23 +61,25 @@ TW_DEVICE Sum shuffled_down(const Sum& sum, int distance) {
 // Threads whose indices differ only in the bits of `team` merge into the first of them.
 template <class Sum, int N>
 TW_DEVICE void merge_team(Sum (&sums)[N], u32 team) {
-  __shared__ Sum exchange[N][kReduceThreads];
+  __shared__ Sum exchange[N][kReduceThreads / 2];
 #pragma unroll 1
   for (u32 done = 0; done != team;) {
     const u32 bit = 1u << (31 - __clz(team ^ done));
     done |= bit;
     const bool receives = (threadIdx.x & done) == 0, across_warps = bit >= warpSize;
+    const u32 pair = (threadIdx.x >> 1 & (0 - bit)) | (threadIdx.x & (bit - 1));
     if (across_warps) {
+      __syncthreads();  // The round before has been read.
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        if ((threadIdx.x & done) == bit) exchange[i][threadIdx.x] = sums[i];
+        if ((threadIdx.x & done) == bit) exchange[i][pair] = sums[i];
       }
-      __syncthreads();  // Each thread writes in one round at most, so nothing is overwritten.
+      __syncthreads();
     }
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       Sum other = across_warps ? Sum{} : shuffled_down(sums[i], bit);
-      if (across_warps && receives) other = exchange[i][threadIdx.x + bit];
+      if (across_warps && receives) other = exchange[i][pair];
       if (receives) merge(sums[i], other);
     }
   }
