@@ -24,6 +24,38 @@ bool (*interrupt_poll)() = nullptr;
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
 
+// Rounds to nearest and keeps subnormals while it lives, whatever another library has asked for.
+class StandardFloats {
+ public:
+  StandardFloats() {
+    if (before_ & kModeBits) write(before_ & ~kModeBits);
+  }
+  ~StandardFloats() {
+    if (before_ & kModeBits) write(before_);
+  }
+
+ private:
+#if defined(__x86_64__)
+  static constexpr unsigned kModeBits = 0xe040;
+  static unsigned read() { return __builtin_ia32_stmxcsr(); }
+  static void write(unsigned state) { __builtin_ia32_ldmxcsr(state); }
+#elif defined(__aarch64__)
+  static constexpr uint64_t kModeBits = 0x1c00000;
+  static uint64_t read() {
+    uint64_t state;
+    asm volatile("mrs %0, fpcr" : "=r"(state));
+    return state;
+  }
+  static void write(uint64_t state) { asm volatile("msr fpcr, %0" : : "r"(state)); }
+#else
+  static constexpr unsigned kModeBits = 0;
+  static unsigned read() { return 0; }
+  static void write(unsigned) {}
+#endif
+
+  const decltype(read()) before_ = read();
+};
+
 struct Team {
   alignas(64) std::atomic<int64_t> next_task{0};
   alignas(64) std::atomic<int64_t> finished_tasks{0};
@@ -72,6 +104,7 @@ class Member {
   const bool is_caller_;
   Member* const outer_;
   Clock::time_point next_poll_{};
+  const StandardFloats floats_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -157,6 +158,21 @@ def test_beside_pytorch(imports):
     assert run_python(code) == "0 1\n"
 
 
+def test_another_library_may_flush_subnormals(set_threads):
+    torch = pytest.importorskip("torch")
+    set_threads(1)
+    a, b = np.full((9, 4), 2.0**-140, np.float32), np.ones((4, 9), np.float32)
+    expected = 4 * a[:, :1].repeat(9, 1)
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this CPU cannot flush")
+    try:
+        result, still_flushing = tw.matmul(a, b), not (a * 2).view(np.int32).any()
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same_bits(result, expected)
+    assert still_flushing
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_ends_a_long_call(threads):
     """The signal comes from a Python thread, so the call has also let go of the GIL."""
@@ -183,11 +199,11 @@ def test_ctrl_c_ends_a_long_call(threads):
 
 def test_a_signal_handler_may_itself_multiply():
     code = """
-    seen = []
+    seen = [next_call_works()]
     signal.signal(signal.SIGALRM, lambda *_: seen.append(next_call_works()))
     signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
     depth = 1 << 10
-    while len(seen) < 2:
+    while len(seen) < 3:
         seen.clear()
         depth *= 2
         result = tw.matmul(ones(200, depth), np.broadcast_to(np.float32(2), (depth, 200)))

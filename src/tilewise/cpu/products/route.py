@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.cpu.products.kernels import Kernel
-from tilewise.dtypes import BOOL, DType, Kind
+from tilewise.dtypes import DType, Kind
 from tilewise.ops.problem import Axis, Matrix, Product
 
 _FIRST_LEVEL_CACHE = 32 << 10
@@ -21,6 +21,7 @@ _READ = 0.08
 _CONVERT = 0.1
 _TRANSPOSE = 0.45
 _GATHER = 1.3
+_EXPANSION = 2.5  # Times as much to pack a complex B.
 # Cycles for starting a run of elements, a tile, and a product.
 _RUN = 20
 _TILE = 15
@@ -42,7 +43,7 @@ class Route(NamedTuple):
     @property
     def parts(self) -> int:
         """Lanes for each element."""
-        return 2 if self.problem.accumulator.kind is Kind.COMPLEX else 1
+        return 2 if _is_complex(self.problem) else 1
 
     def cycles(self, rows: int, columns: int, depth: int) -> float:
         """For one thread to do this much of one product."""
@@ -78,7 +79,7 @@ def round_up(size: int, unit: int) -> int:
 
 def orientations(problem: Product) -> list[tuple[Product, bool]]:
     """The product, and its transpose if that has the same bits."""
-    if problem.precision == "reproducible" and problem.accumulator.kind is Kind.COMPLEX:
+    if problem.precision == "reproducible" and _is_complex(problem):
         return [(problem, False)]
     batch = tuple(Axis(size, (b, a, c)) for size, (a, b, c) in problem.batch)
     a, b, c = problem.b.transposed(), problem.a.transposed(), problem.c.transposed()
@@ -104,72 +105,99 @@ def _packing_cycles(size: int, along: tuple[int, int], across: tuple[int, int]) 
     return _GATHER + _RUN / max(along[0], across[0])
 
 
-def find_route(kernel: Kernel, problem: Product, swapped: bool) -> Route | None:
-    m, n, k, a, b, c = problem.m, problem.n, problem.k, problem.a, problem.b, problem.c
-    is_complex = problem.accumulator.kind is Kind.COMPLEX
-    if kernel.dot and n > _MOST_DOT_COLUMNS:
-        return None
-    element = problem.accumulator if is_complex else kernel.element
-    size = element.itemsize
-    whole_words = kernel.group == 1
+def _is_complex(problem: Product) -> bool:
+    return problem.accumulator.kind is Kind.COMPLEX
 
-    a_fits = a.column_stride == size or k == 1
-    if not (kernel.dot or is_complex):
-        a_fits |= abs(a.column_stride) <= max(_SHORT_STRIDE, _FIRST_LEVEL_CACHE // max(k, 1))
-    packs_a = not (whole_words and a_fits and _holds(a, element))
 
+def _a_serves_in_place(kernel: Kernel, problem: Product) -> bool:
+    a, k = problem.a, problem.k
+    element = problem.accumulator if _is_complex(problem) else kernel.element
+    if kernel.group > 1 or not _holds(a, element):
+        return False
+    if kernel.dot or _is_complex(problem):
+        return a.column_stride == element.itemsize or k == 1
+    return abs(a.column_stride) <= _SHORT_STRIDE or abs(a.column_stride) * k <= _FIRST_LEVEL_CACHE
+
+
+def _b_serves_in_place(kernel: Kernel, problem: Product) -> bool:
+    b, n, k, size = problem.b, problem.n, problem.k, kernel.element.itemsize
+    if kernel.group > 1 or _is_complex(problem) or not _holds(b, kernel.element):
+        return False
     if kernel.dot:
-        b_fits = b.row_stride == size or k == 1
-    else:
-        cheap = m <= 2 * kernel.rows or abs(b.row_stride) * k <= _FIRST_LEVEL_CACHE
-        b_fits = (b.column_stride == size or n == 1) and (cheap or b.row_stride == n * size <= 128)
-    packs_b = is_complex or not (whole_words and b_fits and _holds(b, element))
+        return b.row_stride == size or k == 1
+    seldom_read = problem.m <= 2 * kernel.rows
+    small = abs(b.row_stride) * k <= _FIRST_LEVEL_CACHE
+    like_a_panel = b.row_stride == n * size <= 128
+    return (b.column_stride == size or n == 1) and (seldom_read or small or like_a_panel)
 
-    c_is_dense = c.column_stride == c.dtype.itemsize or n == 1
-    direct = (
-        (c_is_dense or (kernel.dot and not is_complex))
-        and _holds(c, problem.accumulator if is_complex else kernel.lane)
-        and not problem.scaled
-        and c.dtype is not BOOL
+
+def _c_has_dense_rows(problem: Product) -> bool:
+    return problem.c.column_stride == problem.c.dtype.itemsize or problem.n == 1
+
+
+def _c_serves_as_sums(kernel: Kernel, problem: Product) -> bool:
+    if problem.scaled:
+        return False
+    if _is_complex(problem):
+        return _c_has_dense_rows(problem) and _holds(problem.c, problem.accumulator)
+    return (_c_has_dense_rows(problem) or kernel.dot) and _holds(problem.c, kernel.lane)
+
+
+def _has_few_complex_rows(kernel: Kernel, problem: Product) -> bool:
+    """Whether it suits native/gemm/complex_rows.cpp, which packs nothing."""
+    return (
+        _is_complex(problem)
+        and not kernel.dot
+        and problem.precision != "reproducible"
+        and problem.m <= _MOST_COMPLEX_ROWS
+        and problem.b.column_stride == problem.accumulator.itemsize
+        and all(_holds(operand, problem.accumulator) for operand in (problem.a, problem.b))
     )
 
-    stacked = (
+
+def _can_stack(kernel: Kernel, problem: Product) -> bool:
+    m, n, k = problem.m, problem.n, problem.k
+    return (
         bool(problem.batch)
         and problem.batch[-1].size >= 4
-        and whole_words
+        and kernel.group == 1
         and not kernel.dot
         and 0 < k <= kernel.block_steps
         and max(m * k, k * n, m * n) <= _MOST_STACKED_ELEMENTS
-        and not (is_complex and may_be_symmetric(problem))
+        # Only a mirror makes a complex product symmetric to the bit.
+        and not (_is_complex(problem) and may_be_symmetric(problem))
     )
-    if (
-        is_complex
-        and not (stacked or kernel.dot or problem.precision == "reproducible")
-        and m <= _MOST_COMPLEX_ROWS
-        and b.column_stride == size
-        and _holds(a, element)
-        and _holds(b, element)
-    ):
-        packs_a = packs_b = direct = False  # See native/gemm/complex_rows.cpp.
 
-    if stacked:
+
+def find_route(kernel: Kernel, problem: Product, swapped: bool) -> Route | None:
+    m, n, k, a, b, c = problem.m, problem.n, problem.k, problem.a, problem.b, problem.c
+    if kernel.dot and n > _MOST_DOT_COLUMNS:
+        return None
+    packs_a = not _a_serves_in_place(kernel, problem)
+    packs_b = not _b_serves_in_place(kernel, problem)
+    direct = _c_serves_as_sums(kernel, problem)
+    dense = _c_has_dense_rows(problem)
+
+    if stacked := _can_stack(kernel, problem):
         # NaNs get their canonical form while they are finished.
         direct &= problem.precision != "reproducible"
-        a_cycles = packs_a * (_CONVERT if a.column_stride == a.dtype.itemsize else _GATHER)
-        b_cycles = packs_b * (_CONVERT if b.column_stride == b.dtype.itemsize else _GATHER)
-        c_cycles = 0.0 if direct else 2 * _CONVERT if c_is_dense else _GATHER + _PRODUCT / (m * n)
+        pack_a = _CONVERT if a.column_stride == a.dtype.itemsize else _GATHER
+        pack_b = _CONVERT if b.column_stride == b.dtype.itemsize else _GATHER
+        finish = 2 * _CONVERT if dense else _GATHER + _PRODUCT / (m * n)
     else:
-        a_axes = (k, a.column_stride), (m, a.row_stride)
+        if _has_few_complex_rows(kernel, problem):
+            packs_a = packs_b = direct = False
         b_axes = (k, b.row_stride), (n, b.column_stride)
-        a_cycles = packs_a * _packing_cycles(a.dtype.itemsize, *a_axes)
-        b_cycles = packs_b * _packing_cycles(b.dtype.itemsize, *b_axes[:: 1 if kernel.dot else -1])
-        c_cycles = 0.0 if direct else 2 * _CONVERT + _RUN / max(n, min(m, 8))
-        c_cycles += 0 if c_is_dense else _GATHER
+        pack_a = _packing_cycles(a.dtype.itemsize, (k, a.column_stride), (m, a.row_stride))
+        pack_b = _packing_cycles(b.dtype.itemsize, *(b_axes if kernel.dot else reversed(b_axes)))
+        finish = 2 * _CONVERT + _RUN / max(n, min(m, 8)) + (0 if dense else _GATHER)
+    if _is_complex(problem):
+        pack_b *= _EXPANSION
     return Route(
         *(kernel, problem, swapped, packs_a, packs_b, direct, stacked),
-        a_cycles=a_cycles + _READ * a.dtype.itemsize,
-        b_cycles=b_cycles * (2.5 if is_complex else 1) + _READ * b.dtype.itemsize,
-        c_cycles=c_cycles + _READ * c.dtype.itemsize,
+        a_cycles=_READ * a.dtype.itemsize + (pack_a if packs_a else 0),
+        b_cycles=_READ * b.dtype.itemsize + (pack_b if packs_b else 0),
+        c_cycles=_READ * c.dtype.itemsize + (0 if direct else finish),
     )
 
 
@@ -181,5 +209,5 @@ def may_be_symmetric(problem: Product) -> bool:
         and all(axis.strides[0] == axis.strides[1] for axis in problem.batch)
         and not problem.reads_c
         # The reference loop adds the two halves of an imaginary part in the other order there.
-        and not (problem.precision == "reproducible" and problem.accumulator.kind is Kind.COMPLEX)
+        and not (problem.precision == "reproducible" and _is_complex(problem))
     )
