@@ -94,6 +94,6 @@ def test_writers_at_once_leave_one_whole_entry(folder, compilations):
 
 @on(TORCH_CUDA)
 def test_a_new_shape_compiles_nothing(target):
-    target.run(tw.matmul, *random_operands(1024, 512, 1024, "float32"))
+    target.run(tw.matmul, *random_operands(1024, 1024, 1536, "float32"))
     with mock.patch.object(compiler, "cubin_for", side_effect=AssertionError):
-        target.check_matmul(*random_operands(1100, 601, 999, "float32"))
+        target.check_matmul(*random_operands(1100, 1101, 1299, "float32"))

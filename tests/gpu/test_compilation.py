@@ -9,7 +9,13 @@ from tilewise.gpu.catalogue import KERNELS
 
 pytest.importorskip("cuda.core")
 
-ONE_OF_EACH_FAMILY = {kernel.family: kernel for kernel in KERNELS if kernel.tier == "portable"}
+TIERS_OF = {"sm_75": ["portable"], "sm_80": ["portable", "mma"], "sm_120": ["portable", "mma"]}
+ONE_OF_EACH_FAMILY = {
+    (architecture, kernel.family): kernel
+    for kernel in KERNELS
+    for architecture, tiers in TIERS_OF.items()
+    if kernel.tier in tiers
+}
 
 
 def test_the_catalogue_stays_small_and_unambiguous():
@@ -27,9 +33,8 @@ def test_hopper_compiles_without_spills(kernel):
     assert all(int(size) <= 48 << 10 for size in re.findall(r"(\d+) bytes smem", report)), report
 
 
-@pytest.mark.parametrize("family", ONE_OF_EACH_FAMILY)
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_120"])
-def test_other_cards_compile(family, architecture):
-    kernel = ONE_OF_EACH_FAMILY[family]
+@pytest.mark.parametrize(("architecture", "family"), ONE_OF_EACH_FAMILY)
+def test_other_cards_compile(architecture, family):
+    kernel = ONE_OF_EACH_FAMILY[architecture, family]
     cubin, _ = compiler.compile_kernel(kernel, architecture)
     assert kernel.name.encode() in cubin

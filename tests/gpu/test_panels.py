@@ -24,6 +24,7 @@ LIMITS = {
     "bfloat16": 600,
     "float32": 900,
     "complex64": 2500,
+    "float64": 1500,
 }
 
 

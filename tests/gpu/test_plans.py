@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 from tilewise import dtypes
 from tilewise.arrays.view import Encoding
 from tilewise.gpu.arguments import WORKSPACE_SLOT, slot_and_offset
-from tilewise.gpu.card import Card
+from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.products import plan_product
 from tilewise.ops import promotion
 from tilewise.ops.problem import Axis, Matrix, Product
 
-H100 = Card(0, "H100", (9, 0), 132, 80 << 30, "wgmma")
-T4 = Card(0, "T4", (7, 5), 40, 16 << 30, "portable")
+H100 = Card(0, "H100", (9, 0), 132, 80 << 30, 227 << 10, "wgmma")
+A100 = Card(0, "A100", (8, 0), 108, 40 << 30, 163 << 10, "mma")
+GEFORCE = Card(0, "RTX 5080", (12, 0), 84, 16 << 30, 99 << 10, "mma")
+T4 = Card(0, "T4", (7, 5), 40, 16 << 30, 64 << 10, "portable")
 
 
 def product(dtype, m, n, k, layout="nn", *, result=None, batch=1, precision="full"):
@@ -50,49 +52,51 @@ def names(problem, card=H100):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize(
-    ("layout", "suffix"), [("nn", "kn"), ("nt", "kk"), ("tn", "mn"), ("tt", "mk")]
-)
-def test_aligned_halves_take_one_launch_and_no_workspace(dtype, layout, suffix):
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn", "tt"])
+def test_aligned_halves_take_one_launch_and_no_workspace(dtype, layout):
     plan = plan_product(product(dtype, 4096, 4096, 4096, layout), H100)
     (launch,) = plan.launches
-    assert (launch.kernel.name, launch.blocks, plan.workspace) == (
-        f"wgmma_{dtype}_{suffix}",
-        132,
-        0,
-    )
+    assert (launch.kernel.name, launch.blocks, plan.workspace) == (f"wgmma_{dtype}_256x256", 132, 0)
+    assert launch.arguments.a_transposed == (layout[0] == "t")
+    assert launch.arguments.b_transposed == (layout[1] == "n")
 
 
 @pytest.mark.parametrize(
     ("problem", "kernel"),
     [
-        (product("bfloat16", 4097, 4097, 4097), "copy_halves_bfloat16"),
-        (product("float32", 1024, 2048, 512), "wgmma_split_float32"),
-        (product("float32", 4096, 4096, 4096, precision="fast"), "wgmma_rounded_float32"),
-        (product("complex64", 2000, 2000, 2000), "wgmma_split_complex64"),
-        (product("int8", 4096, 4096, 4096, result="int64"), "wgmma_bytes_32"),
-        (product("int8", 512, 512, 2**17, result="int64"), "wgmma_bytes_64"),
-        (product("int64", 1000, 1000, 1000), "wgmma_bytes_64"),
-        (product("bool", 1000, 1000, 1000), "wgmma_bytes_32"),
+        (product("bfloat16", 4097, 4097, 4097), "mma_bfloat16"),
+        (product("float32", 1024, 2048, 512), "mma_split_float32"),
+        (product("float32", 4096, 4096, 4096, precision="fast"), "mma_rounded_float32"),
+        (product("complex64", 2000, 2000, 2000), "mma_split_complex64"),
+        (product("complex128", 2000, 2000, 2000), "mma_complex128"),
+        (product("int8", 4096, 4096, 4096, result="int64"), "mma_bytes_32"),
+        (product("int8", 512, 512, 2**17, result="int64"), "mma_bytes_64"),
+        (product("int64", 1000, 1000, 1000), "mma_bytes_64"),
+        (product("bool", 1000, 1000, 1000), "mma_bytes_32"),
     ],
 )
-def test_large_products_reach_the_tensor_cores(problem, kernel):
-    assert kernel in names(problem)
+@pytest.mark.parametrize("card", [H100, A100, GEFORCE], ids=lambda card: card.model)
+def test_large_products_reach_the_tensor_cores(problem, kernel, card):
+    assert any(kernel in name for name in names(problem, card))
 
 
 @pytest.mark.parametrize(
-    ("problem", "kernel"),
+    ("problem", "kernels"),
     [
-        (product("float32", 4096, 4096, 255), "tiled_large_float32"),
-        (product("float16", 4096, 4096, 4096, precision="reproducible"), "tiled_large_float32"),
-        (product("float64", 4096, 4096, 4096), "tiled_large_float64"),
-        (product("float16", 8, 8, 8, batch=100_000), "tiled_small_float32"),
-        (product("bool", 1, 1, 2**32), "tiled_small_uint64"),
+        (product("float32", 4096, 4096, 255), ["tiled_large_float32"]),
+        (product("float16", 4096, 4096, 4096, precision="reproducible"), ["tiled_large_float32"]),
+        (product("float32", 3, 3, 3, batch=2**20), ["tiny_float32"]),
+        (product("float32", 16384, 1, 16384), ["thin_1_along_float32"]),
+        (product("float32", 32, 32, 2**22, "tn"), ["tiled_small_float32", "add_slabs_float32"]),
+        (product("bool", 1, 1, 2**32), ["thin_1_along_uint64", "add_slabs_uint64"]),
     ],
 )
-def test_the_rest_is_tiled(problem, kernel):
-    card = T4 if problem.k == 2**32 else H100
-    assert names(problem, card) == [kernel]
+def test_the_rest_goes_to_the_portable_kernels(problem, kernels):
+    assert names(problem) == kernels
+
+
+def test_reproducible_never_cuts_k():
+    assert len(names(product("float32", 32, 32, 2**23, precision="reproducible"))) == 1
 
 
 def test_too_many_batch_axes_are_refused():
@@ -101,6 +105,7 @@ def test_too_many_batch_axes_are_refused():
         plan_product(replace(product("float32", 1, 1, 1), batch=batch), H100)
 
 
+SOURCES = {kernel.source() for kernel in KERNELS}
 SIDES = st.floats(0, 15.5).map(lambda exponent: round(2**exponent))
 
 
@@ -109,7 +114,7 @@ SIDES = st.floats(0, 15.5).map(lambda exponent: round(2**exponent))
     sizes=st.tuples(SIDES, SIDES, SIDES),
     layout=st.sampled_from(["nn", "nt", "tn", "tt"]),
     batch=st.sampled_from([1, 1, 7]),
-    card=st.sampled_from([H100, T4]),
+    card=st.sampled_from([H100, A100, GEFORCE, T4]),
 )
 def test_every_plan_keeps_to_its_card_and_its_workspace(dtype, sizes, layout, batch, card):
     m, n, k = sizes
@@ -118,8 +123,9 @@ def test_every_plan_keeps_to_its_card_and_its_workspace(dtype, sizes, layout, ba
     operands = batch * (m + n) * k * problem.a.dtype.itemsize
     assert plan.workspace <= min(2 << 30, max(2 * operands, 32 << 20))
     for launch in plan.launches:
-        assert launch.kernel in KERNELS
-        assert launch.kernel.tier in ("portable", card.tier)
+        assert launch.kernel.source() in SOURCES
+        assert TIERS.index(launch.kernel.tier) <= TIERS.index(card.tier)
+        assert launch.kernel.shared_memory <= card.shared_memory
         assert 0 < launch.blocks < 2**31
         assert launch.blocks % launch.kernel.cluster == 0
         for side in getattr(launch.arguments, "sides", ()):
@@ -130,23 +136,23 @@ def test_every_plan_keeps_to_its_card_and_its_workspace(dtype, sizes, layout, ba
 
 
 @pytest.mark.parametrize(
-    "problem",
+    ("problem", "terms_per_step"),
     [
-        product("float32", 40_000, 30_000, 20_000),
-        product("complex64", 300, 200, 3_000_000),
-        product("int64", 2000, 2000, 2000, batch=100),
+        (product("float32", 40_000, 30_000, 20_480), 32),
+        (product("complex64", 300, 200, 3_072_000), 16),
+        (product("int64", 2000, 2000, 2048, batch=100), 128),
     ],
 )
-def test_panels_cover_the_work_once(problem):
+def test_panels_cover_the_work_once(problem, terms_per_step):
     plan = plan_product(problem, H100)
     shapes = [each.arguments.shape for each in plan.launches if each.kernel.cluster > 1]
-    work = sum(
+    results = [
         shape.m
         * shape.n
-        * shape.k
-        * math.prod(axis.size for axis in shape.axes[: shape.axis_count])
+        * math.prod(axis.size for axis in shape.axes[: shape.axis_count] if not axis.stride.k)
         for shape in shapes
-    )
+    ]
+    work = sum(count * shape.k for count, shape in zip(results, shapes, strict=True))
     assert len(shapes) > 1
     assert plan.workspace <= 2 << 30
-    assert work == problem.m * problem.n * problem.k * problem.batch_size
+    assert work * terms_per_step == problem.m * problem.n * problem.k * problem.batch_size

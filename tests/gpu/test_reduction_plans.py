@@ -14,7 +14,7 @@ from tilewise.gpu.catalogue import KERNELS
 from tilewise.ops.problem import Term
 from tilewise.ops.reduce import Reduce
 
-CARD = Card(0, "H100", (9, 0), 132, 80 << 30, "portable")
+CARD = Card(0, "H100", (9, 0), 132, 80 << 30, 227 << 10, "portable")
 
 
 def plan_for(term, dtype, shape, axes, *, exact=False, alignment=16):

@@ -23,7 +23,7 @@ def is_split(target, a, b, **options):
 @pairwise(
     dtype=TYPES,
     precision=PRECISIONS,
-    sizes=[(256, 256, 128), (257, 321, 129), (127, 1000, 260), (1, 300, 70), (70, 257, 1)],
+    sizes=[(256, 256, 128), (257, 321, 129), (127, 1000, 260), (2, 300, 70), (70, 257, 2)],
     a_layout=["contiguous", "transposed", "sliced", "broadcast"],
     b_layout=["contiguous", "transposed", "padded"],
     out_layout=["contiguous", "transposed", "padded"],

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-TIERS = ("portable", "wgmma")
+TIERS = ("portable", "mma", "wgmma")
 """Families of kernels, from the one that runs everywhere to the fastest."""
 
 OLDEST_CAPABILITY = (7, 5)
@@ -16,6 +16,7 @@ class Card:
     capability: tuple[int, int]
     multiprocessors: int
     memory: int
+    shared_memory: int  # The most that one block may ask for.
     tier: str
 
     @property
@@ -29,4 +30,6 @@ class Card:
 
 
 def best_tier(capability: tuple[int, int]) -> str:
-    return "wgmma" if capability == _HOPPER else "portable"
+    if capability == _HOPPER:
+        return "wgmma"
+    return "mma" if capability >= (8, 0) else "portable"

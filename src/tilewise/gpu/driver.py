@@ -47,6 +47,7 @@ def describe(index: int) -> Card:
         capability=capability,
         multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
         memory=int(_checked(cuda.cuDeviceTotalMem(device), action)),
+        shared_memory=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         tier=best_tier(capability),
     )
 

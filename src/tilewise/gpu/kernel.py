@@ -1,6 +1,7 @@
 """The description of one GPU kernel, and the source text that instantiates it."""
 
 import ctypes
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,8 @@ class Kernel:
 
     @property
     def family(self) -> str:
-        return self.function.partition("<")[0]
+        """The function, and its method if it has one."""
+        return " ".join(re.findall(r"^\w+|\w+Method", self.function))
 
     def source(self) -> str:
         cluster = f"__cluster_dims__({self.cluster}, 1, 1)" if self.cluster > 1 else ""

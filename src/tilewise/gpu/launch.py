@@ -155,7 +155,8 @@ def _step(launch: Launch, device: int) -> Callable[[Sequence[int], bytes, int], 
         placeholder = template[at]
         if field_type is Scalars:
             scalar_positions.append(at)
-        elif placeholder and field_type is Address:
+        elif placeholder and (field_type is Address or kernel.tier != "wgmma"):
+            # A tier without a copy engine reads a TensorMap as it is.
             addresses.append((at, *_base_and_offset(placeholder)))
         elif placeholder:
             encode = _map_encoder(TensorMap.from_buffer_copy(template, position))

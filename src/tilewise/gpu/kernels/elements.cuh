@@ -85,19 +85,10 @@ TW_DEVICE void load_as(T (&values)[N], Address address, Present present) {
   for (int i = 0; i < N; ++i) values[i] = convert<T>(raw[i]);
 }
 
-template <class T, int N, class Address, class Present>
-TW_DEVICE void load_plain(T (&values)[N], Type type, Address address, Present present) {
-  with_type(type, [&](auto stored) {
-    if constexpr (kLoadable<T, decltype(stored)>) {
-      load_as<decltype(stored)>(values, address, present);
-    } else {
-      __builtin_unreachable();
-    }
-  });
-}
-
-template <class T, int N, class Address, class Present>
-TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present present) {
+// For any encoding. Where `load_as` would do, load_typed(S{}) does the work.
+template <class T, int N, class Address, class Present, class LoadTyped>
+TW_DEVICE void load_with(T (&values)[N], Encoding encoding, Address address, Present present,
+                         LoadTyped load_typed) {
   if (encoding.swapped || encoding.unaligned) {
 #pragma unroll 1
     for (int i = 0; i < N; ++i) {
@@ -108,12 +99,24 @@ TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present 
       values[N - 1] = value;
     }
   } else {
-    load_plain(values, encoding.type, address, present);
+    with_type(encoding.type, [&](auto stored) {
+      if constexpr (kLoadable<T, decltype(stored)>) {
+        load_typed(stored);
+      } else {
+        __builtin_unreachable();
+      }
+    });
   }
   if (encoding.conjugated || encoding.negated) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = with_signs(values[i], encoding);
   }
+}
+
+template <class T, int N, class Address, class Present>
+TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present present) {
+  load_with(values, encoding, address, present,
+            [&](auto stored) { load_as<decltype(stored)>(values, address, present); });
 }
 
 // Like with_type, over the types that a sum of type T can be stored as. Results wrap, so a signed

@@ -173,6 +173,9 @@ TW_DEVICE To convert(From x) {
     return {convert<decltype(To::re)>(x), 0};
   } else if constexpr (kSame<From, Half> || kSame<From, BFloat>) {
     return convert<To>(widen(x));
+  } else if constexpr (kSame<To, float> && sizeof(From) <= 2) {
+    // Floats near 1.5 * 2^23 count in ones. This is several times faster than a conversion.
+    return bit_cast<float>(0x4b400000 + x) - 0x1.8p23f;
   } else if constexpr (kSame<To, Bool>) {
     return {x != 0};
   } else if constexpr (kSame<From, float> && kSame<To, Half>) {

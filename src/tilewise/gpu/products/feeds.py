@@ -14,7 +14,7 @@ from tilewise.gpu.products.piece import Array, operand_struct
 
 _LARGEST_STRIDE = 2**40
 _LARGEST_COORDINATE = 2**31
-_TASKS_PER_MULTIPROCESSOR = 32
+_TASKS_PER_MULTIPROCESSOR = 16
 _MOST_CHUNKS = 256
 
 
@@ -54,12 +54,8 @@ def in_place(array: Array, box_lines: int = BOX_LINES) -> Feed | None:
     return Feed(tensor_map, tuple(stride // unit for stride in strides))
 
 
-def matrix_count(operand: Array) -> int:
-    return math.prod(size for size, _ in operand.distinct_batch)
-
-
 def band_count(operand: Array) -> int:
-    return matrix_count(operand) * ceil_div(operand.rows, PREPASS_TILE)
+    return operand.matrix_count * ceil_div(operand.rows, PREPASS_TILE)
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ class Prepass:
     ) -> Feed:
         """Reserve planes of `itemsize`-byte items, with one matrix for each distinct one."""
         line = ceil_div(self.k, PREPASS_TILE) * PREPASS_TILE * items_per_value
-        rows, matrices = operand.rows << doubled, matrix_count(operand)
+        rows, matrices = operand.rows << doubled, operand.matrix_count
         pitch = line * itemsize
         address = workspace.reserve(planes * matrices * rows * pitch)
         side = structs.Side(

@@ -7,7 +7,9 @@ from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs, tensor
-from tilewise.gpu.products.feeds import Feed, Prepass, in_place, matrix_count
+from tilewise.gpu.products.cost import Cost
+from tilewise.gpu.products.feeds import Feed, Prepass, in_place
+from tilewise.gpu.products.kernels import LINE_BYTES
 from tilewise.gpu.products.piece import Array, Piece
 from tilewise.ops.problem import Product
 
@@ -15,7 +17,7 @@ _LARGEST_MAGNITUDES = {BOOL: 1, INT8: 128, UINT8: 255}
 _RANGE_SIZE = 16
 
 
-def _sum_type(problem: Product) -> DType:
+def byte_sum_type(problem: Product) -> DType:
     """32-bit sums serve a 64-bit result too, if the operands' types keep them from wrapping."""
     a, b = (_LARGEST_MAGNITUDES.get(matrix.dtype, 2**31) for matrix in (problem.a, problem.b))
     return UINT64 if problem.accumulator is UINT64 and a * b * problem.k >= 2**31 else UINT32
@@ -32,6 +34,7 @@ def _packed(piece: Piece) -> list[Array]:
 @dataclass(frozen=True)
 class Bytes:
     card: Card
+    tile: kernels.ProductKernel
     result_bytes: int  # Of the final result: a panel of k stores wider sums, but needs no more.
 
     def _most_planes(self, operand: Array) -> int:
@@ -46,13 +49,11 @@ class Bytes:
         count = f"1 to {pairs} products of byte planes, as the values need"
         return f"int8 tensor cores, {count if pairs > 1 else 'one product'}"
 
-    def estimate(self, piece: Piece) -> float:
-        tile = kernels.BYTES[_sum_type(piece.problem)]
+    def cost(self, piece: Piece) -> Cost:
         # The values are unknown here: take a count between the best and the worst.
         pairs = self._most_pairs(piece) ** 0.5
-        per_term = tensor.MICROSECONDS_PER_STEP / 128 * pairs * tile.columns / 256
-        packing = tensor.prepass_time(_packed(piece), 3 if pairs > 1 else 1, bytes_per_value=8)
-        return tensor.main_time(piece, self.card, tile, per_term) + packing
+        prepass = tensor.prepass_time(_packed(piece), 3 if pairs > 1 else 1, written=1)
+        return tensor.main_cost(piece, self.tile, LINE_BYTES, prepass)._replace(passes=pairs)
 
     def _feed(self, operand: Array, prepass: Prepass, workspace: Workspace) -> Feed:
         most = self._most_planes(operand)
@@ -60,21 +61,22 @@ class Bytes:
         feed.side.bytes = structs.BytePlanes(
             range=workspace.reserve(_RANGE_SIZE) if most > 1 else 0,
             most=most,
-            spacing=matrix_count(operand),
+            spacing=operand.matrix_count,
             signed_type=operand.dtype.signed,
         )
         return feed
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
-        sum_type, packed = _sum_type(piece.problem), _packed(piece)
+        packed = _packed(piece)
         prepass = Prepass.over(packed, piece.problem.k, self.card)
         a, b = (self._feed(operand, prepass, workspace) for operand in (piece.a, piece.b))
         main = tensor.main_launch(
             piece,
             self.card,
-            kernels.BYTES[sum_type],
+            self.tile,
             a,
             b,
+            LINE_BYTES,
             (BOOL, INT32, UINT32, INT64, UINT64),
             a_planes=a.side.bytes,
             b_planes=b.side.bytes,

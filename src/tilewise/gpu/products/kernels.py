@@ -1,7 +1,8 @@
 """The kernels for products, with their tile sizes."""
 
+from ctypes import Structure
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 from tilewise.dtypes import (
     BFLOAT16,
@@ -13,15 +14,17 @@ from tilewise.dtypes import (
     UINT32,
     UINT64,
     DType,
+    Kind,
 )
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.products.structs import PrepassArguments, TensorArguments, TiledArguments
+from tilewise.gpu.products import structs
 
 PREPASS_TILE = 64
-CLUSTER = 2
+RUN = 4  # Values that the thin, tiny and slab kernels move at once.
 STRIP_ROWS = 16
 LINE_BYTES = 128
 BOX_LINES = 64
+THREADS = 256  # Of the thin, tiny, slab and pre-pass kernels.
 
 _CXX_NAMES = {
     UINT32: "u32",
@@ -42,6 +45,7 @@ class ProductKernel:
     kernel: Kernel
     rows: int
     columns: int
+    timing: str = ""  # Its row in the table of timings.
 
 
 def _tiled(
@@ -52,11 +56,11 @@ def _tiled(
         f"tiled_{size}_{dtype}",
         "product/tiled.cuh",
         f"tiled_product<{_CXX_NAMES[dtype]}, Tiling<{tiling}>>",
-        TiledArguments,
+        structs.TiledArguments,
         threads=threads[0] * threads[1],
         resident_blocks=blocks,
     )
-    return ProductKernel(kernel, threads[0] * own[0], threads[1] * own[1])
+    return ProductKernel(kernel, threads[0] * own[0], threads[1] * own[1], size)
 
 
 LARGE_TILED = {
@@ -68,82 +72,166 @@ LARGE_TILED = {
     COMPLEX128: _tiled("large", COMPLEX128, (16, 8), (4, 8), depth=4, blocks=2),
 }
 SMALL_TILED = {
-    dtype: _tiled("small", dtype, (8, 8), (4, 4), depth=64 // dtype.itemsize, blocks=4)
+    dtype: _tiled(
+        "small",
+        dtype,
+        (8, 8),
+        (4, 4),
+        depth=64 // dtype.itemsize,
+        blocks=8 if dtype.itemsize == 4 else 4,
+    )
     for dtype in LARGE_TILED
 }
 
 
-def _prepass(function: str, header: str, dtype: DType | None = None) -> Kernel:
+def _simple(
+    name: str, header: str, function: str, arguments: type[Structure], blocks: int
+) -> Kernel:
     return Kernel(
-        function if dtype is None else f"{function}_{dtype}",
-        f"product/{header}.cuh",
-        function if dtype is None else f"{function}<{_CXX_NAMES[dtype]}>",
-        PrepassArguments,
-        threads=256,
-        tier="wgmma",
-        resident_blocks=2 if dtype is not None and dtype.itemsize == 8 else 3,
+        name, f"product/{header}.cuh", function, arguments, THREADS, resident_blocks=blocks
     )
 
 
-_HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
+# By type, the number of vectors, and whether the matrix is read along k.
+THIN = {
+    (dtype, vectors, along_k): _simple(
+        f"thin_{vectors}_{'along' if along_k else 'across'}_{dtype}",
+        "thin",
+        f"thin_product<{_CXX_NAMES[dtype]}, {vectors}, {int(along_k)}>",
+        structs.ThinArguments,
+        blocks=2 if vectors * dtype.itemsize <= 16 and dtype is not COMPLEX128 else 1,
+    )
+    for dtype, vectors, along_k in product(LARGE_TILED, (1, 4), (True, False))
+    if vectors == 1 or dtype.kind is not Kind.COMPLEX
+}
+TINY = {
+    dtype: _simple(
+        f"tiny_{dtype}",
+        "tiny",
+        f"tiny_product<{_CXX_NAMES[dtype]}>",
+        structs.TinyArguments,
+        blocks=3 if dtype.itemsize == 4 else 16 // dtype.itemsize,
+    )
+    for dtype in LARGE_TILED
+}
+ADD_SLABS = {
+    dtype: _simple(
+        f"add_slabs_{dtype}", "slabs", f"add_slabs<{_CXX_NAMES[dtype]}>", structs.SlabArguments, 2
+    )
+    for dtype in LARGE_TILED
+}
 
-COPY_HALVES = {dtype: _prepass("copy_halves", "split_floats", dtype) for dtype in _HALVES}
+
+def _prepass(function: str, header: str, dtype: DType) -> Kernel:
+    cell = max(dtype.itemsize, 4)
+    return Kernel(
+        f"{function}_{dtype}",
+        f"planes/{header}.cuh",
+        f"{function}<{_CXX_NAMES[dtype]}>",
+        structs.PrepassArguments,
+        THREADS,
+        tier="mma",
+        resident_blocks=2 if dtype.kind is Kind.COMPLEX else {4: 4, 8: 3}[cell],
+        shared_memory=PREPASS_TILE * (PREPASS_TILE + 1) * cell,
+    )
+
+
+_HALVES, _FLOATS, _DOUBLES = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64), (FLOAT64, COMPLEX128)
+
+COPY = {
+    **{dtype: _prepass("copy_halves", "copy", dtype) for dtype in _HALVES},
+    **{dtype: _prepass("copy_doubles", "copy", dtype) for dtype in _DOUBLES},
+}
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_BYTES = {dtype: _prepass("split_bytes", "split_bytes", dtype) for dtype in (UINT32, UINT64)}
-CLEAR_RANGES = _prepass("clear_ranges", "split_bytes")
+CLEAR_RANGES = Kernel(
+    "clear_ranges", "planes/split_bytes.cuh", "clear_ranges", structs.PrepassArguments, 32, "mma"
+)
 
 
-def _tensor(name: str, header: str, method: str, columns: int) -> ProductKernel:
-    kernel = Kernel(
-        f"wgmma_{name}",
-        f"hopper/{header}_method.cuh",
-        f"tensor_product<{method}>",
-        TensorArguments,
-        threads=384,
-        tier="wgmma",
-        cluster=CLUSTER,
-        shared_memory=225 * 1024,
-    )
-    return ProductKernel(kernel, CLUSTER * 128, columns)
+@dataclass(frozen=True)
+class _TensorMethod:
+    name: str
+    cxx: str
+    parts: int = 1  # Real columns in one of the result.
+
+    def on_wgmma(self, consumers: int, columns: int, cluster: int) -> ProductKernel:
+        rows = cluster * consumers * 64
+        kernel = Kernel(
+            f"wgmma_{self.name}_{rows}x{columns}",
+            "wgmma/product.cuh",
+            f"wgmma_product<{self.cxx}, {consumers}, {columns}, {cluster}>",
+            structs.TensorArguments,
+            threads=128 * (consumers + 1),
+            tier="wgmma",
+            cluster=cluster,
+            shared_memory=225 * 1024,
+        )
+        return ProductKernel(kernel, rows, columns // self.parts, f"wgmma {rows}x{columns}")
+
+    def on_mma(self, strips: int) -> ProductKernel:
+        rows = 8 * strips * STRIP_ROWS
+        kernel = Kernel(
+            f"mma_{self.name}",
+            "mma/product.cuh",
+            f"mma_product<{self.cxx}, {strips}>",
+            structs.TensorArguments,
+            threads=256,
+            tier="mma",
+            shared_memory=3 * (rows + 128) * LINE_BYTES,  # Or two stages, on a card with less.
+        )
+        return ProductKernel(kernel, rows, 128 // self.parts, f"mma {rows}x128")
 
 
-# By type, and whether a and b are dense across k and not along it.
-HALF = {
-    (dtype, a, b): _tensor(
-        f"{dtype}_{'km'[a]}{'kn'[b]}",
-        "half",
-        f"HalfMethod<{_CXX_NAMES[dtype]}, {int(a)}, {int(b)}>",
-        256,
-    )
-    for dtype, a, b in product(_HALVES, (False, True), (False, True))
+def _half(dtype: DType) -> dict[str, list[ProductKernel]]:
+    method = _TensorMethod(dtype.name, f"HalfMethod<{_CXX_NAMES[dtype]}>")
+    shapes = (2, 256, 2), (2, 128, 2), (1, 128, 2), (1, 128, 1)
+    return {"wgmma": [method.on_wgmma(*shape) for shape in shapes], "mma": [method.on_mma(2)]}
+
+
+def _either(method: _TensorMethod, several_sums: bool) -> dict[str, list[ProductKernel]]:
+    """With several sums for each element, the registers hold half as large a tile."""
+    return {
+        "wgmma": [method.on_wgmma(2, 128 if several_sums else 256, 2)],
+        "mma": [method.on_mma(1 if several_sums else 2)],
+    }
+
+
+def _split(dtype: DType, with_low: bool) -> dict[str, list[ProductKernel]]:
+    name = f"{'split' if with_low else 'rounded'}_{dtype}"
+    cxx = f"SplitMethod<{_CXX_NAMES[dtype]}, {int(with_low)}>"
+    return _either(_TensorMethod(name, cxx, dtype.itemsize // 4), with_low)
+
+
+def _double(dtype: DType) -> dict[str, list[ProductKernel]]:
+    method = _TensorMethod(dtype.name, f"DoubleMethod<{_CXX_NAMES[dtype]}>", dtype.itemsize // 8)
+    return {tier: [method.on_mma(1)] for tier in ("wgmma", "mma")}
+
+
+# The tensor-core kernels, with a list for each tier.
+PLAIN = {
+    **{dtype: _half(dtype) for dtype in _HALVES},
+    **{dtype: _double(dtype) for dtype in _DOUBLES},
 }
-# By type, and whether the low halves take part.
-SPLIT = {
-    (dtype, with_low): _tensor(
-        f"{'split' if with_low else 'rounded'}_{dtype}",
-        "split",
-        f"SplitMethod<{_CXX_NAMES[dtype]}, {int(with_low)}>",
-        (512 if with_low else 1024) // dtype.itemsize,
-    )
-    for dtype, with_low in product(_FLOATS, (True, False))
-}
-# By the width of the sums.
+SPLIT = {(dtype, low): _split(dtype, low) for dtype, low in product(_FLOATS, (True, False))}
 BYTES = {
-    UINT32: _tensor("bytes_32", "byte", "ByteMethod<i32>", 256),
-    UINT64: _tensor("bytes_64", "byte", "ByteMethod<i64>", 128),
+    UINT32: _either(_TensorMethod("bytes_32", "ByteMethod<i32>"), several_sums=False),
+    UINT64: _either(_TensorMethod("bytes_64", "ByteMethod<i64>"), several_sums=True),
 }
 
+_TILES = (
+    *LARGE_TILED.values(),
+    *SMALL_TILED.values(),
+    *chain.from_iterable(
+        tiles
+        for by_tier in (*PLAIN.values(), *SPLIT.values(), *BYTES.values())
+        for tiles in by_tier.values()
+    ),
+)
+_OTHERS = THIN, TINY, ADD_SLABS, COPY, FIND_EXTENTS, SPLIT_FLOATS, SPLIT_BYTES
 ALL = (
-    *(
-        entry.kernel
-        for table in (LARGE_TILED, SMALL_TILED, HALF, SPLIT, BYTES)
-        for entry in table.values()
-    ),
-    *(
-        kernel
-        for table in (COPY_HALVES, FIND_EXTENTS, SPLIT_FLOATS, SPLIT_BYTES)
-        for kernel in table.values()
-    ),
+    *dict.fromkeys(tile.kernel for tile in _TILES),
+    *(kernel for table in _OTHERS for kernel in table.values()),
     CLEAR_RANGES,
 )

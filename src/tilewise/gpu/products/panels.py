@@ -4,29 +4,29 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from tilewise.arrays.view import MAX_ALIGNMENT, Encoding, Layout
 from tilewise.gpu.arguments import Workspace, ceil_div, round_up
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products.feeds import matrix_count
-from tilewise.gpu.products.piece import Method, Piece
-from tilewise.ops.problem import Axis, Matrix, Product
+from tilewise.gpu.products.piece import Launcher, Piece
+from tilewise.ops.problem import Axis, Product
 
 Sizes = tuple[int, ...]
 """Of each batch axis, then m, n and k."""
 
 _GRAIN = 256  # Panels start at multiples of this, which keeps tiles whole and addresses aligned.
-# Within these, coordinates and counts of tiles fit 32 bits, and the float32 split's analysis holds.
-_LONGEST = 2**30, 2**30, 2**22
-_MOST_TILES = 2**30
+_MOST_RESULTS = 2**30  # Keeps coordinates and counts of tiles within 32 bits.
+LONGEST_TENSOR_K = 2**22  # Likewise; and the analysis of the float32 split holds up to here.
+
+
+class Panels(NamedTuple):
+    launches: list[Launch]
+    workspace: int
+    number: int
 
 
 def workspace_limit(piece: Piece) -> int:
-    operands = sum(
-        matrix_count(array) * array.rows * array.columns * array.dtype.itemsize
-        for array in (piece.a, piece.b)
-    )
-    return min(2 << 30, max(2 * operands, 32 << 20))
+    return min(2 << 30, max(2 * (piece.a.size + piece.b.size), 32 << 20))
 
 
 def _sizes(problem: Product) -> Sizes:
@@ -53,27 +53,13 @@ def _panel(whole: Piece, starts: Sizes, sizes: Sizes) -> Piece:
     return Piece(replace(problem, batch=batch, m=m, n=n, k=k), (a_at, b_at, c_at))
 
 
-def _into_sums(piece: Piece, address: int) -> Piece:
-    """Store the bare sums, dense and unrounded, for the next panel of k to resume from."""
-    problem = piece.problem
-    dtype = problem.accumulator
-    *strides, row_stride, column_stride = Layout.dense(_sizes(problem)[:-1], dtype, 0).strides
-    batch = tuple(
-        Axis(axis.size, (*axis.strides[:2], stride))
-        for axis, stride in zip(problem.batch, strides, strict=True)
-    )
-    c = Matrix(Encoding(dtype), row_stride, column_stride, MAX_ALIGNMENT)
-    problem = replace(problem, batch=batch, c=c, scaled=False, reads_c=False)
-    return Piece(problem, (*piece.addresses[:2], address), piece.earlier)
-
-
 def _reserve_sums(whole: Piece, sizes: Sizes, workspace: Workspace) -> int:
     if sizes[-1] == whole.problem.k:
         return 0
     return workspace.reserve(math.prod(sizes[:-1]) * whole.problem.accumulator.itemsize)
 
 
-def _need(whole: Piece, sizes: Sizes, method: Method) -> int:
+def _need(whole: Piece, sizes: Sizes, method: Launcher) -> int:
     workspace = Workspace()
     _reserve_sums(whole, sizes, workspace)
     method.launches(_panel(whole, (0,) * len(sizes), sizes), workspace)
@@ -89,23 +75,14 @@ def _halvings(sizes: Sizes) -> Iterator[Sizes]:
             yield (*sizes[:at], half, *sizes[at + 1 :])
 
 
-def _panel_sizes(whole: Piece, method: Method) -> Sizes:
-    *batch, m, n, k = _sizes(whole.problem)
-    sizes = (*batch, *map(min, (m, n, k), _LONGEST))
-    limit = workspace_limit(whole)
-    while math.prod(sizes[:-3]) * ceil_div(sizes[-3], 64) * ceil_div(sizes[-2], 64) > _MOST_TILES:
-        sizes = next(_halvings(sizes))
-    while _need(whole, sizes, method) > limit:
-        sizes = min(_halvings(sizes), key=lambda half: _need(whole, half, method))
-    return sizes
-
-
-def launches_in_panels(whole: Piece, method: Method) -> tuple[list[Launch], int, int]:
-    """The launches, the size of the workspace, and the number of panels."""
-    totals, sizes = _sizes(whole.problem), _panel_sizes(whole, method)
+def _build(whole: Piece, sizes: Sizes, method: Launcher) -> Panels:
+    totals = _sizes(whole.problem)
+    spans = [
+        range(0, max(total, 1), max(size, 1)) for total, size in zip(totals, sizes, strict=True)
+    ]  # k may be 0.
     launches: list[Launch] = []
-    most = panels = 0
-    for starts in itertools.product(*map(range, (0,) * len(sizes), totals, sizes)):
+    most = count = 0
+    for starts in itertools.product(*spans):
         workspace = Workspace()
         sums = _reserve_sums(whole, sizes, workspace)
         left = tuple(total - start for total, start in zip(totals, starts, strict=True))
@@ -113,7 +90,24 @@ def launches_in_panels(whole: Piece, method: Method) -> tuple[list[Launch], int,
         if starts[-1] > 0:
             piece = replace(piece, earlier=sums)
         if left[-1] > sizes[-1]:
-            piece = _into_sums(piece, sums)
+            piece = piece.into_buffer(sums, piece.problem.accumulator, piece.problem.n)
         launches += method.launches(piece, workspace)
-        most, panels = max(most, workspace.size), panels + 1
-    return launches, most, panels
+        most, count = max(most, workspace.size), count + 1
+    return Panels(launches, most, count)
+
+
+def launches_in_panels(whole: Piece, method: Launcher, longest_k: int) -> Panels:
+    limit = workspace_limit(whole)
+    *outer, k = _sizes(whole.problem)
+    if math.prod(outer) <= _MOST_RESULTS and k <= longest_k:
+        workspace = Workspace()
+        launches = method.launches(whole, workspace)
+        if workspace.size <= limit:
+            return Panels(launches, workspace.size, 1)
+
+    sizes = (*outer, min(k, longest_k))
+    while math.prod(sizes[:-1]) > _MOST_RESULTS:
+        sizes = next(_halvings(sizes))
+    while _need(whole, sizes, method) > limit:
+        sizes = min(_halvings(sizes), key=lambda half: _need(whole, half, method))
+    return _build(whole, sizes, method)

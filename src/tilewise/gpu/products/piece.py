@@ -1,15 +1,19 @@
 """A product, or a panel of one, with its addresses; and the structs that all kernels share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
-from tilewise.arrays.view import alignment_of
-from tilewise.dtypes import DType, Kind
-from tilewise.gpu.arguments import Encoding, Workspace, ceil_div
+from tilewise.arrays import view
+from tilewise.arrays.view import MAX_ALIGNMENT, Layout, alignment_of
+from tilewise.dtypes import BOOL, UINT32, UINT64, DType, Kind
+from tilewise.gpu.arguments import Encoding, Workspace, ceil_div, round_up
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import structs
-from tilewise.gpu.products.kernels import ProductKernel
+from tilewise.gpu.products.cost import Cost
+from tilewise.gpu.products.kernels import PREPASS_TILE, ProductKernel
 from tilewise.ops.problem import Axis, Matrix, Product
 
 
@@ -41,11 +45,30 @@ class Array:
         )
 
     @property
+    def rows_are_denser(self) -> bool:
+        """Whether neighbours in a row are closer in memory than neighbours in a column."""
+        row_stride, column_stride = abs(self.matrix.row_stride), abs(self.matrix.column_stride)
+        return row_stride == 0 or 0 < column_stride <= row_stride
+
+    @cached_property
+    def row_alignment(self) -> int:
+        """Of the start of every row, if rows are dense; else 0."""
+        dense = self.matrix.column_stride == self.dtype.itemsize or self.columns == 1
+        return self.alignment(self.matrix.row_stride) if dense else 0
+
+    @property
     def has_aligned_rows(self) -> bool:
         """Whether each row is dense, starts at a multiple of 16 bytes, and has a plain encoding."""
-        matrix = self.matrix
-        dense = matrix.column_stride == self.dtype.itemsize or self.columns == 1
-        return dense and matrix.encoding.plain and self.alignment(matrix.row_stride) == 16
+        return self.row_alignment == 16 and self.matrix.encoding.plain
+
+    @property
+    def matrix_count(self) -> int:
+        return math.prod(size for size, _ in self.distinct_batch)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.matrix_count * self.rows * self.columns * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -53,26 +76,52 @@ class Piece:
     problem: Product
     addresses: tuple[int, int, int]
     earlier: int = 0  # The address of sums over earlier panels of k, dense, to start from.
+    slab: int = 0  # If set, the first batch axis runs over slabs of k that are this long.
 
     def _array(self, which: int, matrix: Matrix, rows: int, columns: int) -> Array:
         batch = tuple((axis.size, axis.strides[which]) for axis in self.problem.batch)
         return Array(self.addresses[which], matrix, rows, columns, batch)
 
-    @property
+    @cached_property
     def a(self) -> Array:
         return self._array(0, self.problem.a, self.problem.m, self.problem.k)
 
-    @property
+    @cached_property
     def b(self) -> Array:
         return self._array(1, self.problem.b, self.problem.k, self.problem.n).transposed()
 
-    @property
+    @cached_property
     def c(self) -> Array:
         return self._array(2, self.problem.c, self.problem.m, self.problem.n)
 
     @property
     def stores_sums_as_they_are(self) -> bool:
         return not (self.problem.scaled or self.earlier)
+
+    @property
+    def sum_type(self) -> DType:
+        if self.problem.accumulator is BOOL:  # Counted, in a type that cannot wrap to zero.
+            return UINT32 if self.problem.k < 2**32 - 1 else UINT64
+        return self.problem.accumulator
+
+    @cached_property
+    def stores_whole_runs(self) -> bool:
+        """Whether sums of `sum_type` can go to the result 16 bytes at a time."""
+        plain = self.stores_sums_as_they_are and same_bits(self.c.dtype, self.sum_type)
+        return plain and self.c.has_aligned_rows
+
+    def into_buffer(self, address: int, dtype: DType, row_length: int) -> "Piece":
+        """Store the bare sums in a dense array of their own."""
+        old = self.problem
+        shape = (*(axis.size for axis in old.batch), old.m, row_length)
+        *strides, row_stride, column_stride = Layout.dense(shape, dtype, 0).strides
+        batch = tuple(
+            Axis(axis.size, (*axis.strides[:2], stride))
+            for axis, stride in zip(old.batch, strides, strict=True)
+        )
+        c = Matrix(view.Encoding(dtype), row_stride, column_stride, MAX_ALIGNMENT)
+        problem = replace(old, batch=batch, c=c, scaled=False, reads_c=False)
+        return replace(self, problem=problem, addresses=(*self.addresses[:2], address))
 
     def transposed(self) -> "Piece":
         """The same work as cᵀ = bᵀ @ aᵀ."""
@@ -90,52 +139,61 @@ class Piece:
         return Piece(problem, (b, a, c))
 
 
-class Method(Protocol):
-    """One way to compute a product."""
-
+class Launcher(Protocol):
     def describe(self, piece: Piece) -> str: ...
-
-    def estimate(self, piece: Piece) -> float:
-        """A rough time in microseconds, good enough to choose between methods."""
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]: ...
 
 
-def tile_count(problem: Product, kernel: ProductKernel) -> int:
-    per_matrix = ceil_div(problem.m, kernel.rows) * ceil_div(problem.n, kernel.columns)
-    return problem.batch_size * per_matrix
+class Method(Launcher, Protocol):
+    """One way to compute a product."""
+
+    def cost(self, piece: Piece) -> Cost: ...
+
+
+def tile_count(problem: Product, tile: ProductKernel) -> int:
+    return problem.batch_size * ceil_div(problem.m, tile.rows) * ceil_div(problem.n, tile.columns)
 
 
 def shape_struct(
-    problem: Product, kernel: ProductKernel, strides: Sequence[Sequence[int]]
+    piece: Piece, tile: ProductKernel, strides: Sequence[Sequence[int]] | None = None, step: int = 1
 ) -> structs.Shape:
-    """`strides` has the fields of Offsets for each batch axis."""
+    """`strides` has the fields of Offsets for each batch axis. A unit of k is `step` terms."""
+    problem = piece.problem
+    # Planes are padded with zeros, and the split takes its stages in pairs.
+    k = problem.k if step == 1 else ceil_div(round_up(problem.k, PREPASS_TILE), step)
     shape = structs.Shape(
         m=problem.m,
         n=problem.n,
-        k=problem.k,
-        tiles=tile_count(problem, kernel),
-        tile_rows=ceil_div(problem.m, kernel.rows),
-        tile_columns=ceil_div(problem.n, kernel.columns),
+        k=k,
+        slab=piece.slab // step or k,
+        tiles=tile_count(problem, tile),
+        tile_rows=ceil_div(problem.m, tile.rows),
+        tile_columns=ceil_div(problem.n, tile.columns),
         axis_count=len(problem.batch),
     )
-    for at, (axis, steps) in enumerate(zip(problem.batch[::-1], strides[::-1], strict=True)):
-        shape.axes[at] = structs.BatchAxis(axis.size, structs.Offsets(*steps))
+    for at, axis in enumerate(problem.batch):
+        offsets = structs.Offsets(*(axis.strides if strides is None else strides[at]))
+        offsets.k = piece.slab // step if at == 0 else 0
+        shape.axes[len(problem.batch) - 1 - at] = structs.BatchAxis(axis.size, offsets)
     return shape
 
 
-def operand_struct(operand: Array, accumulator: DType) -> structs.Operand:
+def operand_struct(operand: Array, sums: DType, k_is_inner: bool | None = None) -> structs.Operand:
+    """By default, a kernel reads along the denser axis."""
     matrix = operand.matrix
-    row_stride, k_stride = matrix.row_stride, matrix.column_stride
-    k_is_inner = row_stride == 0 or 0 < abs(k_stride) <= abs(row_stride)
+    if k_is_inner is None:
+        k_is_inner = operand.rows_are_denser
     runs = operand if k_is_inner else operand.transposed()
+    alignment = operand.alignment(matrix.row_stride, matrix.column_stride)
     return structs.Operand(
         data=operand.address,
-        row_stride=row_stride,
-        k_stride=k_stride,
-        encoding=Encoding.of(matrix.encoding, operand.alignment(row_stride, k_stride)),
+        row_stride=matrix.row_stride,
+        k_stride=matrix.column_stride,
+        encoding=Encoding.of(matrix.encoding, alignment),
+        run_alignment=runs.row_alignment,
         k_is_inner=k_is_inner,
-        vectorized=same_bits(operand.dtype, accumulator) and runs.has_aligned_rows,
+        holds_sums=same_bits(operand.dtype, sums) and runs.has_aligned_rows,
     )
 
 

@@ -6,10 +6,11 @@ from tilewise.gpu.arguments import Workspace, ceil_div, round_up
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs, tensor
+from tilewise.gpu.products.cost import Cost
 from tilewise.gpu.products.feeds import Feed, Prepass, band_count
 from tilewise.gpu.products.kernels import PREPASS_TILE, STRIP_ROWS
 from tilewise.gpu.products.piece import Array, Piece
-from tilewise.gpu.products.tiled import Tiled
+from tilewise.gpu.products.portable import Tiled
 from tilewise.ops.problem import Product
 
 SHORTEST_K = 256
@@ -25,10 +26,11 @@ def _parts(problem: Product) -> int:
 @dataclass(frozen=True)
 class Split:
     card: Card
+    tile: kernels.ProductKernel
     with_low: bool
 
-    def _tile(self, problem: Product) -> kernels.ProductKernel:
-        return kernels.SPLIT[problem.accumulator, self.with_low]
+    def _terms_per_step(self, problem: Product) -> int:
+        return (32 if self.with_low else 64) // _parts(problem)
 
     def describe(self, piece: Piece) -> str:
         products = (
@@ -36,11 +38,11 @@ class Split:
         )
         return f"float16 tensor cores, {products}; plain FMAs for strips that the values rule out"
 
-    def estimate(self, piece: Piece) -> float:
-        parts = _parts(piece.problem)
-        per_term = tensor.MICROSECONDS_PER_STEP / 64 * parts * (1.5 if self.with_low else 1)
-        main = tensor.main_time(piece, self.card, self._tile(piece.problem), per_term)
-        return main + tensor.prepass_time((piece.a, piece.b), 3, bytes_per_value=12 * parts)
+    def cost(self, piece: Piece) -> Cost:
+        written = 2 * _parts(piece.problem) << self.with_low
+        prepass = tensor.prepass_time((piece.a, piece.b), 3, written, reads=2)
+        cost = tensor.main_cost(piece, self.tile, self._terms_per_step(piece.problem), prepass)
+        return cost._replace(passes=1.5 if self.with_low else 1)
 
     def _feed(
         self, operand: Array, prepass: Prepass, workspace: Workspace, parts: int, doubled: bool
@@ -54,7 +56,7 @@ class Split:
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
         problem = piece.problem
-        dtype, tile, parts = problem.accumulator, self._tile(problem), _parts(problem)
+        dtype, tile, parts = problem.accumulator, self.tile, _parts(problem)
         prepass = Prepass.over([piece.a, piece.b], problem.k, self.card)
         a = self._feed(piece.a, prepass, workspace, parts, doubled=False)
         b = self._feed(piece.b, prepass, workspace, parts, doubled=parts == 2)
@@ -71,6 +73,7 @@ class Split:
             tile,
             a,
             b,
+            self._terms_per_step(problem),
             (dtype,),
             a_scales=structs.Scales(a.side.scales, a.side.bands * PREPASS_TILE),
             b_scales=structs.Scales(b.side.scales, b.side.bands * PREPASS_TILE),
@@ -82,5 +85,5 @@ class Split:
             prepass.launch(kernels.FIND_EXTENTS[dtype], a, b),
             prepass.launch(kernels.SPLIT_FLOATS[dtype], a, b, second=self.with_low, floor=floor),
             main,
-            Tiled(self.card, large=True).launch(piece, redo),
+            Tiled(kernels.LARGE_TILED[dtype]).launch(piece, redo),
         ]

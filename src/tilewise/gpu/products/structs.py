@@ -1,4 +1,4 @@
-"""The argument structs of kernels/product/ and kernels/hopper/, which explain the fields."""
+"""The argument structs of the product kernels, whose headers explain the fields."""
 
 from ctypes import Structure, c_bool, c_float, c_int32, c_int64, c_uint32
 
@@ -6,7 +6,13 @@ from tilewise.gpu.arguments import MAX_AXES, Address, Encoding, Scalars, TensorM
 
 
 class Offsets(Structure):
-    _fields_ = (("a", c_int64), ("b", c_int64), ("c", c_int64), ("c_matrix", c_int64))
+    _fields_ = (
+        ("a", c_int64),
+        ("b", c_int64),
+        ("c", c_int64),
+        ("c_matrix", c_int64),
+        ("k", c_int64),
+    )
 
 
 class BatchAxis(Structure):
@@ -18,9 +24,10 @@ class Shape(Structure):
         ("m", c_int64),
         ("n", c_int64),
         ("k", c_int64),
-        ("tiles", c_int64),
-        ("tile_rows", c_int64),
-        ("tile_columns", c_int64),
+        ("slab", c_int64),
+        ("tiles", c_uint32),
+        ("tile_rows", c_uint32),
+        ("tile_columns", c_uint32),
         ("axis_count", c_int32),
         ("axes", BatchAxis * MAX_AXES),
     )
@@ -57,8 +64,9 @@ class Operand(Structure):
         ("row_stride", c_int64),
         ("k_stride", c_int64),
         ("encoding", Encoding),
+        ("run_alignment", c_int32),
         ("k_is_inner", c_bool),
-        ("vectorized", c_bool),
+        ("holds_sums", c_bool),
     )
 
 
@@ -69,6 +77,37 @@ class TiledArguments(Structure):
         ("output", Output),
         ("redo", Redo),
         ("two_level", c_bool),
+        ("shape", Shape),
+    )
+
+
+class ThinArguments(Structure):
+    _fields_ = (
+        ("a", Operand),
+        ("b", Operand),
+        ("output", Output),
+        ("log_threads_along_k", c_int32),
+        ("prefetches", c_bool),
+        ("shape", Shape),
+    )
+
+
+class TinyArguments(Structure):
+    _fields_ = (
+        ("a", Operand),
+        ("b", Operand),
+        ("output", Output),
+        ("careful", c_bool),
+        ("shape", Shape),
+    )
+
+
+class SlabArguments(Structure):
+    _fields_ = (
+        ("sums", Address),
+        ("slabs", c_int32),
+        ("log_runs", c_int32),
+        ("output", Output),
         ("shape", Shape),
     )
 
@@ -125,7 +164,8 @@ class TensorArguments(Structure):
         ("b", TensorMap),
         ("c", TensorMap),
         ("output", Output),
-        ("steps", c_int32),
+        ("a_transposed", c_bool),
+        ("b_transposed", c_bool),
         ("a_planes", BytePlanes),
         ("b_planes", BytePlanes),
         ("result_bytes", c_int32),

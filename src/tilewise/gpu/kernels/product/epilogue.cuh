@@ -75,4 +75,19 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
   store(sums, output.type, walk(first, output.row_stride, output.column_stride), present);
 }
 
+// For a tile of one row and N columns.
+template <class T, int N>
+TW_DEVICE void finish_run(T (&sums)[N], const Output& output, const Shape& shape,
+                          const Tile& tile) {
+  if (!output.direct || tile.column + N > shape.n) {
+    return finish(sums, output, shape, tile, tile.row, tile.column,
+                  [](int i) { return Shift{0, i}; });
+  }
+  Vector<T, N> run;
+#pragma unroll
+  for (int i = 0; i < N; ++i) run.at[i] = canonical(sums[i]);
+  *(Vector<T, N>*)((T*)(output.data + tile.offset.c + tile.row * output.row_stride) + tile.column) =
+      run;
+}
+
 }  // namespace tw

@@ -12,6 +12,7 @@ constexpr int kMaxAxes = 32;
 struct Offsets {
   i64 a, b, c;
   i64 c_matrix;  // c again, counted in matrices.
+  i64 k;         // Where its slab starts.
 };
 
 struct BatchAxis {
@@ -19,10 +20,12 @@ struct BatchAxis {
   Offsets stride;
 };
 
+// A long k may be cut into slabs, which are then one more axis of the batch. On the tensor cores, k
+// counts stages and not terms.
 struct Shape {
-  i64 m, n, k;
-  i64 tiles;  // Over the whole batch.
-  i64 tile_rows, tile_columns;
+  i64 m, n, k, slab;
+  u32 tiles;  // Over the whole batch.
+  u32 tile_rows, tile_columns;
   i32 axis_count;
   BatchAxis axes[kMaxAxes];  // Innermost first.
 };
@@ -30,33 +33,35 @@ struct Shape {
 struct Tile {
   i64 batch;  // Index of the product.
   i64 row, column;
+  i64 depth;  // Of its slab.
   Offsets offset;
 };
 
 // Consecutive tiles fill bands of `kBand` tile rows, back and forth, so that the tiles in flight
-// form a square and share their operands in the L2 cache. Index is wide enough for shape.tiles.
-template <class Index, int kRows, int kColumns, int kBand>
-TW_DEVICE Tile locate(const Shape& shape, Index index) {
-  const Index rows = shape.tile_rows, columns = shape.tile_columns;
-  Index batch = index / (rows * columns);
-  const Index in_matrix = index - batch * rows * columns;
-  const Index band = in_matrix / (kBand * columns);
-  const Index in_band = in_matrix - band * kBand * columns;
-  const Index height = smaller<Index>(kBand, rows - band * kBand);
-  const Index column = band % 2 ? columns - 1 - in_band / height : in_band / height;
+// form a square and share their operands in the L2 cache.
+template <u32 kBand>
+TW_DEVICE Tile locate(const Shape& shape, u32 index, int tile_height, int tile_width) {
+  const u32 rows = shape.tile_rows, columns = shape.tile_columns;
+  u32 batch = shape.axis_count ? index / (rows * columns) : 0;
+  const u32 in_matrix = index - batch * rows * columns;
+  const u32 band = in_matrix / columns / kBand;
+  const u32 in_band = in_matrix - band * kBand * columns;
+  const u32 height = kBand == 1 ? 1 : smaller(kBand, rows - band * kBand);
+  const u32 column = kBand > 1 && band % 2 ? columns - 1 - in_band / height : in_band / height;
 
-  Tile tile = {
-      i64(batch), i64(band * kBand + in_band % height) * kRows, i64(column) * kColumns, {}};
+  Tile tile = {batch, i64(band * kBand + in_band % height) * tile_height, i64(column) * tile_width};
 #pragma unroll 1
   for (int i = 0; i < shape.axis_count; ++i) {
     const BatchAxis& axis = shape.axes[i];
-    const i64 at = batch % Index(axis.size);
-    batch /= Index(axis.size);
+    const u32 at = batch % u32(axis.size);
+    batch /= u32(axis.size);
     tile.offset.a += at * axis.stride.a;
     tile.offset.b += at * axis.stride.b;
     tile.offset.c += at * axis.stride.c;
     tile.offset.c_matrix += at * axis.stride.c_matrix;
+    tile.offset.k += at * axis.stride.k;
   }
+  tile.depth = smaller(shape.slab, shape.k - tile.offset.k);
   return tile;
 }
 

@@ -20,17 +20,18 @@ class SliceLoader {
   static constexpr int kPitch = kRows + kRun<T>;
   using Slice = T[kDepth][kPitch];
 
-  TW_DEVICE SliceLoader(const Operand& operand, i64 offset, i64 first_row, i64 all_rows)
+  TW_DEVICE SliceLoader(const Operand& operand, i64 offset, i64 first_row, i64 first_k,
+                        i64 all_rows)
       : operand_(operand), rows_(smaller<i64>(kRows, all_rows - first_row)) {
     const Place at = place(operand.k_is_inner, 0);
     deposit_at_ = at.k * kPitch + at.row;
-    next_ =
-        operand.data + offset + (first_row + at.row) * operand.row_stride + at.k * operand.k_stride;
+    next_ = operand.data + offset + (first_row + at.row) * operand.row_stride +
+            (first_k + at.k) * operand.k_stride;
     spacing_ = operand.k_is_inner ? kThreads / kRunsAlongK * operand.row_stride
                                   : kThreads / kRunsAcross * operand.k_stride;
   }
 
-  TW_DEVICE bool has_whole_runs() const { return operand_.vectorized && rows_ == kRows; }
+  TW_DEVICE bool has_whole_runs() const { return operand_.holds_sums && rows_ == kRows; }
 
   TW_DEVICE void fetch_whole_runs() {
 #pragma unroll

@@ -129,13 +129,13 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
   __shared__ __align__(16) typename BLoader::Slice b_slices[2];
 
   const Shape& shape = arguments.shape;
-  ALoader a(arguments.a, tile.offset.a, tile.row, shape.m);
-  BLoader b(arguments.b, tile.offset.b, tile.column, shape.n);
+  ALoader a(arguments.a, tile.offset.a, tile.row, tile.offset.k, shape.m);
+  BLoader b(arguments.b, tile.offset.b, tile.column, tile.offset.k, shape.n);
   ThreadSums<T, Tiles> sums, total;
   const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
   int current = 0;
 
-  i64 unread = shape.k;
+  i64 unread = tile.depth;
   int depth = 0;  // Of the slices in registers.
 
   // The fetch comes before the barrier, which keeps the compiler from delaying it.
@@ -174,7 +174,6 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
         });
     depth = next_depth;
   } while (depth > 0);
-  __syncthreads();  // The next tile reuses the slices.
 
   if (two_level) total.move_into(sums);
   sums.store(arguments, tile);
@@ -182,10 +181,8 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
 
 template <class T, class Tiles>
 TW_DEVICE void tiled_product(const TiledArguments& arguments) {
-  for (u64 index = blockIdx.x; index < arguments.shape.tiles; index += gridDim.x) {
-    const Tile tile = locate<u64, Tiles::kRows, Tiles::kColumns, 16>(arguments.shape, index);
-    if (strips_to_do<Tiles>(arguments.redo, tile)) multiply_tile<T, Tiles>(arguments, tile);
-  }
+  const Tile tile = locate<16>(arguments.shape, blockIdx.x, Tiles::kRows, Tiles::kColumns);
+  if (strips_to_do<Tiles>(arguments.redo, tile)) multiply_tile<T, Tiles>(arguments, tile);
 }
 
 }  // namespace tw

@@ -1,20 +1,15 @@
-// A ring of stages in shared memory, which a producer fills and two warp groups multiply.
+// A ring of stages in shared memory, which a producer fills and the consumers multiply.
 //
-// A stage holds 128 bytes of k for the block's 128 rows of a and its columns of b. The two blocks
-// of a cluster lie one above the other, so each fetches half of b's part and sends it to both.
+// A stage holds 128 bytes of k for the block's rows of a and its columns of b. The two blocks of a
+// cluster lie one above the other, so each fetches half of b's part and sends it to both.
 #pragma once
 
 #include "async.cuh"
-#include "wgmma.cuh"
+#include "instruction.cuh"
 
 namespace tw {
 
-constexpr int kWarp = 32;
-constexpr int kWarpGroup = 4 * kWarp;
-constexpr int kConsumers = 2;
-constexpr int kConsumerWarps = kConsumers * kWarpGroup / kWarp;
-constexpr int kCluster = 2;
-constexpr int kBlockRows = kConsumers * kBoxLines;
+constexpr int kWarpsPerGroup = 4;
 constexpr int kRingBytes = 192 * 1024;
 constexpr int kMostStages = 8;
 
@@ -22,7 +17,7 @@ struct Barriers {
   u64 full[kMostStages], empty[kMostStages];
 };
 
-template <int kColumns, bool kATransposed, bool kBTransposed>
+template <int kConsumers, int kColumns, int kCluster>
 class Ring {
  public:
   static constexpr int kBBoxes = kColumns / kBoxLines;
@@ -36,31 +31,35 @@ class Ring {
   TW_DEVICE void init() const {
     for (int stage = 0; stage < kStages; ++stage) {
       init_barrier(full(stage), 1);
-      init_barrier(empty(stage), kCluster * kConsumerWarps);
+      init_barrier(empty(stage), kCluster * kConsumers * kWarpsPerGroup);
     }
     publish_barriers();
   }
 
   // The producer's step. The coordinates are (k, row, matrix) of each operand's first box.
-  TW_DEVICE void fill(const TensorMap& a, Coordinates a_at, const TensorMap& b, Coordinates b_at) {
+  TW_DEVICE void fill(const TensorArguments& arguments, Coordinates a, Coordinates b) {
     wait_barrier(empty(stage_), parity_ ^ 1);
     arrive_expecting(full(stage_), kStageBytes);
 #pragma unroll
     for (int i = 0; i < kConsumers; ++i) {
-      load_box(box(i), a, coordinates<kATransposed>(a_at, i), full(stage_));
+      load_box(box(i), arguments.a, coordinates(a, i, arguments.a_transposed), full(stage_));
     }
 #pragma unroll
     for (int i = 0; i < kBBoxes / kCluster; ++i) {
-      const int own = rank_in_cluster() * (kBBoxes / kCluster) + i;
-      broadcast_box(box(kConsumers + own), b, coordinates<kBTransposed>(b_at, own), full(stage_),
-                    (1 << kCluster) - 1);
+      const int own = kCluster == 1 ? i : rank_in_cluster() * (kBBoxes / kCluster) + i;
+      const Coordinates at = coordinates(b, own, arguments.b_transposed);
+      if constexpr (kCluster == 1) {
+        load_box(box(kConsumers + own), arguments.b, at, full(stage_));
+      } else {
+        broadcast_box(box(kConsumers + own), arguments.b, at, full(stage_), (1 << kCluster) - 1);
+      }
     }
     advance();
   }
 
   // A consumer's step: issue(a, b) starts the stage's instructions. On return all but the last
   // committed group of them are done, and so the stage before is handed back.
-  template <class Issue>
+  template <bool kATransposed = false, bool kBTransposed = false, class Issue>
   TW_DEVICE void multiply(int consumer, bool first, Issue issue) {
     wait_barrier(full(stage_), parity_);
     begin_wgmma();
@@ -78,10 +77,9 @@ class Ring {
   }
 
  private:
-  template <bool kTransposed>
-  static TW_DEVICE Coordinates coordinates(Coordinates first, int box) {
+  static TW_DEVICE Coordinates coordinates(Coordinates first, int box, bool transposed) {
     const int row = first.y + box * kBoxLines;
-    return kTransposed ? Coordinates{row, first.x, first.z} : Coordinates{first.x, row, first.z};
+    return transposed ? Coordinates{row, first.x, first.z} : Coordinates{first.x, row, first.z};
   }
 
   TW_DEVICE u32 box(int i) const { return stages_ + stage_ * kStageBytes + i * kBoxBytes; }
@@ -89,8 +87,7 @@ class Ring {
   TW_DEVICE u32 empty(int stage) const { return barriers_ + 8 * (kMostStages + stage); }
 
   TW_DEVICE void release_last() const {
-    const u32 lane = threadIdx.x % kWarp;
-    if (lane < kCluster) arrive_in_block(empty(stage_ ? stage_ - 1 : kStages - 1), lane);
+    if (lane() < kCluster) arrive_in_block(empty(stage_ ? stage_ - 1 : kStages - 1), lane());
   }
 
   TW_DEVICE void advance() {

@@ -2,8 +2,6 @@
 //
 // float32: one launch finds each row's extent. The next scales the row by a power of two and writes
 // high = float16(x) and low = float16((x - high) * 2^11), 32 highs and then their 32 lows.
-// complex64 becomes a real product: a row of a is (re, im, re, im, ...), and a column of b turns
-// into the two columns (re, -im, ...) and (im, re, ...).
 #pragma once
 
 #include "halves.cuh"
@@ -16,30 +14,6 @@ using HalfStore = Vector<u32, kRealsPerStore / 2>;
 
 template <class T>
 using FloatWalk = TileWalk<T, kRealsPerStore * sizeof(float) / sizeof(T)>;
-
-template <class T, int N>
-TW_DEVICE float real_at(const T (&values)[N], int i) {
-  if constexpr (kIsComplex<T>) {
-    return i % 2 ? values[i / 2].im : values[i / 2].re;
-  } else {
-    return values[i];
-  }
-}
-
-// For operands that Narrow holds exactly, but whose type or strides the copy engine cannot take.
-template <class Narrow>
-TW_DEVICE void copy_halves(const PrepassArguments& arguments) {
-  for_each_task(arguments, false, [&](const Task& task) {
-    FloatWalk<float>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
-      HalfStore halves;
-#pragma unroll
-      for (int i = 0; i < kRealsPerStore; i += 2) {
-        halves.at[i / 2] = round_pair<Narrow>(values[i], values[i + 1]);
-      }
-      if (char* target = plane_row(task, row)) *(HalfStore*)(target + 2 * k) = halves;
-    });
-  });
-}
 
 // Magnitudes compare as integers, with NaNs on top. Zero less one wraps, and so drops out.
 TW_DEVICE Extent no_extent() { return {0, ~0u}; }
@@ -142,18 +116,12 @@ TW_DEVICE void split_floats(const PrepassArguments& arguments) {
     FloatWalk<T>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
       char* target = plane_row(task, row);
       if (!target) return;
-      const i64 real_k = kIsComplex<T> ? 2 * k : k;
-      float reals[kRealsPerStore], turned[kRealsPerStore];
+      float reals[kRealsPerStore];
 #pragma unroll
       for (int i = 0; i < kRealsPerStore; ++i) reals[i] = real_at(values, i) * multipliers[row];
-      if (kIsComplex<T> && side.doubled) {
-#pragma unroll
-        for (int i = 0; i < kRealsPerStore; ++i) turned[i] = reals[i ^ 1];
-#pragma unroll
-        for (int i = 1; i < kRealsPerStore; i += 2) reals[i] = -reals[i];
-        store_split(target + side.pitch, real_k, turned, arguments.second);
-      }
-      store_split(target, real_k, reals, arguments.second);
+      for_each_real_row<T>(side, target, reals, [&](char* real_row, const auto& row_reals) {
+        store_split(real_row, kIsComplex<T> ? 2 * k : k, row_reals, arguments.second);
+      });
     });
   });
 }

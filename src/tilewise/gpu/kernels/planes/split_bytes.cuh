@@ -22,7 +22,7 @@ TW_DEVICE void merge_bits(u64* target, u64 bits) {
 // T is u32 or u64. Its top bit counts as a sign, which changes nothing modulo its size.
 template <class T>
 TW_DEVICE void split_bytes(const PrepassArguments& arguments) {
-  constexpr int kGroup = 8;
+  constexpr int kGroup = sizeof(T);
   __shared__ Range block_range;
 
   for_each_task(arguments, arguments.second, [&](const Task& task) {

@@ -1,17 +1,9 @@
 // The warp group's matrix instruction: d (+)= a * b, for 64 rows and 32 bytes of k.
-//
-// Each thread holds N / 2 sums of the 64 × N tile. Sum 4j + 2h + e of a lane is at row
-// 16 * warp + lane / 4 + 8h and column 8j + 2 * (lane % 4) + e.
 #pragma once
 
-#include "../types.cuh"
+#include "../tensor/arguments.cuh"
 
 namespace tw {
-
-// The copy engine delivers operands as boxes of 64 lines of 128 bytes, swizzled.
-constexpr int kLineBytes = 128;
-constexpr int kBoxLines = 64;
-constexpr int kBoxBytes = kBoxLines * kLineBytes;
 
 // An operand in consecutive boxes. A line runs along k; or, if kTransposed, across 64 rows.
 template <bool kTransposed>

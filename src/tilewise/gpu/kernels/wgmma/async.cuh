@@ -1,15 +1,9 @@
 // Hopper's barriers, clusters and copy engine (TMA). Shared memory goes by 32-bit addresses.
 #pragma once
 
-#include "../types.cuh"
+#include "../tensor/arguments.cuh"
 
 namespace tw {
-
-struct alignas(64) TensorMap {
-  u64 opaque[16];
-};
-
-TW_DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
 TW_DEVICE u32 rank_in_cluster() {
   u32 rank;

@@ -5,9 +5,9 @@
 // that both the reads, along whichever axis is denser, and the writes are coalesced.
 #pragma once
 
-#include "operand.cuh"
-#include "planes.cuh"
-#include "schedule.cuh"
+#include "../product/operand.cuh"
+#include "../product/schedule.cuh"
+#include "records.cuh"
 
 namespace tw {
 
@@ -84,8 +84,10 @@ struct TileWalk {
 
   template <class Visit>
   static TW_DEVICE void run(const PrepassArguments& arguments, const Task& task, Visit visit) {
-    constexpr int kPitch = kPrepassTile + 1, kLines = kPrepassThreads / kPrepassTile;
-    __shared__ T tile[kPrepassTile * kPitch];
+    constexpr int kPitch = kPrepassTile + 1, kRun = 4;
+    constexpr int kLines = kPrepassThreads / (kPrepassTile / kRun);
+    extern __shared__ __align__(1024) char dynamic_memory[];
+    T* tile = (T*)dynamic_memory;
 
     const Side& side = task.side;
     const Operand& source = side.source;
@@ -96,7 +98,7 @@ struct TileWalk {
       band += matrix % u32(side.axes[i].size) * side.axes[i].stride;
       matrix /= u32(side.axes[i].size);
     }
-    const int inner = threadIdx.x % kPrepassTile, outer = threadIdx.x / kPrepassTile;
+    const int inner = threadIdx.x * kRun % kPrepassTile, outer = threadIdx.x * kRun / kPrepassTile;
     const bool along_k = source.k_is_inner;
     const i64 outer_stride = along_k ? source.row_stride : source.k_stride;
     band += inner * (along_k ? source.k_stride : source.row_stride) + outer * outer_stride;
@@ -107,15 +109,20 @@ struct TileWalk {
     const i64 end = smaller(arguments.k, (task.chunk + 1) * chunk_size);
     for (i64 k = task.chunk * chunk_size; k < end; k += kPrepassTile) {
       const int depth = smaller<i64>(kPrepassTile, end - k);
-      const int lines = inner < (along_k ? depth : rows) ? (along_k ? rows : depth) - outer : 0;
-      const char* first = band + k * source.k_stride;
+      const int lines = ((along_k ? rows : depth) - outer + kLines - 1) / kLines;
       T loaded[kPerThread];
-      load(
-          loaded, source.encoding, [&](int i) { return first + i * (kLines * outer_stride); },
-          [&](int i) { return i * kLines < lines; });
+      load_runs<kRun>(loaded, source, band + k * source.k_stride, kLines * outer_stride, lines,
+                      (along_k ? depth : rows) - inner);
       __syncthreads();
+      if (along_k) {
 #pragma unroll
-      for (int i = 0; i < kPerThread; ++i) deposit[i * kLines * (along_k ? kPitch : 1)] = loaded[i];
+        for (int i = 0; i < kPerThread; ++i)
+          deposit[i / kRun * kLines * kPitch + i % kRun] = loaded[i];
+      } else {
+#pragma unroll
+        for (int i = 0; i < kPerThread; ++i)
+          deposit[i / kRun * kLines + i % kRun * kPitch] = loaded[i];
+      }
       __syncthreads();
 
 #pragma unroll
@@ -136,6 +143,30 @@ TW_DEVICE char* plane_row(const Task& task, int row) {
   if (task.first_row + row >= side.rows) return nullptr;
   return side.planes +
          ((task.matrix * side.rows + task.first_row + row) * side.pitch << side.doubled);
+}
+
+template <class T, int N>
+TW_DEVICE auto real_at(const T (&values)[N], int i) {
+  if constexpr (kIsComplex<T>) {
+    return i % 2 ? values[i / 2].im : values[i / 2].re;
+  } else {
+    return values[i];
+  }
+}
+
+// A complex product becomes a real one: a row of a is (re, im, re, im, ...), and a column of b
+// turns into the two columns (re, -im, ...) and (im, re, ...). Calls write(row, reals) for each.
+template <class T, class Real, int N, class Write>
+TW_DEVICE void for_each_real_row(const Side& side, char* row, Real (&reals)[N], Write write) {
+  if (kIsComplex<T> && side.doubled) {
+    Real turned[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) turned[i] = reals[i ^ 1];
+#pragma unroll
+    for (int i = 1; i < N; i += 2) reals[i] = -reals[i];
+    write(row + side.pitch, turned);
+  }
+  write(row, reals);
 }
 
 }  // namespace tw

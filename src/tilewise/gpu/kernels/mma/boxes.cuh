@@ -1,0 +1,75 @@
+// Boxes in shared memory, without a copy engine: how they get there, and how warps read them.
+#pragma once
+
+#include "../tensor/arguments.cuh"
+#include "instructions.cuh"
+
+namespace tw {
+
+constexpr int kMmaWarps = 8;
+constexpr int kChunkBytes = 16, kChunksPerLine = kLineBytes / kChunkBytes;
+
+TW_DEVICE u32 swizzled(u32 line, u32 chunk) {
+  return line * kLineBytes + (chunk ^ line % 8) * kChunkBytes;
+}
+
+// Copies kRows rows of an operand, stage by stage. What lies outside the operand reads as zero.
+template <int kRows, bool kTransposed>
+class BoxCopier {
+ public:
+  static constexpr int kLinesAtOnce = kMmaWarps * kWarp / kChunksPerLine,
+                       kCopies = kRows / kLinesAtOnce;
+  TW_DEVICE BoxCopier(const TensorMap& map, int row, int matrix, int step) : map_(map) {
+    const i64 byte = (kTransposed ? row * 2ll : i64(step) * kLineBytes) + chunk() * kChunkBytes;
+    const int first_line = (kTransposed ? step * kBoxLines : row) + line();
+    next_ = map.address + matrix * map.strides[1] + first_line * map.strides[0] + byte;
+    bytes_left_ = smaller<i64>(map.sizes[0] * map.itemsize - byte, 1 << 30);
+    lines_left_ = map.sizes[1] - first_line;
+  }
+
+  // One of the kCopies that a thread makes for a stage.
+  TW_DEVICE void copy(u32 boxes, int which) const {
+    const int row = which * kLinesAtOnce;
+    const int lines = kTransposed ? row % kBoxLines : row;
+    const int bytes = kTransposed ? row / kBoxLines * kLineBytes : 0;
+    const int size = lines < lines_left_ ? larger(smaller(bytes_left_ - bytes, kChunkBytes), 0) : 0;
+    copy_chunk(boxes + row * kLineBytes + swizzled(line(), chunk()),
+               next_ + lines * map_.strides[0] + bytes, size);
+  }
+
+  TW_DEVICE void advance() {
+    if (kTransposed) {
+      next_ += kBoxLines * map_.strides[0], lines_left_ -= kBoxLines;
+    } else {
+      next_ += kLineBytes, bytes_left_ -= kLineBytes;
+    }
+  }
+
+  // Copies from here on only write zeros.
+  TW_DEVICE void stop() { lines_left_ = 0; }
+
+ private:
+  static TW_DEVICE int line() { return threadIdx.x / kChunksPerLine; }
+  static TW_DEVICE int chunk() { return threadIdx.x % kChunksPerLine; }
+
+  const TensorMap& map_;
+  const char* next_;
+  int bytes_left_, lines_left_;
+};
+
+// 16 rows × 32 bytes of k. An operand's four matrices go rows first for a, and k first for b.
+template <bool kTransposed, bool kRowsFirst>
+TW_DEVICE Quad load_fragment(u32 boxes, u32 row, u32 slice) {
+  const u32 first = lane() / 8 % 2, second = lane() / 16;
+  const u32 row_half = kRowsFirst ? first : second, k_half = kRowsFirst ? second : first;
+  if (kTransposed) {
+    const u32 chunk = row % kBoxLines / 8 + row_half;
+    const u32 box = boxes + row / kBoxLines * kBoxBytes;
+    return load_quad<true>(box + slice * 16 * kLineBytes +
+                           swizzled(k_half * 8 + lane() % 8, chunk));
+  }
+  return load_quad<false>(boxes + row * kLineBytes +
+                          swizzled(row_half * 8 + lane() % 8, 2 * slice + k_half));
+}
+
+}  // namespace tw

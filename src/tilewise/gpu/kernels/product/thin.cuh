@@ -1,0 +1,109 @@
+// A vector, or a few, times a matrix: the matrix is read once, as it lies, at the memory rate.
+//
+// The rows of a are the vectors. A block's threads spread over the matrix's rows and over k, and
+// each reads a patch of short runs at a time. At the end the block adds up along k. With one
+// vector, only pairs of terms are added in the working type, which keeps the error within 4u for
+// any k. Small products of any shape come here too, since all their loads are in flight at once.
+#pragma once
+
+#include "epilogue.cuh"
+#include "operand.cuh"
+#include "totals.cuh"
+
+namespace tw {
+
+constexpr int kThinThreads = 256;
+constexpr int kPatchesAhead = 3;
+
+struct ThinArguments {
+  Operand a, b;
+  Output output;
+  i32 log_threads_along_k;
+  bool prefetches;
+  Shape shape;
+};
+
+// Only a hint, so other makers' cards do without.
+TW_DEVICE void prefetch(const char* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+template <class T, int kVectors, bool kAlongK>
+TW_DEVICE void thin_product(const ThinArguments& arguments) {
+  constexpr int kRun = 4, kLines = sizeof(T) == 4 ? 8 : 4;
+  constexpr int kOwnRows = kAlongK ? kLines : kRun, kOwnTerms = kAlongK ? kRun : kLines;
+  constexpr int kGroup = kVectors == 1 ? 2 : kOwnTerms;
+  using Sum = Total<T, kVectors == 1>;
+  __shared__ Layers<Sum, kThinThreads * kVectors * kOwnRows> layers;
+
+  const Operand &a = arguments.a, &b = arguments.b;
+  const Shape& shape = arguments.shape;
+  // Neighbouring threads follow the matrix's inner axis.
+  const int log_k = arguments.log_threads_along_k, log_rows = 8 - log_k;
+  const int k_thread = kAlongK ? threadIdx.x & (1 << log_k) - 1 : threadIdx.x >> log_rows;
+  const int row_thread = kAlongK ? threadIdx.x >> log_k : threadIdx.x & (1 << log_rows) - 1;
+  const int width = kOwnRows << log_rows, stride = kOwnTerms << log_k;
+
+  const Tile tile = locate<16>(shape, blockIdx.x, kVectors, width);
+  const i64 row = tile.column + row_thread * kOwnRows, k = tile.offset.k + k_thread * kOwnTerms;
+  const int rows = smaller<i64>(shape.n - row, kOwnRows);
+  const int vectors = smaller<i64>(shape.m - tile.row, kVectors);
+  const char* a_at = a.data + tile.offset.a + tile.row * a.row_stride + k * a.k_stride;
+  const char* b_at = b.data + tile.offset.b + row * b.row_stride + k * b.k_stride;
+
+  // A patch of narrow values is too few bytes to keep memory busy, so later ones are asked for
+  // early. Eight neighbouring threads share their sectors, and each asks for one line.
+  const auto prefetch_patch = [&](i64 left, int ahead) {
+    const int line = threadIdx.x % kLines;
+    if (arguments.prefetches && left >= ahead * stride + kOwnTerms && (!kAlongK || line < rows)) {
+      prefetch(b_at + ahead * stride * b.k_stride + line * (kAlongK ? b.row_stride : b.k_stride));
+    }
+  };
+  i64 left = rows > 0 ? tile.depth - k_thread * kOwnTerms : 0;
+#pragma unroll
+  for (int ahead = 0; ahead < kPatchesAhead; ++ahead) prefetch_patch(left, ahead);
+
+  Sum sums[kVectors][kOwnRows] = {};
+#pragma unroll 1
+  for (; left > 0; left -= stride) {
+    const int terms = smaller<i64>(left, kOwnTerms);
+    prefetch_patch(left, kPatchesAhead);
+    T patch[kLines * kRun], factors[kVectors * kOwnTerms];
+    load_runs<kOwnTerms>(factors, a, a_at, a.row_stride, vectors, terms);
+    load_runs<kRun>(patch, b, b_at, kAlongK ? b.row_stride : b.k_stride, kAlongK ? rows : terms,
+                    kAlongK ? terms : rows);
+
+#pragma unroll
+    for (int i = 0; i < kVectors * kOwnRows; ++i) {
+      const int vector = i / kOwnRows, own = i % kOwnRows;
+      T group = {};
+#pragma unroll
+      for (int term = 0; term < kOwnTerms; ++term) {
+        const T entry = patch[kAlongK ? own * kRun + term : term * kRun + own];
+        group = multiply_add(factors[vector * kOwnTerms + term], entry, group);
+        if (term % kGroup == kGroup - 1) sums[vector][own].add(group), group = {};
+      }
+    }
+    a_at += stride * a.k_stride;
+    b_at += stride * b.k_stride;
+  }
+
+#pragma unroll
+  for (int i = 0; i < kVectors * kOwnRows; ++i) {
+    const int line = k_thread * kVectors + i / kOwnRows;
+    layers[line * width + row_thread * kOwnRows + i % kOwnRows] = sums[i / kOwnRows][i % kOwnRows];
+  }
+  layers.fold(kVectors * width);
+#pragma unroll 1
+  for (int column = threadIdx.x; column < width; column += kThinThreads) {
+    T values[kVectors];
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) values[i] = layers[i * width + column].value();
+    finish(values, arguments.output, shape, tile, tile.row, tile.column + column,
+           [](int i) { return Shift{i, 0}; });
+  }
+}
+
+}  // namespace tw

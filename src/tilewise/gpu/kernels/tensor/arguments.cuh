@@ -1,0 +1,83 @@
+// Products on tensor cores, as an Engine (wgmma/, mma/) that runs a Method (this folder).
+//
+// An Engine is a tier's main loop. Each of its warps owns kStrips strips of 16 rows × kColumns:
+//   sweep<A, B>(sums, pass, ...)   adds the product over a Pass to the warp's sums
+//   three_products(sums, pass)     the same for split float32
+//   send<Stored>(strip, sums)      stores a strip of a direct output
+//   send_halves<Narrow>(strip, ...) the same for a 16-bit one
+//   staging()                      shared memory of the warp's own, for finish_strip
+//
+// A Method says what the planes mean:
+//   T, Item                        a sum as the result sees it; an element of a plane
+//   for_each_pass(tile, visit)     the passes that a tile takes, in order
+//   compute(engine, strip)         those passes for a warp, from its first strip on, and its stores
+#pragma once
+
+#include "../planes/records.cuh"
+#include "../product/epilogue.cuh"
+
+namespace tw {
+
+constexpr int kWarp = 32;
+constexpr int kStripRows = Redo::kStripRows;
+
+// Operands reach shared memory as boxes of 64 lines of 128 bytes. A line runs along k; or, in a
+// transposed operand, across 64 rows. Its 16-byte chunks are swizzled: chunk ^= line % 8.
+constexpr int kLineBytes = 128;
+constexpr int kBoxLines = 64;
+constexpr int kBoxBytes = kBoxLines * kLineBytes;
+
+// A 3-D array, innermost axis first. For wgmma the driver encodes it, in the same 128 bytes.
+struct alignas(64) TensorMap {
+  const char* address;
+  i64 itemsize, sizes[3], strides[2], box[3], unused[6];
+};
+
+struct Scales {
+  const RowScale* rows;
+  i64 per_matrix;
+};
+
+struct TensorArguments {
+  TensorMap a, b, c;
+  Output output;
+  bool a_transposed, b_transposed;
+
+  BytePlanes a_planes, b_planes;
+  i32 result_bytes;
+
+  Scales a_scales, b_scales;
+  float largest_factor;  // Beyond this, the reference loop might overflow.
+  Redo redo;
+
+  Shape shape;
+};
+
+// A run of stages, 128 bytes of k each, over one plane of each operand. Planes count matrices.
+struct Pass {
+  int a_matrix, b_matrix, first_step, steps;
+};
+
+TW_DEVICE Pass whole_pass(const Tile& tile) {
+  return {int(tile.offset.a), int(tile.offset.b), int(tile.offset.k), int(tile.depth)};
+}
+
+// The base of the methods with one plane for each operand.
+struct OnePass {
+  const TensorArguments& arguments;
+
+  template <class Visit>
+  TW_DEVICE void for_each_pass(const Tile& tile, Visit visit) const {
+    visit(whole_pass(tile));
+  }
+};
+
+// The columns of an Engine that one element of the result takes.
+template <class T>
+constexpr int kParts = kIsComplex<T> ? 2 : 1;
+
+TW_DEVICE u32 lane() { return threadIdx.x % kWarp; }
+
+TW_DEVICE u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+}  // namespace tw

@@ -1,0 +1,100 @@
+"""The ways to compute a product that keep its promises, each with a predicted time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilewise.dtypes import Kind
+from tilewise.gpu.card import Card
+from tilewise.gpu.products import kernels, split
+from tilewise.gpu.products.integers import Bytes, byte_sum_type
+from tilewise.gpu.products.piece import Method, Piece
+from tilewise.gpu.products.plain import Plain, plain_type
+from tilewise.gpu.products.portable import Thin, Tiled, Tiny, thin_methods
+from tilewise.gpu.products.slabs import slab_times
+from tilewise.ops.problem import Product
+
+_MOST_THIN_VECTORS = 1024
+_LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
+
+
+class Option(NamedTuple):
+    time: float
+    method: Method
+    piece: Piece
+    slab: int  # The length of k, or of each slab of it.
+
+    @property
+    def on_tensor_cores(self) -> bool:
+        return not isinstance(self.method, Tiled | Thin | Tiny)
+
+
+def _is_careful(problem: Product) -> bool:
+    """A matrix times a vector has an error that does not grow with k. 16 bits would not show it."""
+    wide = problem.accumulator.kind >= Kind.FLOAT and problem.c.dtype.itemsize > 2
+    return wide and 1 in (problem.m, problem.n) and problem.precision != "reproducible"
+
+
+def why_no_tensor_cores(problem: Product, card: Card) -> str | None:
+    if problem.k == 0:
+        return "there is nothing to multiply"
+    if problem.precision == "reproducible":
+        return "'reproducible' follows the reference loop"
+    if _is_careful(problem):
+        return "a matrix times a vector is added up with compensation"
+    if card.tier == "portable":
+        return "the portable tier has no tensor-core kernels"
+    splits = problem.accumulator.kind >= Kind.FLOAT and plain_type(problem) is None
+    if splits and problem.precision == "full" and problem.k < split.SHORTEST_K:
+        return f"below k = {split.SHORTEST_K} the error bound has no room for splitting"
+    return None
+
+
+def _tensor_methods(problem: Product, card: Card) -> list[Method]:
+    if why_no_tensor_cores(problem, card):
+        return []
+    if problem.accumulator.kind <= Kind.INTEGER:
+        tiles = kernels.BYTES[byte_sum_type(problem)][card.tier]
+        return [Bytes(card, tile, problem.c.dtype.itemsize) for tile in tiles]
+    if dtype := plain_type(problem):
+        return [Plain(card, tile, dtype) for tile in kernels.PLAIN[dtype][card.tier]]
+    with_low = problem.precision == "full"
+    tiles = kernels.SPLIT[problem.accumulator, with_low][card.tier]
+    return [split.Split(card, tile, with_low) for tile in tiles]
+
+
+def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
+    problem = piece.problem
+    reproducible, careful = problem.precision == "reproducible", _is_careful(problem)
+    # The reference loop's complex step is not symmetric in a and b.
+    symmetric = not (reproducible and problem.accumulator.kind is Kind.COMPLEX)
+    turns = [piece, piece.transposed()] if symmetric else [piece]
+    for turn in turns:
+        yield Tiny(careful), turn
+        if not reproducible and turn.problem.m <= (1 if careful else _MOST_THIN_VECTORS):
+            yield from ((method, turn) for method in thin_methods(turn))
+    if careful:
+        return
+
+    # These kernels store along rows, so a column-major result is computed as its transpose.
+    turn = piece if piece.c.rows_are_denser or problem.n == 1 else turns[-1]
+    tensor_methods = _tensor_methods(problem, card)
+    yield from ((method, turn) for method in tensor_methods)
+    yield Tiled(kernels.SMALL_TILED[piece.sum_type]), turn
+    if not tensor_methods or problem.k <= _LONGEST_PLAIN_LOOP:
+        yield Tiled(kernels.LARGE_TILED[piece.sum_type]), turn
+
+
+def options(whole: Piece, card: Card) -> list[Option]:
+    k, traffic = whole.problem.k, whole.a.size + whole.b.size + whole.c.size
+    found = []
+    for method, piece in _methods(whole, card):
+        cost = method.cost(piece)
+        found.append(Option(cost.time(k, 1, traffic, card.multiprocessors), method, piece, k))
+        if whole.problem.precision != "reproducible":
+            times = slab_times(piece, cost, traffic, card)
+            found += [Option(time, method, piece, slab) for time, slab in times]
+    return found
+
+
+def fastest(found: list[Option]) -> Option:
+    return min(found, key=lambda option: option.time)
