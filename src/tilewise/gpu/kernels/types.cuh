@@ -1,4 +1,4 @@
-// The fifteen element types and the conversions between them, with no header and no PTX.
+// The fifteen element types and the conversions between them, with no header.
 #pragma once
 
 #define TW_DEVICE __device__ __forceinline__
@@ -129,10 +129,16 @@ TW_DEVICE T larger(T a, T b) {
 }
 
 TW_DEVICE float widen(Half x) {
+#ifdef __CUDA_ARCH__
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(x.bits));
+  return value;
+#else
   // Shifted into place, the fields read as a float 2^112 too small, subnormals included.
   const u32 fields = u32(i32(i16(x.bits))) << 13 & 0x8fffe000u;
   const bool finite = (x.bits & 0x7c00) != 0x7c00;
   return finite ? bit_cast<float>(fields) * 0x1p112f : bit_cast<float>(fields | 0x7f800000u);
+#endif
 }
 
 TW_DEVICE float widen(BFloat x) { return bit_cast<float>(u32(x.bits) << 16); }

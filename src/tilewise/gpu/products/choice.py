@@ -9,11 +9,12 @@ from tilewise.gpu.products import kernels, split
 from tilewise.gpu.products.integers import Bytes, byte_sum_type
 from tilewise.gpu.products.piece import Method, Piece
 from tilewise.gpu.products.plain import Plain, plain_type
-from tilewise.gpu.products.portable import Thin, Tiled, Tiny, thin_methods
+from tilewise.gpu.products.portable import Thin, Tiled, Tiny, thin_methods, tiny_methods
 from tilewise.gpu.products.slabs import slab_times
 from tilewise.ops.problem import Product
 
 _MOST_THIN_VECTORS = 1024
+_LONGEST_THIN_K = 2**30  # That kernel counts terms in 32 bits.
 _LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
 
 
@@ -69,7 +70,7 @@ def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
     symmetric = not (reproducible and problem.accumulator.kind is Kind.COMPLEX)
     turns = [piece, piece.transposed()] if symmetric else [piece]
     for turn in turns:
-        yield Tiny(careful), turn
+        yield from ((method, turn) for method in tiny_methods(turn, careful))
         if not reproducible and turn.problem.m <= (1 if careful else _MOST_THIN_VECTORS):
             yield from ((method, turn) for method in thin_methods(turn))
     if careful:
@@ -93,7 +94,7 @@ def options(whole: Piece, card: Card) -> list[Option]:
         if whole.problem.precision != "reproducible":
             times = slab_times(piece, cost, traffic, card)
             found += [Option(time, method, piece, slab) for time, slab in times]
-    return found
+    return [o for o in found if o.slab <= _LONGEST_THIN_K or not isinstance(o.method, Thin)]
 
 
 def fastest(found: list[Option]) -> Option:

@@ -69,7 +69,7 @@ LARGE_TILED = {
     UINT64: _tiled("large", UINT64, (16, 16), (8, 4), depth=8, blocks=1),
     FLOAT64: _tiled("large", FLOAT64, (16, 8), (8, 8), depth=4, blocks=2),
     COMPLEX64: _tiled("large", COMPLEX64, (16, 8), (8, 8), depth=4, blocks=2),
-    COMPLEX128: _tiled("large", COMPLEX128, (16, 8), (4, 8), depth=4, blocks=2),
+    COMPLEX128: _tiled("large", COMPLEX128, (16, 16), (4, 4), depth=8, blocks=1),
 }
 SMALL_TILED = {
     dtype: _tiled(
@@ -99,7 +99,7 @@ THIN = {
         "thin",
         f"thin_product<{_CXX_NAMES[dtype]}, {vectors}, {int(along_k)}>",
         structs.ThinArguments,
-        blocks=2 if vectors * dtype.itemsize <= 16 and dtype is not COMPLEX128 else 1,
+        blocks=1 if dtype is COMPLEX128 or vectors * dtype.itemsize > 16 else 2,
     )
     for dtype, vectors, along_k in product(LARGE_TILED, (1, 4), (True, False))
     if vectors == 1 or dtype.kind is not Kind.COMPLEX
@@ -170,12 +170,13 @@ class _TensorMethod:
         )
         return ProductKernel(kernel, rows, columns // self.parts, f"wgmma {rows}x{columns}")
 
-    def on_mma(self, strips: int) -> ProductKernel:
-        rows = 8 * strips * STRIP_ROWS
+    def on_mma(self, strips: int, columns: int = 128) -> ProductKernel:
+        """The arguments give one warp's part of the tile."""
+        rows = 8 * columns // 128 * strips * STRIP_ROWS
         kernel = Kernel(
             f"mma_{self.name}",
             "mma/product.cuh",
-            f"mma_product<{self.cxx}, {strips}>",
+            f"mma_product<{self.cxx}, {strips}, {columns}>",
             structs.TensorArguments,
             threads=256,
             tier="mma",
@@ -187,7 +188,7 @@ class _TensorMethod:
 def _half(dtype: DType) -> dict[str, list[ProductKernel]]:
     method = _TensorMethod(dtype.name, f"HalfMethod<{_CXX_NAMES[dtype]}>")
     shapes = (2, 256, 2), (2, 128, 2), (1, 128, 2), (1, 128, 1)
-    return {"wgmma": [method.on_wgmma(*shape) for shape in shapes], "mma": [method.on_mma(2)]}
+    return {"wgmma": [method.on_wgmma(*shape) for shape in shapes], "mma": [method.on_mma(4, 64)]}
 
 
 def _either(method: _TensorMethod, several_sums: bool) -> dict[str, list[ProductKernel]]:
@@ -209,6 +210,8 @@ def _double(dtype: DType) -> dict[str, list[ProductKernel]]:
     return {tier: [method.on_mma(1)] for tier in ("wgmma", "mma")}
 
 
+_BYTES_32 = _TensorMethod("bytes_32", "ByteMethod<i32>")
+
 # The tensor-core kernels, with a list for each tier.
 PLAIN = {
     **{dtype: _half(dtype) for dtype in _HALVES},
@@ -216,7 +219,7 @@ PLAIN = {
 }
 SPLIT = {(dtype, low): _split(dtype, low) for dtype, low in product(_FLOATS, (True, False))}
 BYTES = {
-    UINT32: _either(_TensorMethod("bytes_32", "ByteMethod<i32>"), several_sums=False),
+    UINT32: {"wgmma": [_BYTES_32.on_wgmma(2, 256, 2)], "mma": [_BYTES_32.on_mma(4, 64)]},
     UINT64: _either(_TensorMethod("bytes_64", "ByteMethod<i64>"), several_sums=True),
 }
 

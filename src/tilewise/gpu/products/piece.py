@@ -61,6 +61,11 @@ class Array:
         """Whether each row is dense, starts at a multiple of 16 bytes, and has a plain encoding."""
         return self.row_alignment == 16 and self.matrix.encoding.plain
 
+    def holds(self, dtype: DType) -> bool:
+        """Whether each row can be read as a plain array of this type."""
+        plain = self.matrix.encoding.plain and same_bits(self.dtype, dtype)
+        return plain and self.row_alignment >= dtype.itemsize
+
     @property
     def matrix_count(self) -> int:
         return math.prod(size for size, _ in self.distinct_batch)
@@ -193,7 +198,7 @@ def operand_struct(operand: Array, sums: DType, k_is_inner: bool | None = None) 
         encoding=Encoding.of(matrix.encoding, alignment),
         run_alignment=runs.row_alignment,
         k_is_inner=k_is_inner,
-        holds_sums=same_bits(operand.dtype, sums) and runs.has_aligned_rows,
+        holds_sums=runs.holds(sums),
     )
 
 

@@ -72,6 +72,10 @@ class Plain:
         a, b = self._in_place(piece)
         a = a or prepass.feed(piece.a, workspace, doubled=False, **items)
         b = b or prepass.feed(piece.b, workspace, doubled=dtype is COMPLEX128, **items)
+        if (
+            not a.transposed
+        ):  # The other rows of a stage hold stale values, whose sums are not stored.
+            a.map.box[1] = min(a.map.box[1], piece.problem.m)
         direct = dtype, piece.problem.accumulator
         step = LINE_BYTES // dtype.itemsize
         main = tensor.main_launch(piece, self.card, self.tile, a, b, step, direct)

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tilewise.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT32, UINT64
+from tilewise.dtypes import (
+    BFLOAT16,
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    UINT8,
+    UINT32,
+    UINT64,
+)
 from tilewise.gpu.arguments import Workspace, ceil_div
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs
@@ -14,16 +25,18 @@ from tilewise.gpu.products.piece import (
     Piece,
     operand_struct,
     output_struct,
-    same_bits,
     shape_struct,
     tile_count,
 )
 
 # The time of a multiply-add beside float32's.
 _WEIGHTS = {FLOAT32: 1, UINT32: 1.6, FLOAT64: 2, COMPLEX64: 4, UINT64: 6, COMPLEX128: 8}
+_STREAMED = INT8, UINT8, FLOAT16, BFLOAT16
+_STREAMING_WEIGHT = 0.5
 _LOG_THREADS = THREADS.bit_length() - 1
 _LOG_COALESCED_THREADS = 3
 _LONGEST_CARELESS_K = 64
+_MOST_LAYERED_RESULTS = 2**18
 
 
 def _has_whole_runs(rows: Array) -> bool:
@@ -43,10 +56,7 @@ class Tiled:
 
     def cost(self, piece: Piece) -> Cost:
         tile, sums = self.tile, piece.sum_type
-        whole_runs = all(
-            same_bits(operand.dtype, sums) and _along_denser_axis(operand).has_aligned_rows
-            for operand in (piece.a, piece.b)
-        )
+        as_is = all(_along_denser_axis(operand).holds(sums) for operand in (piece.a, piece.b))
         # The timings are float32's, whose large tile is 128×128×8 and small one 32×32×16.
         large = tile.timing == "large"
         weight = _WEIGHTS[sums] * (tile.rows * tile.columns / 128**2 if large else 1)
@@ -55,7 +65,7 @@ class Tiled:
             tile_count(piece.problem, tile),
             tile.kernel.resident_blocks,
             terms_per_step=8 if large else 16,
-            vector_loads=whole_runs,
+            vector_loads=as_is,
             vector_stores=piece.stores_whole_runs,
             weight=weight,
         )
@@ -89,6 +99,16 @@ class Thin:
             f"{piece.sum_type} multiply-adds, {self.tile.rows} vector(s) to a pass over the matrix"
         )
 
+    def _lines(self, piece: Piece) -> Array:
+        return piece.b if self.along_k else piece.b.transposed()
+
+    def _streams(self, piece: Piece) -> bool:
+        """Whether the kernel's loop for a matrix of narrow values applies."""
+        a, b, sums = piece.a, self._lines(piece), piece.sum_type
+        narrow = b.dtype in _STREAMED and sums.itemsize == 4 and b.matrix.encoding.plain
+        vectors = a.has_aligned_rows and (a.dtype is b.dtype or a.holds(sums))
+        return narrow and vectors and _has_whole_runs(b)
+
     def cost(self, piece: Piece) -> Cost:
         sums = piece.sum_type
         return Cost(
@@ -96,9 +116,9 @@ class Thin:
             tile_count(piece.problem, self.tile),
             self.tile.kernel.resident_blocks,
             self.terms_per_step,
-            vector_loads=_has_whole_runs(piece.b if self.along_k else piece.b.transposed()),
+            vector_loads=_has_whole_runs(self._lines(piece)),
             vector_stores=piece.c.rows_are_denser,
-            weight=_WEIGHTS[sums] ** 0.5,
+            weight=_WEIGHTS[sums] ** 0.5 * (_STREAMING_WEIGHT if self._streams(piece) else 1),
         )
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
@@ -107,7 +127,7 @@ class Thin:
             b=operand_struct(piece.b, piece.sum_type, k_is_inner=self.along_k),
             output=output_struct(piece, direct=False),
             log_threads_along_k=self.log_threads_along_k,
-            prefetches=piece.b.dtype.itemsize <= 2,
+            streams=self._streams(piece),
             shape=shape_struct(piece, self.tile),
         )
         return [Launch(self.tile.kernel, arguments.shape.tiles, arguments)]
@@ -117,7 +137,7 @@ def thin_methods(piece: Piece) -> Iterator[Thin]:
     """One for each way to spread a block's threads that keeps their loads coalesced."""
     problem, sums, along_k = piece.problem, piece.sum_type, piece.b.rows_are_denser
     vectors = 4 if problem.m > 1 and (sums, 4, along_k) in kernels.THIN else 1
-    lines = 8 if sums.itemsize == 4 else 4
+    lines = 8 if sums.itemsize == 4 and vectors == 1 else 4
     own_rows, own_terms = (lines, RUN) if along_k else (RUN, lines)
     runs = ceil_div(problem.k if along_k else problem.n, RUN)
     most = min((runs - 1).bit_length(), _LOG_THREADS)
@@ -133,20 +153,26 @@ def thin_methods(piece: Piece) -> Iterator[Thin]:
 @dataclass(frozen=True)
 class Tiny:
     careful: bool  # As a matrix times a vector must be.
+    log_threads_along_k: int
 
     def _tile(self, piece: Piece) -> ProductKernel:
         return ProductKernel(kernels.TINY[piece.sum_type], 1, RUN)
 
+    def _blocks(self, piece: Piece) -> int:
+        runs = tile_count(piece.problem, self._tile(piece))
+        return ceil_div(runs, THREADS >> self.log_threads_along_k)
+
     def describe(self, piece: Piece) -> str:
-        return f"{piece.sum_type} multiply-adds, a thread for each {RUN} elements of the result"
+        threads = 1 << self.log_threads_along_k
+        return f"{piece.sum_type} multiply-adds, {threads} thread(s) to {RUN} results"
 
     def cost(self, piece: Piece) -> Cost:
         tile = self._tile(piece)
         return Cost(
-            "tiny",
-            ceil_div(tile_count(piece.problem, tile), THREADS),
+            "tiny in layers" if self.log_threads_along_k else "tiny",
+            self._blocks(piece),
             tile.kernel.resident_blocks,
-            terms_per_step=RUN,
+            terms_per_step=RUN << self.log_threads_along_k,
             vector_loads=_has_whole_runs(piece.b.transposed()),
             vector_stores=piece.stores_whole_runs,
             weight=_WEIGHTS[piece.sum_type] ** 0.5 * (3 if _reads_apart(piece) else 1),
@@ -159,10 +185,22 @@ class Tiny:
             a=operand_struct(piece.a, piece.sum_type, k_is_inner=True),
             b=operand_struct(piece.b, piece.sum_type, k_is_inner=False),
             output=output_struct(piece, piece.stores_whole_runs),
-            careful=self.careful or long,
+            careful=self.careful or long or self.log_threads_along_k > 0,
+            log_runs=_LOG_THREADS - self.log_threads_along_k,
             shape=shape_struct(piece, tile),
         )
-        return [Launch(tile.kernel, ceil_div(arguments.shape.tiles, THREADS), arguments)]
+        return [Launch(tile.kernel, self._blocks(piece), arguments)]
+
+
+def tiny_methods(piece: Piece, careful: bool) -> Iterator[Tiny]:
+    yield Tiny(careful, 0)
+    problem = piece.problem
+    if (
+        problem.precision != "reproducible"
+        and problem.batch_size * problem.m * problem.n <= _MOST_LAYERED_RESULTS
+    ):
+        most = min((ceil_div(problem.k, RUN) - 1).bit_length(), _LOG_THREADS) if problem.k else 0
+        yield from (Tiny(careful, log) for log in range(max(most - 3, 1), most + 1))
 
 
 def _reads_apart(piece: Piece) -> bool:

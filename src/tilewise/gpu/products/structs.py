@@ -87,7 +87,7 @@ class ThinArguments(Structure):
         ("b", Operand),
         ("output", Output),
         ("log_threads_along_k", c_int32),
-        ("prefetches", c_bool),
+        ("streams", c_bool),
         ("shape", Shape),
     )
 
@@ -98,6 +98,7 @@ class TinyArguments(Structure):
         ("b", Operand),
         ("output", Output),
         ("careful", c_bool),
+        ("log_runs", c_int32),
         ("shape", Shape),
     )
 
@@ -166,6 +167,7 @@ class TensorArguments(Structure):
         ("output", Output),
         ("a_transposed", c_bool),
         ("b_transposed", c_bool),
+        ("a_box_lines", c_int32),
         ("a_planes", BytePlanes),
         ("b_planes", BytePlanes),
         ("result_bytes", c_int32),

@@ -43,6 +43,7 @@ def main_launch(
         output=output_struct(piece, direct=c is not None),
         a_transposed=a.transposed,
         b_transposed=b.transposed,
+        a_box_lines=a.map.box[1],
         shape=shape_struct(piece, tile, strides, terms_per_step),
         **fields,
     )

@@ -1,6 +1,6 @@
 // The engine for every other card with tensor cores, and for float64 on all of them: mma.sync.
 //
-// A block takes one tile. Its eight warps lie one above the other, and all its threads copy the
+// A block takes one tile. Its eight warps each own a part of it, and all its threads copy the
 // stages, a few ahead, into a ring that is as long as the card's shared memory allows.
 #pragma once
 
@@ -9,17 +9,21 @@
 
 namespace tw {
 
-template <int kStrips_>
+template <int kStrips_, int kColumns_>
 class MmaEngine {
  public:
-  static constexpr int kStrips = kStrips_, kColumns = 128, kSums = kColumns / 2;
-  static constexpr int kWarpRows = kStrips * kStripRows, kRows = kMmaWarps * kWarpRows;
+  static constexpr int kStrips = kStrips_, kColumns = kColumns_, kSums = kColumns / 2;
+  static constexpr int kBlockColumns = 128, kWarpsAcross = kBlockColumns / kColumns;
+  static constexpr int kWarpRows = kStrips * kStripRows,
+                       kRows = kMmaWarps / kWarpsAcross * kWarpRows;
   static constexpr int kStagingBytes = 8192;  // In the ring, once that is idle.
 
   TW_DEVICE MmaEngine(const TensorArguments& arguments, char* memory, int row, int column)
       : arguments_(arguments), memory_(memory), row_(row), column_(column) {}
 
   static TW_DEVICE u32 warp() { return threadIdx.x / kWarp; }
+  static TW_DEVICE u32 first_row() { return warp() / kWarpsAcross * kWarpRows; }
+  static TW_DEVICE u32 first_column() { return warp() % kWarpsAcross * kColumns; }
 
   TW_DEVICE char* staging() const { return memory_ + warp() * kStagingBytes; }
 
@@ -117,16 +121,14 @@ class MmaEngine {
   }
 
  private:
-  static constexpr int kStageBytes = (kRows + kColumns) * kLineBytes;
-
-  static TW_DEVICE u32 first_row() { return warp() * kWarpRows; }
+  static constexpr int kStageBytes = (kRows + kBlockColumns) * kLineBytes;
 
   // multiply(a, b, progress) calls progress(i, n) at each of n points. The copies for a later stage
   // are spread over those, since in one burst they would hold up the reads from shared memory.
   template <bool kATransposed, bool kBTransposed, class Multiply>
   TW_DEVICE void for_each_stage(const Pass& pass, Multiply multiply) const {
     BoxCopier<kRows, kATransposed> a(arguments_.a, row_, pass.a_matrix, pass.first_step);
-    BoxCopier<kColumns, kBTransposed> b(arguments_.b, column_, pass.b_matrix, pass.first_step);
+    BoxCopier<kBlockColumns, kBTransposed> b(arguments_.b, column_, pass.b_matrix, pass.first_step);
     constexpr int kACopies = a.kCopies, kCopies = a.kCopies + b.kCopies,
                   kBStart = kRows * kLineBytes;
     const int ahead = dynamic_memory_size() / kStageBytes - 1;  // 1 or 2.
@@ -154,7 +156,7 @@ class MmaEngine {
     for (int step = 0; step < pass.steps; ++step) {
       ahead == 1 ? wait_for_copies<0>() : wait_for_copies<1>();
       __syncthreads();
-      multiply(reading, reading + kBStart, progress);
+      multiply(reading, reading + kBStart + first_column() * kLineBytes, progress);
       end_filling();
       reading = reading == last ? first : reading + kStageBytes;
     }
@@ -192,16 +194,17 @@ class MmaEngine {
   int row_, column_;
 };
 
-template <class Method, int kStrips>
+template <class Method, int kStrips, int kColumns>
 TW_DEVICE void mma_product(const TensorArguments& arguments) {
-  using Engine = MmaEngine<kStrips>;
+  using Engine = MmaEngine<kStrips, kColumns>;
   constexpr int kColumnsPerSum = kParts<typename Method::T>;
   extern __shared__ __align__(1024) char dynamic_memory[];
 
   Tile tile =
-      locate<8>(arguments.shape, blockIdx.x, Engine::kRows, Engine::kColumns / kColumnsPerSum);
+      locate<8>(arguments.shape, blockIdx.x, Engine::kRows, Engine::kBlockColumns / kColumnsPerSum);
   const Engine engine(arguments, dynamic_memory, tile.row, tile.column * kColumnsPerSum);
-  tile.row += Engine::warp() * Engine::kWarpRows;
+  tile.row += Engine::first_row();
+  tile.column += Engine::first_column() / kColumnsPerSum;
   Method{arguments}.compute(engine, tile);
 }
 

@@ -16,10 +16,4 @@ TW_DEVICE u32 round_pair(float first, float second) {
   return pair;
 }
 
-TW_DEVICE float widen_half(u16 bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-
 }  // namespace tw

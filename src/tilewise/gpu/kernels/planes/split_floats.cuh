@@ -73,8 +73,8 @@ TW_DEVICE void store_split(char* row, i64 k, const float (&reals)[kRealsPerStore
 #pragma unroll
   for (int i = 0; i < kRealsPerStore; i += 2) {
     const u32 pair = high.at[i / 2] = round_pair<Half>(reals[i], reals[i + 1]);
-    low.at[i / 2] = round_pair<Half>((reals[i] - widen_half(pair)) * kLowScale,
-                                     (reals[i + 1] - widen_half(pair >> 16)) * kLowScale);
+    low.at[i / 2] = round_pair<Half>((reals[i] - widen(Half{u16(pair)})) * kLowScale,
+                                     (reals[i + 1] - widen(Half{u16(pair >> 16)})) * kLowScale);
   }
   if (with_low) {
     char* target = row + (k & ~31ll) * 4 + (k & 31) * 2;

@@ -11,26 +11,48 @@ struct Operand {
   Encoding encoding;
   i32 run_alignment;  // Of the start of each line along the inner axis; 0 unless those are dense.
   bool k_is_inner;    // Which axis a kernel reads along.
-  bool holds_sums;    // It has the accumulator's type and a plain encoding, in 16-byte runs.
+  bool holds_sums;    // It has the sums' type and a plain encoding, and its lines are dense.
 };
 
-template <class S, int N>
-TW_DEVICE S element(const u32 (&words)[N], int i) {
-  if constexpr (sizeof(S) < 4) {
-    return bit_cast<S>(words[i * sizeof(S) / 4] >> i * sizeof(S) % 4 * 8);
-  } else {
-    S value;
-    memcpy(&value, words + i * sizeof(S) / 4, sizeof(S));
-    return value;
-  }
-}
+// Aligned runs of stored values. They are kept as words until they are wanted, or the compiler
+// would take them apart as they arrive, and wait for each.
+template <class S, int kLines, int kLength>
+class Runs {
+ public:
+  using Words = Vector<u32, sizeof(S) * kLength / 4>;
 
-// Reads up to kLines runs of kLength values along the inner axis, at once where they are aligned.
+  TW_DEVICE Runs(const char* first, i64 line_stride, int lines) {
+#pragma unroll
+    for (int line = 0; line < kLines; ++line) {
+      lines_[line] = line < lines ? *(const Words*)(first + line * line_stride) : Words{};
+    }
+  }
+
+  template <class T>
+  TW_DEVICE void convert_to(T (&values)[kLines * kLength]) const {
+#pragma unroll
+    for (int i = 0; i < kLines * kLength; ++i) {
+      const int byte = i % kLength * sizeof(S);
+      const u32* word = lines_[i / kLength].at + byte / 4;
+      S stored;
+      if constexpr (sizeof(S) < 4) {
+        stored = bit_cast<S>(*word >> byte % 4 * 8);
+      } else {
+        memcpy(&stored, word, sizeof(S));
+      }
+      values[i] = convert<T>(stored);
+    }
+  }
+
+ private:
+  Words lines_[kLines];
+};
+
+// Reads runs of kLength values along the inner axis, at once where they are aligned.
 // A run starts at a multiple of kLength. What lies beyond `lines` or `length` reads as zero.
 template <int kLength, class T, int N>
 TW_DEVICE void load_runs(T (&values)[N], const Operand& operand, const char* first, i64 line_stride,
                          int lines, int length) {
-  constexpr int kLines = N / kLength;
   const Encoding encoding = operand.encoding;
   const i64 step = operand.k_is_inner ? operand.k_stride : operand.row_stride;
   const auto address = [&](u32 i) {
@@ -39,20 +61,11 @@ TW_DEVICE void load_runs(T (&values)[N], const Operand& operand, const char* fir
   const auto present = [&](int i) { return i / kLength < lines && i % kLength < length; };
 
   load_with(values, encoding, address, present, [&](auto stored) {
-    using Run = Vector<decltype(stored), kLength>;
-    if (length < kLength || operand.run_alignment < alignof(Run)) {
-      return load_as<decltype(stored)>(values, address, present);
-    }
-    // As words, or the compiler would take the runs apart as they arrive, and wait for each.
-    using Words = Vector<u32, sizeof(Run) / 4>;
-    Words runs[kLines];
-#pragma unroll
-    for (int line = 0; line < kLines; ++line) {
-      runs[line] = line < lines ? *(const Words*)(first + line * line_stride) : Words{};
-    }
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      values[i] = convert<T>(element<decltype(stored)>(runs[i / kLength].at, i % kLength));
+    using Aligned = Runs<decltype(stored), N / kLength, kLength>;
+    if (length >= kLength && operand.run_alignment >= alignof(typename Aligned::Words)) {
+      Aligned(first, line_stride, lines).convert_to(values);
+    } else {
+      load_as<decltype(stored)>(values, address, present);
     }
   });
 }

@@ -25,28 +25,42 @@ class SliceLoader {
       : operand_(operand), rows_(smaller<i64>(kRows, all_rows - first_row)) {
     const Place at = place(operand.k_is_inner, 0);
     deposit_at_ = at.k * kPitch + at.row;
+    in_rows_ = present(kDepth);
     next_ = operand.data + offset + (first_row + at.row) * operand.row_stride +
             (first_k + at.k) * operand.k_stride;
     spacing_ = operand.k_is_inner ? kThreads / kRunsAlongK * operand.row_stride
                                   : kThreads / kRunsAcross * operand.k_stride;
   }
 
-  TW_DEVICE bool has_whole_runs() const { return operand_.holds_sums && rows_ == kRows; }
+  TW_DEVICE bool holds_sums() const { return operand_.holds_sums; }
 
-  TW_DEVICE void fetch_whole_runs() {
+  // Reads the next slice, which is whole along k and needs no conversion.
+  TW_DEVICE void fetch_as_is() {
+    if (operand_.run_alignment == sizeof(Run<T>) && rows_ == kRows) {
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      const Run<T> loaded = *(const Run<T>*)(next_ + run * spacing_);
+      for (int run = 0; run < kRuns; ++run) {
+        const Run<T> loaded = *(const Run<T>*)(next_ + run * spacing_);
 #pragma unroll
-      for (int i = 0; i < kRun<T>; ++i) values_[run * kRun<T> + i] = loaded.at[i];
+        for (int i = 0; i < kRun<T>; ++i) values_[run * kRun<T> + i] = loaded.at[i];
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kRuns * kRun<T>; ++i) {
+        if (in_rows_ >> i & 1)
+          values_[i] = ((const T*)(next_ + i / kRun<T> * spacing_))[i % kRun<T>];
+      }
     }
     next_ += kDepth * operand_.k_stride;
   }
 
   // Reads the next slice, of which `depth` values of k exist.
   TW_DEVICE void fetch(int depth) {
-    if (has_whole_runs() && depth == kDepth) return fetch_whole_runs();
-    fetch_singly(depth);
+    const u32 wanted = depth == kDepth ? in_rows_ : present(depth);
+    const i64 step = operand_.k_is_inner ? operand_.k_stride : operand_.row_stride;
+    load(
+        values_, operand_.encoding,
+        [&](u32 i) { return next_ + i / kRun<T> * spacing_ + i % kRun<T> * step; },
+        [&](u32 i) { return wanted >> i & 1; });
     next_ += kDepth * operand_.k_stride;
   }
 
@@ -85,24 +99,22 @@ class SliceLoader {
                       : Place{inner(kRunsAcross), outer(kRunsAcross)};
   }
 
-  TW_DEVICE void fetch_singly(int depth) {
-    u32 present = 0;
+  // A bit for each of the thread's values that exists.
+  TW_DEVICE u32 present(int depth) const {
+    u32 bits = 0;
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       const Place at = place(operand_.k_is_inner, run);
       const int rows_left = rows_ - at.row, k_left = depth - at.k;
       const int length = smaller(operand_.k_is_inner ? k_left : rows_left, kRun<T>);
-      if (rows_left > 0 && k_left > 0) present |= ((1u << length) - 1) << run * kRun<T>;
+      if (rows_left > 0 && k_left > 0) bits |= ((1u << length) - 1) << run * kRun<T>;
     }
-    const i64 step = operand_.k_is_inner ? operand_.k_stride : operand_.row_stride;
-    load(
-        values_, operand_.encoding,
-        [&](u32 i) { return next_ + i / kRun<T> * spacing_ + i % kRun<T> * step; },
-        [&](u32 i) { return present >> i & 1; });
+    return bits;
   }
 
   const Operand& operand_;
   int rows_, deposit_at_;
+  u32 in_rows_;
   const char* next_;
   i64 spacing_;
   T values_[kRuns * kRun<T>] = {};

@@ -19,7 +19,8 @@ struct ThinArguments {
   Operand a, b;
   Output output;
   i32 log_threads_along_k;
-  bool prefetches;
+  bool streams;  // The matrix is narrow, the vectors are alike or need no conversion, and all is
+                 // aligned.
   Shape shape;
 };
 
@@ -32,7 +33,7 @@ TW_DEVICE void prefetch(const char* address) {
 
 template <class T, int kVectors, bool kAlongK>
 TW_DEVICE void thin_product(const ThinArguments& arguments) {
-  constexpr int kRun = 4, kLines = sizeof(T) == 4 ? 8 : 4;
+  constexpr int kRun = 4, kLines = sizeof(T) == 4 && kVectors == 1 ? 8 : 4;
   constexpr int kOwnRows = kAlongK ? kLines : kRun, kOwnTerms = kAlongK ? kRun : kLines;
   constexpr int kGroup = kVectors == 1 ? 2 : kOwnTerms;
   using Sum = Total<T, kVectors == 1>;
@@ -53,28 +54,12 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
   const char* a_at = a.data + tile.offset.a + tile.row * a.row_stride + k * a.k_stride;
   const char* b_at = b.data + tile.offset.b + row * b.row_stride + k * b.k_stride;
 
-  // A patch of narrow values is too few bytes to keep memory busy, so later ones are asked for
-  // early. Eight neighbouring threads share their sectors, and each asks for one line.
-  const auto prefetch_patch = [&](i64 left, int ahead) {
-    const int line = threadIdx.x % kLines;
-    if (arguments.prefetches && left >= ahead * stride + kOwnTerms && (!kAlongK || line < rows)) {
-      prefetch(b_at + ahead * stride * b.k_stride + line * (kAlongK ? b.row_stride : b.k_stride));
-    }
-  };
-  i64 left = rows > 0 ? tile.depth - k_thread * kOwnTerms : 0;
-#pragma unroll
-  for (int ahead = 0; ahead < kPatchesAhead; ++ahead) prefetch_patch(left, ahead);
-
+  const i64 line_stride = kAlongK ? b.row_stride : b.k_stride;
+  int left = rows > 0 ? tile.depth - k_thread * kOwnTerms : 0;
   Sum sums[kVectors][kOwnRows] = {};
-#pragma unroll 1
-  for (; left > 0; left -= stride) {
-    const int terms = smaller<i64>(left, kOwnTerms);
-    prefetch_patch(left, kPatchesAhead);
-    T patch[kLines * kRun], factors[kVectors * kOwnTerms];
-    load_runs<kOwnTerms>(factors, a, a_at, a.row_stride, vectors, terms);
-    load_runs<kRun>(patch, b, b_at, kAlongK ? b.row_stride : b.k_stride, kAlongK ? rows : terms,
-                    kAlongK ? terms : rows);
+  T patch[kLines * kRun], factors[kVectors * kOwnTerms];
 
+  const auto add_patch = [&] {
 #pragma unroll
     for (int i = 0; i < kVectors * kOwnRows; ++i) {
       const int vector = i / kOwnRows, own = i % kOwnRows;
@@ -88,6 +73,45 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
     }
     a_at += stride * a.k_stride;
     b_at += stride * b.k_stride;
+    left -= stride;
+  };
+
+  // Narrow values would outrun the general loop's decisions, and a patch of them is too few bytes
+  // to keep memory busy. Neighbouring threads share their sectors, so each prefetches one
+  // line.
+  const auto stream = [&](auto stored) {
+    using S = decltype(stored);
+    
+#pragma unroll 1
+    while (left >= kOwnTerms) {
+      if (left >= kPatchesAhead * stride + kOwnTerms) {
+        prefetch(b_at + kPatchesAhead * stride * b.k_stride + threadIdx.x % kLines * line_stride);
+      }
+      const Runs<S, kLines, kRun> runs(b_at, line_stride, kLines);
+      if (a.holds_sums) {
+        Runs<T, kVectors, kOwnTerms>(a_at, a.row_stride, vectors).convert_to(factors);
+      } else {
+        Runs<S, kVectors, kOwnTerms>(a_at, a.row_stride, vectors).convert_to(factors);
+      }
+      runs.convert_to(patch);
+      add_patch();
+    }
+  };
+  if constexpr (sizeof(T) == 4) {
+    if (arguments.streams && rows == kOwnRows) {
+      with_type(b.encoding.type, [&](auto stored) {
+        using S = decltype(stored);
+        constexpr bool kNarrow = kSame<S, i8> || kSame<S, u8> || (kIsFloat<S> && sizeof(S) == 2);
+        if constexpr (kNarrow && kLoadable<T, S>) stream(stored);
+      });
+    }
+  }
+#pragma unroll 1
+  while (left > 0) {
+    const int terms = smaller(left, kOwnTerms);
+    load_runs<kOwnTerms>(factors, a, a_at, a.row_stride, vectors, terms);
+    load_runs<kRun>(patch, b, b_at, line_stride, kAlongK ? rows : terms, kAlongK ? terms : rows);
+    add_patch();
   }
 
 #pragma unroll

@@ -153,10 +153,10 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
 #pragma unroll 1
   do {
     // The common case has a loop of its own, with nothing left to decide.
-    if (depth == kDepth && a.has_whole_runs() && b.has_whole_runs()) {
+    if (depth == kDepth && a.holds_sums() && b.holds_sums()) {
 #pragma unroll 1
       while (unread >= kDepth) {
-        turn([&] { a.fetch_whole_runs(), b.fetch_whole_runs(); },
+        turn([&] { a.fetch_as_is(), b.fetch_as_is(); },
              [](auto add) {
 #pragma unroll
                for (int i = 0; i < kDepth; ++i) add(i);

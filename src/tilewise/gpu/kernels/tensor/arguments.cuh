@@ -42,6 +42,7 @@ struct TensorArguments {
   TensorMap a, b, c;
   Output output;
   bool a_transposed, b_transposed;
+  i32 a_box_lines;  // Fewer than usual if a has few rows: filling a box with zeros takes time too.
 
   BytePlanes a_planes, b_planes;
   i32 result_bytes;

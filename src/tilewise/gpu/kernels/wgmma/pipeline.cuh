@@ -39,7 +39,8 @@ class Ring {
   // The producer's step. The coordinates are (k, row, matrix) of each operand's first box.
   TW_DEVICE void fill(const TensorArguments& arguments, Coordinates a, Coordinates b) {
     wait_barrier(empty(stage_), parity_ ^ 1);
-    arrive_expecting(full(stage_), kStageBytes);
+    arrive_expecting(full(stage_),
+                     kConsumers * arguments.a_box_lines * kLineBytes + kBBoxes * kBoxBytes);
 #pragma unroll
     for (int i = 0; i < kConsumers; ++i) {
       load_box(box(i), arguments.a, coordinates(a, i, arguments.a_transposed), full(stage_));
