@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gemm/plan.h"
+#include "gemm/vector.h"
 
 namespace tilewise {
 namespace {
@@ -56,11 +57,29 @@ Kernel read_kernel(nb::handle kernel) {
                      field<bool>(kernel, "dot") ? Form::dot : Form::outer);
 }
 
-class Multiplier {
+Plan read_plan(nb::handle problem, nb::handle kernel, nb::handle schedule, nb::handle isa) {
+  return {read_problem(problem), read_schedule(schedule), read_kernel(kernel),
+          &movers_of(read_isa(isa))};
+}
+
+VectorPlan read_vector_plan(nb::handle problem, nb::handle schedule, nb::handle isa) {
+  const auto size = [&](const char* name) { return field<int64_t>(schedule, name); };
+  const Form form = field<bool>(schedule, "dot") ? Form::dot : Form::outer;
+  const Type element = read_type(schedule.attr("element"));
+  return {
+      read_problem(problem),
+      {form, element, field<bool>(schedule, "packs_vector"), field<bool>(schedule, "packs_matrix"),
+       size("task_items"), size("task_columns"), size("task_depth"), size("block_columns"),
+       size("block_depth"), field<int>(schedule, "threads")},
+      vector_kernel(read_isa(isa), element, form),
+      &movers_of(read_isa(isa))};
+}
+
+template <class AnyPlan>
+class Runner {
  public:
-  Multiplier(nb::handle problem, nb::handle kernel, nb::handle schedule, nb::handle isa)
-      : plan_{read_problem(problem), read_schedule(schedule), read_kernel(kernel),
-              &movers_of(read_isa(isa))},
+  Runner(AnyPlan plan, nb::handle schedule)
+      : plan_(std::move(plan)),
         swapped_(field<bool>(schedule, "swapped")),
         brief_(field<bool>(schedule, "brief")) {}
 
@@ -79,8 +98,18 @@ class Multiplier {
   }
 
  private:
-  Plan plan_;
+  AnyPlan plan_;
   bool swapped_, brief_;
+};
+
+struct Multiplier : Runner<Plan> {
+  Multiplier(nb::handle problem, nb::handle kernel, nb::handle schedule, nb::handle isa)
+      : Runner(read_plan(problem, kernel, schedule, isa), schedule) {}
+};
+
+struct VectorMultiplier : Runner<VectorPlan> {
+  VectorMultiplier(nb::handle problem, nb::handle schedule, nb::handle isa)
+      : Runner(read_vector_plan(problem, schedule, isa), schedule) {}
 };
 
 nb::list list_kernels(nb::handle isa) {
@@ -113,6 +142,9 @@ void bind_products(nb::module_& module) {
   nb::class_<Multiplier>(module, "Multiplier")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>())
       .def("run", &Multiplier::run);
+  nb::class_<VectorMultiplier>(module, "VectorMultiplier")
+      .def(nb::init<nb::handle, nb::handle, nb::handle>())
+      .def("run", &VectorMultiplier::run);
   module.def("product_kernels", list_kernels);
   module.def("integer_range", integer_range);
 }

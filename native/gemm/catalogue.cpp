@@ -3,6 +3,7 @@
 
 #include "gemm/kernel.h"
 #include "gemm/movers.h"
+#include "gemm/vector.h"
 
 namespace tilewise::gemm {
 
@@ -13,6 +14,10 @@ namespace avx512 { const std::vector<Kernel>& kernels(); }
 namespace vnni { const std::vector<Kernel>& kernels(); }
 namespace amx { const std::vector<Kernel>& kernels(); }
 namespace neon { const std::vector<Kernel>& kernels(); }
+
+inline namespace portable { AddTerms compensated_kernel(Type, Form); }
+namespace avx2 { AddTerms compensated_kernel(Type, Form); }
+namespace avx512 { AddTerms compensated_kernel(Type, Form); }
 
 const std::vector<Kernel>& kernels_of(Isa isa) {
   switch (isa) {
@@ -35,6 +40,14 @@ const Movers& movers_of([[maybe_unused]] Isa isa) {
   if (isa != Isa::portable) return avx2::movers();
 #endif
   return portable::movers();
+}
+
+AddTerms vector_kernel([[maybe_unused]] Isa isa, Type matrix, Form form) {
+#if defined(__x86_64__)
+  if (isa == Isa::avx2) return avx2::compensated_kernel(matrix, form);
+  if (isa != Isa::portable) return avx512::compensated_kernel(matrix, form);
+#endif
+  return portable::compensated_kernel(matrix, form);
 }
 
 const Kernel& find_kernel(Isa isa, const std::string& name, Form form) {

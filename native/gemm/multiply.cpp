@@ -70,21 +70,6 @@ class Multiplication {
     int64_t row, column;
   };
 
-  Task whole_item(int64_t index) const {
-    Task task{{problem_.a, problem_.m, problem_.k},
-              {problem_.b, problem_.k, problem_.n},
-              {problem_.c, problem_.m, problem_.n},
-              false};
-    task.a.data = arguments_.a, task.b.data = arguments_.b, task.c.data = arguments_.c;
-    for (auto axis = problem_.batch.rbegin(); index > 0; index /= axis->size, ++axis) {
-      const int64_t position = index % axis->size;
-      task.a.data += position * axis->a_stride;
-      task.b.data += position * axis->b_stride;
-      task.c.data += position * axis->c_stride;
-    }
-    return task;
-  }
-
   // The blocks on a diagonal are half the work, so they come last and fill the gaps.
   Corner corner(int64_t block) const {
     if (!schedule_.symmetric) {
@@ -104,7 +89,7 @@ class Multiplication {
     const BatchAxis& axis = problem_.batch.back();
     for (int64_t item = group * schedule_.task_items, count; item < end_of(group); item += count) {
       count = std::min(end_of(group) - item, axis.size - item % axis.size);
-      multiply_stacked(plan_, finish_, whole_item(item), axis, count);
+      multiply_stacked(plan_, finish_, whole_item(problem_, arguments_, item), axis, count);
     }
   }
 
@@ -123,7 +108,7 @@ class Multiplication {
       nest.emplace(plan_, finish, partials_ ? numbers >= Kind::real : schedule_.direct);
     }
     for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
-      const Task whole = whole_item(item);
+      const Task whole = whole_item(problem_, arguments_, item);
       const Matrix result = partials_ ? partial(item, part) : Matrix(whole.c);
       const Task task{
           region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
@@ -168,8 +153,8 @@ class Multiplication {
     const int64_t bands = divide_up(problem_.m, rows);
     parallel_for(schedule_.threads, items_ * bands, [&](int64_t index) {
       const int64_t item = index / bands, row = index % bands * rows;
-      const Region result =
-          region(whole_item(item).c, row, std::min(rows, problem_.m - row), 0, problem_.n);
+      const Region result = region(whole_item(problem_, arguments_, item).c, row,
+                                   std::min(rows, problem_.m - row), 0, problem_.n);
       char* sums = partial(item, 0).data + row * row_bytes;
       for (int64_t part = 1; part < depth_parts_; ++part) {
         adder(problem_.accumulator)(sums + part * partial_bytes(), sums, result.rows * row_bytes);
@@ -191,6 +176,21 @@ class Multiplication {
 };
 
 }  // namespace
+
+Task whole_item(const Problem& problem, const Arguments& arguments, int64_t index) {
+  Task task{{problem.a, problem.m, problem.k},
+            {problem.b, problem.k, problem.n},
+            {problem.c, problem.m, problem.n},
+            false};
+  task.a.data = arguments.a, task.b.data = arguments.b, task.c.data = arguments.c;
+  for (auto axis = problem.batch.rbegin(); index > 0; index /= axis->size, ++axis) {
+    const int64_t position = index % axis->size;
+    task.a.data += position * axis->a_stride;
+    task.b.data += position * axis->b_stride;
+    task.c.data += position * axis->c_stride;
+  }
+  return task;
+}
 
 void multiply(const Plan& plan, const Arguments& arguments) {
   Multiplication(plan, arguments).run();

@@ -12,6 +12,8 @@ struct Task {
   bool on_diagonal;  // What lies above the diagonal of `c` is not needed.
 };
 
+Task whole_item(const Problem& problem, const Arguments& arguments, int64_t index);
+
 // The blocked loop nest. It holds the packing buffers, and serves any number of tasks.
 class Nest {
  public:
@@ -56,6 +58,10 @@ class Nest {
 
 // For complex operands that are both read in place, by an outer-product kernel.
 void multiply_complex_rows(const Plan& plan, const Finish& finish, const Task& task);
+
+// Finishes `count` results that are `stride` apart, from sums that lie in one dense array.
+void finish_stack(const Movers& movers, const Finish& finish, const char* sums, Region first,
+                  int64_t stride, int64_t count);
 
 // Does `count` tiny products, which follow `first` at the strides of `axis`.
 void multiply_stacked(const Plan& plan, const Finish& finish, const Task& first,

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kStackBytes = 8 << 10;
 
+}  // namespace
+
 void finish_stack(const Movers& movers, const Finish& finish, const char* sums, Region first,
                   int64_t stride, int64_t count) {
   const int64_t elements = first.rows * first.columns, size = size_of(finish.sums);
@@ -20,8 +22,6 @@ void finish_stack(const Movers& movers, const Finish& finish, const char* sums, 
     movers.finish(sums, first.columns * size, finish, first);
   }
 }
-
-}  // namespace
 
 void multiply_stacked(const Plan& plan, const Finish& finish, const Task& first,
                       const BatchAxis& axis, int64_t count) {

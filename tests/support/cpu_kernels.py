@@ -42,6 +42,7 @@ def forced(kernel):
             mock.patch("tilewise.cpu.description", return_value=machine),
             mock.patch("tilewise.cpu.products.usable_kernels", return_value=[kernel]),
             mock.patch("tilewise.cpu.products.orientations", lambda problem: [(problem, False)]),
+            mock.patch("tilewise.cpu.products.needs_compensation", return_value=False),
             mock.patch.object(Range, "of", return_value=Range(0, 0)),
         ):
             yield

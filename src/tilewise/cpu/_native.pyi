@@ -7,6 +7,7 @@ from tilewise.arrays.framework import Resources
 from tilewise.arrays.view import Encoding
 from tilewise.cpu.products.kernels import Kernel
 from tilewise.cpu.products.schedule import Schedule
+from tilewise.cpu.products.vector import VectorSchedule
 from tilewise.cpu.reduction import Tiling
 from tilewise.cpu.update import Runs
 from tilewise.ops.problem import Axis, Product, Reduction, Scalar, Update
@@ -32,6 +33,12 @@ class Multiplier:
     def __init__(
         self, problem: Product, kernel: Kernel, schedule: Schedule, isa: str, /
     ) -> None: ...
+    def run(
+        self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources, /
+    ) -> None: ...
+
+class VectorMultiplier:
+    def __init__(self, problem: Product, schedule: VectorSchedule, isa: str, /) -> None: ...
     def run(
         self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources, /
     ) -> None: ...

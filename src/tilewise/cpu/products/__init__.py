@@ -21,6 +21,7 @@ from tilewise.cpu.products.route import (
     orientations,
 )
 from tilewise.cpu.products.schedule import CYCLES_WORTH_A_THREAD, Schedule, make_schedule
+from tilewise.cpu.products.vector import VectorPlan, needs_compensation
 from tilewise.cpu.threads import get_num_threads
 from tilewise.dtypes import BOOL, Kind
 from tilewise.ops.problem import Axis, Matrix, Plan, Product, Scalar, count, simplify
@@ -142,9 +143,11 @@ class ProductPlan:
 class _FixedPlan:
     """A small product, whose call goes straight to the extension."""
 
-    def __init__(self, plan: ProductPlan) -> None:
+    def __init__(
+        self, plan: Plan, multiplier: _native.Multiplier | _native.VectorMultiplier
+    ) -> None:
         self.describe = plan.describe
-        self.run = plan.multiplier(0, 1, symmetric=False).run
+        self.run = multiplier.run
 
 
 def _describe_schedule(route: Route, schedule: Schedule) -> list[str]:
@@ -169,5 +172,10 @@ def _describe_schedule(route: Route, schedule: Schedule) -> list[str]:
 
 
 def plan(problem: Product, machine: Description) -> Plan:
+    if needs_compensation(problem):
+        thin = VectorPlan(problem, machine.isa)
+        return _FixedPlan(thin, thin.multiplier(1)) if thin.is_fixed else thin
     general = ProductPlan(problem, machine)
-    return _FixedPlan(general) if general.is_fixed else general
+    if general.is_fixed:
+        return _FixedPlan(general, general.multiplier(0, 1, symmetric=False))
+    return general

@@ -87,7 +87,7 @@ def orientations(problem: Product) -> list[tuple[Product, bool]]:
     return [(problem, False), (transpose, True)]
 
 
-def _holds(matrix: Matrix, dtype: DType) -> bool:
+def holds(matrix: Matrix, dtype: DType) -> bool:
     """Whether the stored bits are those of this type."""
     stored = matrix.dtype
     integers = stored.kind is dtype.kind is Kind.INTEGER
@@ -112,7 +112,7 @@ def _is_complex(problem: Product) -> bool:
 def _a_serves_in_place(kernel: Kernel, problem: Product) -> bool:
     a, k = problem.a, problem.k
     element = problem.accumulator if _is_complex(problem) else kernel.element
-    if kernel.group > 1 or not _holds(a, element):
+    if kernel.group > 1 or not holds(a, element):
         return False
     if kernel.dot or _is_complex(problem):
         return a.column_stride == element.itemsize or k == 1
@@ -121,7 +121,7 @@ def _a_serves_in_place(kernel: Kernel, problem: Product) -> bool:
 
 def _b_serves_in_place(kernel: Kernel, problem: Product) -> bool:
     b, n, k, size = problem.b, problem.n, problem.k, kernel.element.itemsize
-    if kernel.group > 1 or _is_complex(problem) or not _holds(b, kernel.element):
+    if kernel.group > 1 or _is_complex(problem) or not holds(b, kernel.element):
         return False
     if kernel.dot:
         return b.row_stride == size or k == 1
@@ -139,8 +139,8 @@ def _c_serves_as_sums(kernel: Kernel, problem: Product) -> bool:
     if problem.scaled:
         return False
     if _is_complex(problem):
-        return _c_has_dense_rows(problem) and _holds(problem.c, problem.accumulator)
-    return (_c_has_dense_rows(problem) or kernel.dot) and _holds(problem.c, kernel.lane)
+        return _c_has_dense_rows(problem) and holds(problem.c, problem.accumulator)
+    return (_c_has_dense_rows(problem) or kernel.dot) and holds(problem.c, kernel.lane)
 
 
 def _has_few_complex_rows(kernel: Kernel, problem: Product) -> bool:
@@ -151,7 +151,7 @@ def _has_few_complex_rows(kernel: Kernel, problem: Product) -> bool:
         and problem.precision != "reproducible"
         and problem.m <= _MOST_COMPLEX_ROWS
         and problem.b.column_stride == problem.accumulator.itemsize
-        and all(_holds(operand, problem.accumulator) for operand in (problem.a, problem.b))
+        and all(holds(operand, problem.accumulator) for operand in (problem.a, problem.b))
     )
 
 

@@ -9,7 +9,7 @@ from tilewise.dtypes import Kind
 from tilewise.ops.problem import Product
 
 CYCLES_WORTH_A_THREAD = 20_000
-_CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
+CYCLES_WORTH_THE_GIL = 30_000  # Getting it back can take far longer than a short product.
 _MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
 _MERGE_CYCLES = 4_000
 _STREAM_START_CYCLES = 150
@@ -58,7 +58,7 @@ class _Cut(NamedTuple):
     depth: int
 
 
-def _even_part(size: int, most: int, unit: int) -> int:
+def even_part(size: int, most: int, unit: int) -> int:
     """The size of equal parts, as few as possible, that are at most about `most`."""
     return _share(size, divide_up(size, max(most // unit, 1) * unit), unit)
 
@@ -106,10 +106,10 @@ def _blocks(route: Route, cut: _Cut, l2_size: int) -> tuple[int, int]:
     elif cut.rows <= 64 and cut.columns >= 512 and kernel.padded == 1 and _b_lies_in_rows(problem):
         # Reading B is much of the work, and goes faster in long runs.
         most_depth //= 4
-    depth = _even_part(cut.depth, most_depth, kernel.group * kernel.padded)
+    depth = even_part(cut.depth, most_depth, kernel.group * kernel.padded)
     line_bytes = divide_up(depth, kernel.group) * word * route.parts
     most_columns = min(cache // line_bytes, row_bytes // word)
-    return depth, _even_part(cut.columns, most_columns, _column_unit(route))
+    return depth, even_part(cut.columns, most_columns, _column_unit(route))
 
 
 def _fits_memory(route: Route, cut: _Cut, l2_size: int) -> bool:
@@ -245,5 +245,5 @@ def make_schedule(route: Route, threads: int, symmetric: bool, l2_size: int) -> 
         *(route.swapped, route.packs_a, route.packs_b, route.direct, symmetric, route.stacked),
         *(task_items, *cut, depth, columns, strip_rows, pack_rows),
         threads=threads if workers > 1 else 1,
-        brief=workers == 1 and cycles < _CYCLES_WORTH_THE_GIL,
+        brief=workers == 1 and cycles < CYCLES_WORTH_THE_GIL,
     )
