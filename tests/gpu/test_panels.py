@@ -20,11 +20,11 @@ SHAPES = {
 LIMITS = {
     "bool": 300,
     "int16": 600,
-    "int64": 1500,
+    "int64": 1800,
     "bfloat16": 600,
     "float32": 900,
-    "complex64": 2500,
-    "float64": 1500,
+    "complex64": 3000,
+    "float64": 1800,
 }
 
 

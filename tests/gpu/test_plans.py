@@ -69,7 +69,7 @@ def test_aligned_halves_take_one_launch_and_no_workspace(dtype, layout):
         (product("float32", 4096, 4096, 4096, precision="fast"), "mma_rounded_float32"),
         (product("complex64", 2000, 2000, 2000), "mma_split_complex64"),
         (product("complex128", 2000, 2000, 2000), "mma_complex128"),
-        (product("int8", 4096, 4096, 4096, result="int64"), "mma_bytes_32"),
+        (product("int8", 4096, 4096, 4096, result="int32"), "mma_bytes_32"),
         (product("int8", 512, 512, 2**17, result="int64"), "mma_bytes_64"),
         (product("int64", 1000, 1000, 1000), "mma_bytes_64"),
         (product("bool", 1000, 1000, 1000), "mma_bytes_32"),
@@ -88,11 +88,25 @@ def test_large_products_reach_the_tensor_cores(problem, kernel, card):
         (product("float32", 3, 3, 3, batch=2**20), ["tiny_float32"]),
         (product("float32", 16384, 1, 16384), ["thin_1_along_float32"]),
         (product("float32", 32, 32, 2**22, "tn"), ["tiled_small_float32", "add_slabs_float32"]),
-        (product("bool", 1, 1, 2**32), ["thin_1_along_uint64", "add_slabs_uint64"]),
     ],
 )
 def test_the_rest_goes_to_the_portable_kernels(problem, kernels):
     assert names(problem) == kernels
+
+
+def test_a_count_of_bools_cannot_wrap_to_zero():
+    assert all(name.endswith("uint64") for name in names(product("bool", 1, 1, 2**32)))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [product("bfloat16", 128, 128, 10**8, "tn"), product("float32", 512, 512, 10**7, "tn")],
+)
+def test_every_panel_fills_the_card(problem):
+    launches = plan_product(problem, H100).launches
+    blocks = [launch.blocks for launch in launches if launch.kernel.tier == "wgmma"]
+    assert len(blocks) > 1
+    assert min(blocks) >= 100
 
 
 def test_reproducible_never_cuts_k():

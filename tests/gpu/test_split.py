@@ -52,14 +52,16 @@ def test_batches(tensor_cores, dtype, precision):
         ("float32", "uint16"),
         ("float16", "bfloat16"),
         ("bool", "float32"),
+        ("int16", "uint16"),
         ("float32", "complex64"),
         ("complex64", "int16"),
     ],
 )
 def test_mixed_operands(tensor_cores, types):
     a, b = random_operands(130, 300, 140, *types)
-    assert is_split(tensor_cores, a, b)
-    tensor_cores.check_matmul(a, b)
+    dtype = "complex64" if "complex64" in types else "float32"
+    assert is_split(tensor_cores, a, b, dtype=dtype)
+    tensor_cores.check_matmul(a, b, dtype=dtype)
 
 
 def test_lazy_conjugates(tensor_cores):

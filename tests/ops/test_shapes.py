@@ -124,3 +124,11 @@ def test_numpy_refuses_the_same_shapes():
     shapes = [shape for rank in range(4) for shape in itertools.product(range(3), repeat=rank)]
     for a, b in itertools.product(shapes, shapes):
         assert outcome(tw.matmul, a, b) == outcome(np.matmul, a, b), (a, b)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_batch_that_shares_its_left_operand(target, dtype, columns):
+    a = random_array((9, 20), dtype)
+    b = random_array((6, columns, 20), dtype).swapaxes(1, 2)
+    target.check_matmul(a, b, target.guarded((6, 9, columns), dtype, "transposed"))

@@ -7,7 +7,7 @@ aligned, has a plain Encoding, and overlaps neither itself nor an operand.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol
 
@@ -68,6 +68,18 @@ class Product:
     @property
     def batch_size(self) -> int:
         return count(self.batch)
+
+    def transposed(self) -> "Product":
+        """The same work as cᵀ = bᵀ @ aᵀ."""
+        return replace(
+            self,
+            m=self.n,
+            n=self.m,
+            a=self.b.transposed(),
+            b=self.a.transposed(),
+            c=self.c.transposed(),
+            batch=tuple(Axis(size, (b, a, c)) for size, (a, b, c) in self.batch),
+        )
 
 
 class Operand(NamedTuple):

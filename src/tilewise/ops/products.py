@@ -193,7 +193,7 @@ def _batch_axes(a: Layout, b: Layout, c: Layout) -> tuple[Axis, ...]:
     return simplify(axes, order_by=2)
 
 
-def _fold_batch(problem: Product) -> Product:
+def _fold_into_rows(problem: Product) -> Product:
     """Turn a batch that shares one `b` into more rows, where the strides allow."""
     if not problem.batch:
         return problem
@@ -206,3 +206,8 @@ def _fold_batch(problem: Product) -> Product:
     elif (a_stride, c_stride) != (m * a.row_stride, m * c.row_stride):
         return problem
     return replace(problem, m=m * size, batch=problem.batch[:-1], a=a, c=c)
+
+
+def _fold_batch(problem: Product) -> Product:
+    """Into rows; and into columns, which is the same for the transposed product."""
+    return _fold_into_rows(_fold_into_rows(problem).transposed()).transposed()

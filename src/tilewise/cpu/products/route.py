@@ -3,12 +3,11 @@
 The estimates only rank the ways of doing one product, so none needs to be close.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.cpu.products.kernels import Kernel
 from tilewise.dtypes import DType, Kind
-from tilewise.ops.problem import Axis, Matrix, Product
+from tilewise.ops.problem import Matrix, Product
 
 _FIRST_LEVEL_CACHE = 32 << 10
 _SHORT_STRIDE = 256  # Bytes; steps this close together are read as fast as packed ones.
@@ -81,10 +80,7 @@ def orientations(problem: Product) -> list[tuple[Product, bool]]:
     """The product, and its transpose if that has the same bits."""
     if problem.precision == "reproducible" and _is_complex(problem):
         return [(problem, False)]
-    batch = tuple(Axis(size, (b, a, c)) for size, (a, b, c) in problem.batch)
-    a, b, c = problem.b.transposed(), problem.a.transposed(), problem.c.transposed()
-    transpose = replace(problem, m=problem.n, n=problem.m, batch=batch, a=a, b=b, c=c)
-    return [(problem, False), (transpose, True)]
+    return [(problem, False), (problem.transposed(), True)]
 
 
 def holds(matrix: Matrix, dtype: DType) -> bool:

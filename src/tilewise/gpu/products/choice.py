@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilewise.dtypes import Kind
+from tilewise.dtypes import UINT64, Kind
 from tilewise.gpu.card import Card
 from tilewise.gpu.products import kernels, split
-from tilewise.gpu.products.integers import Bytes, byte_sum_type
+from tilewise.gpu.products.integers import Bytes
+from tilewise.gpu.products.panels import slab_room
 from tilewise.gpu.products.piece import Method, Piece
 from tilewise.gpu.products.plain import Plain, plain_type
 from tilewise.gpu.products.portable import Thin, Tiled, Tiny, thin_methods, tiny_methods
@@ -50,12 +51,15 @@ def why_no_tensor_cores(problem: Product, card: Card) -> str | None:
     return None
 
 
-def _tensor_methods(problem: Product, card: Card) -> list[Method]:
+def _tensor_methods(piece: Piece, card: Card) -> list[Method]:
+    problem = piece.problem
     if why_no_tensor_cores(problem, card):
         return []
     if problem.accumulator.kind <= Kind.INTEGER:
-        tiles = kernels.BYTES[byte_sum_type(problem)][card.tier]
-        return [Bytes(card, tile, problem.c.dtype.itemsize) for tile in tiles]
+        tiles = kernels.BYTES[piece.sum_type][card.tier]
+        return [
+            Bytes(card, tile, piece.sum_type is UINT64, problem.c.dtype.itemsize) for tile in tiles
+        ]
     if dtype := plain_type(problem):
         return [Plain(card, tile, dtype) for tile in kernels.PLAIN[dtype][card.tier]]
     with_low = problem.precision == "full"
@@ -78,7 +82,7 @@ def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
 
     # These kernels store along rows, so a column-major result is computed as its transpose.
     turn = piece if piece.c.rows_are_denser or problem.n == 1 else turns[-1]
-    tensor_methods = _tensor_methods(problem, card)
+    tensor_methods = _tensor_methods(piece, card)
     yield from ((method, turn) for method in tensor_methods)
     yield Tiled(kernels.SMALL_TILED[piece.sum_type]), turn
     if not tensor_methods or problem.k <= _LONGEST_PLAIN_LOOP:
@@ -86,14 +90,12 @@ def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
 
 
 def options(whole: Piece, card: Card) -> list[Option]:
-    k, traffic = whole.problem.k, whole.a.size + whole.b.size + whole.c.size
-    found = []
-    for method, piece in _methods(whole, card):
-        cost = method.cost(piece)
-        found.append(Option(cost.time(k, 1, traffic, card.multiprocessors), method, piece, k))
-        if whole.problem.precision != "reproducible":
-            times = slab_times(piece, cost, traffic, card)
-            found += [Option(time, method, piece, slab) for time, slab in times]
+    room = slab_room(whole)
+    found = [
+        Option(time, method, piece, slab)
+        for method, piece in _methods(whole, card)
+        for time, slab in slab_times(piece, method.cost(piece), card, room)
+    ]
     return [o for o in found if o.slab <= _LONGEST_THIN_K or not isinstance(o.method, Thin)]
 
 

@@ -22,26 +22,26 @@ class Timing(NamedTuple):
 
 # fmt: off
 TIMINGS = {
-    "thin 1":        Timing(2.0, 1.5, 1.0, 0.3, 0.15, 2.0, 0.1),
-    "thin 4":        Timing(2.0, 2.0, 1.2, 0.6, 0.40, 2.0, 0.2),
-    "tiny":          Timing(2.0, 0.7, 0.6, 0.15, 0.12, 1.6, 0.1),
-    "tiny in layers": Timing(2.0, 1.2, 0.6, 0.25, 0.12, 1.6, 0.1),
-    "small":         Timing(2.0, 1.5, 0.7, 0.15, 0.15, 1.6, 0.1),
-    "large":         Timing(2.0, 5.0, 0.9, 1.5, 0.75, 1.4, 3.0),
-    "wgmma 256x256": Timing(4.0, 1.5, 0.0, 1.0, 0.66, 1.0, 4.5),
-    "wgmma 256x128": Timing(4.0, 1.0, 0.0, 0.7, 0.36, 1.0, 2.5),
-    "wgmma 128x128": Timing(4.0, 0.7, 0.0, 0.7, 0.22, 1.0, 2.5),
-    "wgmma 64x128":  Timing(3.5, 0.7, 0.0, 0.7, 0.24, 1.0, 2.5),
-    "mma 256x128":   Timing(2.0, 3.0, 0.0, 3.0, 1.20, 1.0, 4.5),
-    "mma 128x128":   Timing(2.0, 3.0, 0.0, 3.0, 0.80, 1.0, 2.5),
+    "thin 1":         Timing(6.56, 0.73, 0.93, 0.20, 0.44, 1.98, 0.10),
+    "thin 4":         Timing(5.90, 2.08, 0.54, 0.61, 0.52, 1.24, 0.59),
+    "tiny":           Timing(4.44, 0.17, 1.03, 0.32, 0.17, 1.75, 0.33),
+    "tiny in layers": Timing(4.31, 0.17, 1.35, 0.71, 0.031, 4.24, 0.42),
+    "small":          Timing(4.97, 1.61, 0.85, 0.049, 0.15, 1.46, 0.23),
+    "large":          Timing(2.60, 6.24, 0.88, 1.94, 0.71, 2.07, 4.06),
+    "wgmma 256x256":  Timing(5.82, 2.30, 0.011, 2.43, 0.62, 1.00, 5.30),
+    "wgmma 256x128":  Timing(5.85, 0.61, 0.010, 1.34, 0.32, 1.00, 2.78),
+    "wgmma 128x128":  Timing(5.47, 1.08, 0.010, 0.56, 0.22, 1.00, 2.52),
+    "wgmma 64x128":   Timing(5.09, 1.07, 0.010, 0.49, 0.24, 1.00, 2.42),
+    "mma 256x128":    Timing(2.00, 3.00, 0.010, 3.00, 1.20, 1.00, 4.50),
+    "mma 128x128":    Timing(2.61, 2.78, 0.010, 2.68, 0.77, 1.00, 2.50),
 }
 # fmt: on
 
-BYTES_PER_MICROSECOND = 2.8e6
-PREPASS_LAUNCH = 4.0
-PREPASS_VALUES_PER_MICROSECOND = 1.0e6
-SLAB_LAUNCH = 3.5
-SLAB_BYTES_PER_MICROSECOND = 1.5e6
+BYTES_PER_MICROSECOND = 4.2e6
+PREPASS_LAUNCH = 4.1
+PREPASS_VALUES_PER_MICROSECOND = 0.96e6
+SLAB_LAUNCH = 4.0
+SLAB_BYTES_PER_MICROSECOND = 2.3e6
 
 
 class Cost(NamedTuple):
@@ -54,6 +54,7 @@ class Cost(NamedTuple):
     weight: float = 1  # Of a step's arithmetic, beside float32's.
     passes: float = 1
     prepass: float = 0
+    filled: float = 1  # Less for a tile that is wider than the result, and so stores less.
 
     def time(self, k: int, slabs: int, traffic: int, multiprocessors: int) -> float:
         """For `slabs` slabs that are each `k` long, and `traffic` bytes of operands and result."""
@@ -66,7 +67,7 @@ class Cost(NamedTuple):
             timing.step_work * self.weight * (1 if self.vector_loads else timing.narrow_loads)
         )
         tile_work = timing.tile_work + (0 if self.vector_stores else timing.narrow_stores)
-        work = share * (tile_work + steps * step_work)
+        work = share * (tile_work * self.filled + steps * step_work)
         memory = traffic / BYTES_PER_MICROSECOND
         slowest: float = (wait**3 + work**3 + memory**3) ** (1 / 3)
         return timing.launch + self.prepass + slowest

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tilewise.dtypes import BOOL, INT8, INT32, INT64, UINT8, UINT32, UINT64, DType
+from tilewise.dtypes import BOOL, INT8, INT32, INT64, UINT8, UINT32, UINT64
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
@@ -11,16 +11,8 @@ from tilewise.gpu.products.cost import Cost
 from tilewise.gpu.products.feeds import Feed, Prepass, in_place
 from tilewise.gpu.products.kernels import LINE_BYTES
 from tilewise.gpu.products.piece import Array, Piece
-from tilewise.ops.problem import Product
 
-_LARGEST_MAGNITUDES = {BOOL: 1, INT8: 128, UINT8: 255}
 _RANGE_SIZE = 16
-
-
-def byte_sum_type(problem: Product) -> DType:
-    """32-bit sums serve a 64-bit result too, if the operands' types keep them from wrapping."""
-    a, b = (_LARGEST_MAGNITUDES.get(matrix.dtype, 2**31) for matrix in (problem.a, problem.b))
-    return UINT64 if problem.accumulator is UINT64 and a * b * problem.k >= 2**31 else UINT32
 
 
 def _in_place(operand: Array) -> Feed | None:
@@ -35,6 +27,7 @@ def _packed(piece: Piece) -> list[Array]:
 class Bytes:
     card: Card
     tile: kernels.ProductKernel
+    wide: bool  # Whether the sums have 64 bits.
     result_bytes: int  # Of the final result: a panel of k stores wider sums, but needs no more.
 
     def _most_planes(self, operand: Array) -> int:
@@ -77,7 +70,7 @@ class Bytes:
             a,
             b,
             LINE_BYTES,
-            (BOOL, INT32, UINT32, INT64, UINT64),
+            (INT64, UINT64) if self.wide else (BOOL, INT32, UINT32),
             a_planes=a.side.bytes,
             b_planes=b.side.bytes,
             result_bytes=self.result_bytes,

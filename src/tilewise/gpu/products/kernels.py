@@ -69,7 +69,7 @@ LARGE_TILED = {
     UINT64: _tiled("large", UINT64, (16, 16), (8, 4), depth=8, blocks=1),
     FLOAT64: _tiled("large", FLOAT64, (16, 8), (8, 8), depth=4, blocks=2),
     COMPLEX64: _tiled("large", COMPLEX64, (16, 8), (8, 8), depth=4, blocks=2),
-    COMPLEX128: _tiled("large", COMPLEX128, (16, 16), (4, 4), depth=8, blocks=1),
+    COMPLEX128: _tiled("large", COMPLEX128, (16, 16), (4, 4), depth=4, blocks=1),
 }
 SMALL_TILED = {
     dtype: _tiled(

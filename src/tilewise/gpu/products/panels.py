@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.gpu.arguments import Workspace, ceil_div, round_up
+from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products.piece import Launcher, Piece
+from tilewise.gpu.products.piece import Method, Piece
+from tilewise.gpu.products.slabs import launches_in_slabs, slab_times
 from tilewise.ops.problem import Axis, Product
 
 Sizes = tuple[int, ...]
@@ -27,6 +29,11 @@ class Panels(NamedTuple):
 
 def workspace_limit(piece: Piece) -> int:
     return min(2 << 30, max(2 * (piece.a.size + piece.b.size), 32 << 20))
+
+
+def slab_room(piece: Piece) -> int:
+    """The part of the limit that is kept for the sums of slabs."""
+    return min(16 << 20, workspace_limit(piece) // 4)
 
 
 def _sizes(problem: Product) -> Sizes:
@@ -59,7 +66,7 @@ def _reserve_sums(whole: Piece, sizes: Sizes, workspace: Workspace) -> int:
     return workspace.reserve(math.prod(sizes[:-1]) * whole.problem.accumulator.itemsize)
 
 
-def _need(whole: Piece, sizes: Sizes, method: Launcher) -> int:
+def _need(whole: Piece, sizes: Sizes, method: Method) -> int:
     workspace = Workspace()
     _reserve_sums(whole, sizes, workspace)
     method.launches(_panel(whole, (0,) * len(sizes), sizes), workspace)
@@ -75,7 +82,7 @@ def _halvings(sizes: Sizes) -> Iterator[Sizes]:
             yield (*sizes[:at], half, *sizes[at + 1 :])
 
 
-def _build(whole: Piece, sizes: Sizes, method: Launcher) -> Panels:
+def _build(whole: Piece, sizes: Sizes, method: Method, card: Card) -> Panels:
     totals = _sizes(whole.problem)
     spans = [
         range(0, max(total, 1), max(size, 1)) for total, size in zip(totals, sizes, strict=True)
@@ -91,23 +98,27 @@ def _build(whole: Piece, sizes: Sizes, method: Launcher) -> Panels:
             piece = replace(piece, earlier=sums)
         if left[-1] > sizes[-1]:
             piece = piece.into_buffer(sums, piece.problem.accumulator, piece.problem.n)
-        launches += method.launches(piece, workspace)
+        _, slab = min(slab_times(piece, method.cost(piece), card, slab_room(whole)))
+        launches += launches_in_slabs(piece, method, slab, workspace)
         most, count = max(most, workspace.size), count + 1
     return Panels(launches, most, count)
 
 
-def launches_in_panels(whole: Piece, method: Launcher, longest_k: int) -> Panels:
+def launches_in_panels(
+    whole: Piece, method: Method, slab: int, longest_k: int, card: Card
+) -> Panels:
+    """`slab` holds if the product runs in one piece. Otherwise each panel finds its own."""
     limit = workspace_limit(whole)
     *outer, k = _sizes(whole.problem)
     if math.prod(outer) <= _MOST_RESULTS and k <= longest_k:
         workspace = Workspace()
-        launches = method.launches(whole, workspace)
+        launches = launches_in_slabs(whole, method, slab, workspace)
         if workspace.size <= limit:
             return Panels(launches, workspace.size, 1)
 
     sizes = (*outer, min(k, longest_k))
     while math.prod(sizes[:-1]) > _MOST_RESULTS:
         sizes = next(_halvings(sizes))
-    while _need(whole, sizes, method) > limit:
+    while _need(whole, sizes, method) > limit - slab_room(whole):
         sizes = min(_halvings(sizes), key=lambda half: _need(whole, half, method))
-    return _build(whole, sizes, method)
+    return _build(whole, sizes, method, card)

@@ -62,9 +62,10 @@ class Array:
         return self.row_alignment == 16 and self.matrix.encoding.plain
 
     def holds(self, dtype: DType) -> bool:
-        """Whether each row can be read as a plain array of this type."""
+        """Whether each element can be read as a plain value of this type."""
         plain = self.matrix.encoding.plain and same_bits(self.dtype, dtype)
-        return plain and self.row_alignment >= dtype.itemsize
+        strides = self.matrix.row_stride, self.matrix.column_stride
+        return plain and self.alignment(*strides) >= dtype.itemsize
 
     @property
     def matrix_count(self) -> int:
@@ -103,6 +104,10 @@ class Piece:
     def stores_sums_as_they_are(self) -> bool:
         return not (self.problem.scaled or self.earlier)
 
+    @cached_property
+    def traffic(self) -> int:
+        return self.a.size + self.b.size + self.c.size
+
     @property
     def sum_type(self) -> DType:
         if self.problem.accumulator is BOOL:  # Counted, in a type that cannot wrap to zero.
@@ -129,31 +134,18 @@ class Piece:
         return replace(self, problem=problem, addresses=(*self.addresses[:2], address))
 
     def transposed(self) -> "Piece":
-        """The same work as cᵀ = bᵀ @ aᵀ."""
-        old = self.problem
-        problem = replace(
-            old,
-            m=old.n,
-            n=old.m,
-            a=old.b.transposed(),
-            b=old.a.transposed(),
-            c=old.c.transposed(),
-            batch=tuple(Axis(size, (b, a, c)) for size, (a, b, c) in old.batch),
-        )
         a, b, c = self.addresses
-        return Piece(problem, (b, a, c))
+        return Piece(self.problem.transposed(), (b, a, c))
 
 
-class Launcher(Protocol):
-    def describe(self, piece: Piece) -> str: ...
-
-    def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]: ...
-
-
-class Method(Launcher, Protocol):
+class Method(Protocol):
     """One way to compute a product."""
 
+    def describe(self, piece: Piece) -> str: ...
+
     def cost(self, piece: Piece) -> Cost: ...
+
+    def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]: ...
 
 
 def tile_count(problem: Product, tile: ProductKernel) -> int:

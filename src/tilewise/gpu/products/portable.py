@@ -33,18 +33,17 @@ from tilewise.gpu.products.piece import (
 _WEIGHTS = {FLOAT32: 1, UINT32: 1.6, FLOAT64: 2, COMPLEX64: 4, UINT64: 6, COMPLEX128: 8}
 _STREAMED = INT8, UINT8, FLOAT16, BFLOAT16
 _STREAMING_WEIGHT = 0.5
+_SCATTERED_WEIGHT = 3  # Where neighbouring threads touch lines of memory that are far apart.
 _LOG_THREADS = THREADS.bit_length() - 1
-_LOG_COALESCED_THREADS = 3
+# The bytes that neighbouring threads of the thin kernel cover, for a small and a large matrix.
+_SHORTEST_SPAN, _SHORTEST_STREAMED_SPAN = 64, 256
+_CACHED_BYTES = 16 << 20
 _LONGEST_CARELESS_K = 64
 _MOST_LAYERED_RESULTS = 2**18
 
 
 def _has_whole_runs(rows: Array) -> bool:
     return rows.row_alignment >= min(16, RUN * rows.dtype.itemsize)
-
-
-def _along_denser_axis(operand: Array) -> Array:
-    return operand if operand.rows_are_denser else operand.transposed()
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Tiled:
 
     def cost(self, piece: Piece) -> Cost:
         tile, sums = self.tile, piece.sum_type
-        as_is = all(_along_denser_axis(operand).holds(sums) for operand in (piece.a, piece.b))
+        as_is = all(operand.holds(sums) for operand in (piece.a, piece.b))
         # The timings are float32's, whose large tile is 128×128×8 and small one 32×32×16.
         large = tile.timing == "large"
         weight = _WEIGHTS[sums] * (tile.rows * tile.columns / 128**2 if large else 1)
@@ -109,6 +108,11 @@ class Thin:
         vectors = a.has_aligned_rows and (a.dtype is b.dtype or a.holds(sums))
         return narrow and vectors and _has_whole_runs(b)
 
+    def _load_weight(self, piece: Piece) -> float:
+        if self._streams(piece):
+            return _STREAMING_WEIGHT
+        return _SCATTERED_WEIGHT if self.along_k and not piece.a.rows_are_denser else 1
+
     def cost(self, piece: Piece) -> Cost:
         sums = piece.sum_type
         return Cost(
@@ -118,7 +122,7 @@ class Thin:
             self.terms_per_step,
             vector_loads=_has_whole_runs(self._lines(piece)),
             vector_stores=piece.c.rows_are_denser,
-            weight=_WEIGHTS[sums] ** 0.5 * (_STREAMING_WEIGHT if self._streams(piece) else 1),
+            weight=_WEIGHTS[sums] ** 0.5 * self._load_weight(piece),
         )
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
@@ -141,7 +145,9 @@ def thin_methods(piece: Piece) -> Iterator[Thin]:
     own_rows, own_terms = (lines, RUN) if along_k else (RUN, lines)
     runs = ceil_div(problem.k if along_k else problem.n, RUN)
     most = min((runs - 1).bit_length(), _LOG_THREADS)
-    for log_inner in range(min(_LOG_COALESCED_THREADS, most), most + 1):
+    span = _SHORTEST_STREAMED_SPAN if piece.b.size > _CACHED_BYTES else _SHORTEST_SPAN
+    least = (span // min(RUN * piece.b.dtype.itemsize, _SHORTEST_SPAN)).bit_length() - 1
+    for log_inner in range(min(least, most), most + 1):
         log_k = log_inner if along_k else _LOG_THREADS - log_inner
         width = own_rows << _LOG_THREADS - log_k
         tile = ProductKernel(
@@ -157,6 +163,17 @@ class Tiny:
 
     def _tile(self, piece: Piece) -> ProductKernel:
         return ProductKernel(kernels.TINY[piece.sum_type], 1, RUN)
+
+    def _is_scattered(self, piece: Piece) -> bool:
+        a, b, c = piece.problem.a, piece.problem.b, piece.problem.c
+        runs = min(ceil_div(piece.problem.n, RUN), THREADS >> self.log_threads_along_k)
+        if runs >= 8:
+            strides = b.column_stride, c.column_stride
+        elif self.log_threads_along_k >= 5:
+            strides = a.column_stride, b.row_stride
+        else:
+            strides = a.row_stride, b.column_stride
+        return max(map(abs, strides)) > _SHORTEST_SPAN
 
     def _blocks(self, piece: Piece) -> int:
         runs = tile_count(piece.problem, self._tile(piece))
@@ -175,7 +192,8 @@ class Tiny:
             terms_per_step=RUN << self.log_threads_along_k,
             vector_loads=_has_whole_runs(piece.b.transposed()),
             vector_stores=piece.stores_whole_runs,
-            weight=_WEIGHTS[piece.sum_type] ** 0.5 * (3 if _reads_apart(piece) else 1),
+            weight=_WEIGHTS[piece.sum_type] ** 0.5
+            * (_SCATTERED_WEIGHT if self._is_scattered(piece) else 1),
         )
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:
@@ -201,9 +219,3 @@ def tiny_methods(piece: Piece, careful: bool) -> Iterator[Tiny]:
     ):
         most = min((ceil_div(problem.k, RUN) - 1).bit_length(), _LOG_THREADS) if problem.k else 0
         yield from (Tiny(careful, log) for log in range(max(most - 3, 1), most + 1))
-
-
-def _reads_apart(piece: Piece) -> bool:
-    """Whether neighbouring threads of the tiny kernel touch lines of memory that are far apart."""
-    b, c = piece.problem.b, piece.problem.c
-    return piece.problem.n > RUN and max(abs(b.column_stride), abs(c.column_stride)) > 32

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tilewise.dtypes import Kind
 from tilewise.gpu.arguments import Workspace, ceil_div, round_up
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
@@ -50,6 +51,8 @@ class Split:
         feed = prepass.feed(
             operand, workspace, itemsize=2, items_per_value=parts << self.with_low, doubled=doubled
         )
+        if operand.dtype.kind <= Kind.INTEGER:
+            feed.side.integer_limit = 256**operand.dtype.itemsize - 1
         feed.side.extents = workspace.reserve(feed.side.tasks * PREPASS_TILE * _RECORD_SIZE)
         feed.side.scales = workspace.reserve(band_count(operand) * PREPASS_TILE * _RECORD_SIZE)
         return feed

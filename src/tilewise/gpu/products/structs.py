@@ -138,6 +138,7 @@ class Side(Structure):
         ("plane_size", c_int64),
         ("bytes", BytePlanes),
         ("extents", Address),
+        ("integer_limit", c_float),
         ("scales", Address),
         ("axis_count", c_int32),
         ("axes", SourceAxis * MAX_AXES),

@@ -65,6 +65,7 @@ def main_cost(piece: Piece, tile: ProductKernel, terms_per_step: int, prepass: f
         terms_per_step=terms_per_step,
         vector_stores=_has_whole_units(piece) and piece.c.has_aligned_rows,
         prepass=prepass,
+        filled=min(piece.problem.n / tile.columns + 0.25, 1),
     )
 
 

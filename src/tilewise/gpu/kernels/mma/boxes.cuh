@@ -57,6 +57,76 @@ class BoxCopier {
   int bytes_left_, lines_left_;
 };
 
+// A ring of two or three stages: one is read while all the block's threads copy into the others.
+template <int kRows, int kColumns, bool kATransposed, bool kBTransposed>
+class CopiedRing {
+ public:
+  // Returns when the first stage can be read.
+  TW_DEVICE CopiedRing(const TensorArguments& arguments, char* memory, int row, int column,
+                       const Pass& pass)
+      : a_(arguments.a, row, pass.a_matrix, pass.first_step),
+        b_(arguments.b, column, pass.b_matrix, pass.first_step),
+        first_(shared_address(memory)),
+        unfilled_(pass.steps) {
+#pragma unroll 1
+    for (int stage = 0; stage < ahead(); ++stage) copy_some(0, 1), end_filling();
+    wait();
+  }
+
+  TW_DEVICE u32 a() const { return reading_; }
+  TW_DEVICE u32 b() const { return reading_ + kBStart; }
+
+  // To be called at each of `points` points in the work on a stage. The copies are spread over the
+  // early ones, since in one burst they would hold up the reads.
+  TW_DEVICE void copy_some(int point, int points) const {
+    constexpr int kACopies = decltype(a_)::kCopies, kCopies = kACopies + decltype(b_)::kCopies;
+#pragma unroll
+    for (int i = 0; i < kCopies; ++i) {
+      if (i * points * 3 / 4 / kCopies != point) continue;
+      i < kACopies ? a_.copy(filling_, i) : b_.copy(filling_ + kBStart, i - kACopies);
+    }
+  }
+
+  // Ends the reads of this stage, and returns when the next can be read.
+  TW_DEVICE void advance() {
+    end_filling();
+    wait();
+    reading_ = after(reading_);
+  }
+
+  // Leaves the memory free for other uses.
+  TW_DEVICE void close() const {
+    wait_for_copies<0>();
+    __syncthreads();
+  }
+
+ private:
+  static constexpr int kBStart = kRows * kLineBytes, kStageBytes = kBStart + kColumns * kLineBytes;
+
+  static TW_DEVICE int ahead() { return dynamic_memory_size() / kStageBytes - 1; }
+
+  TW_DEVICE u32 after(u32 stage) const {
+    return stage == first_ + ahead() * kStageBytes ? first_ : stage + kStageBytes;
+  }
+
+  TW_DEVICE void end_filling() {
+    commit_copies();
+    a_.advance(), b_.advance();
+    if (--unfilled_ <= 0) a_.stop(), b_.stop();
+    filling_ = after(filling_);
+  }
+
+  static TW_DEVICE void wait() {
+    ahead() == 1 ? wait_for_copies<0>() : wait_for_copies<1>();
+    __syncthreads();
+  }
+
+  BoxCopier<kRows, kATransposed> a_;
+  BoxCopier<kColumns, kBTransposed> b_;
+  u32 first_, filling_ = first_, reading_ = first_;
+  int unfilled_;
+};
+
 // 16 rows × 32 bytes of k. An operand's four matrices go rows first for a, and k first for b.
 template <bool kTransposed, bool kRowsFirst>
 TW_DEVICE Quad load_fragment(u32 boxes, u32 row, u32 slice) {

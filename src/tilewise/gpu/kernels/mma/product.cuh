@@ -33,35 +33,13 @@ class MmaEngine {
 #pragma unroll
       for (int i = 0; i < kStrips * kSums; ++i) sums[i / kSums][i % kSums] = 0;
     }
-    for_each_stage<kATransposed, kBTransposed>(pass, [&](u32 a_boxes, u32 b_boxes, auto progress) {
-      if constexpr (kSame<A, double>) {
-        multiply_doubles(sums[0], a_boxes, b_boxes, progress);
-      } else {
-        constexpr int kSlices = kLineBytes / 32;
-        Quad next = load_fragment<kBTransposed, false>(b_boxes, 0, 0);
-#pragma unroll
-        for (int slice = 0; slice < kSlices; ++slice) {
-          Quad a[kStrips];
-#pragma unroll
-          for (int i = 0; i < kStrips; ++i) {
-            a[i] = load_fragment<kATransposed, true>(a_boxes, first_row() + i * kStripRows, slice);
-          }
-#pragma unroll
-          for (int column = 0; column < kColumns; column += 16) {
-            const Quad b = next;
-            const int ahead = slice * kColumns + column + 16;
-            if (ahead < kSlices * kColumns)
-              next =
-                  load_fragment<kBTransposed, false>(b_boxes, ahead % kColumns, ahead / kColumns);
-            progress(ahead / 16 - 1, kSlices * kColumns / 16);
-#pragma unroll
-            for (int i = 0; i < 2 * kStrips; ++i) {
-              mma<A, B>(&sums[i / 2][column / 2 + i % 2 * 4], a[i / 2], b, i % 2);
-            }
-          }
-        }
-      }
-    });
+    Stages<kATransposed, kBTransposed> stages(arguments_, memory_, row_, column_, pass);
+    if constexpr (kSame<A, double>) {
+      multiply_doubles(sums[0], stages, pass.steps);
+    } else {
+      multiply<A, B, kATransposed, kBTransposed>(sums, stages, pass.steps);
+    }
+    stages.close();
   }
 
   TW_DEVICE void three_products(float (&total)[kSums], const Pass& pass) const {
@@ -69,18 +47,21 @@ class MmaEngine {
     float cross[kSums] = {};
 #pragma unroll
     for (float& sum : total) sum = 0;
-    for_each_stage<false, false>(pass, [&](u32 a_boxes, u32 b_boxes, auto progress) {
+    Stages<false, false> stages(arguments_, memory_, row_, column_, pass);
+#pragma unroll 1
+    for (int left = pass.steps; left > 0; --left, stages.advance()) {
       Quad a[2 * kLow];
 #pragma unroll
-      for (int i = 0; i < 2 * kLow; ++i) a[i] = load_fragment<false, true>(a_boxes, first_row(), i);
+      for (int i = 0; i < 2 * kLow; ++i)
+        a[i] = load_fragment<false, true>(stages.a(), first_row(), i);
 #pragma unroll
       for (int column = 0; column < kColumns; column += 16) {
         float large[8] = {};
 #pragma unroll
         for (int i = 0; i < kLow; ++i) {
-          const Quad high = load_fragment<false, false>(b_boxes, column, i);
-          const Quad low = load_fragment<false, false>(b_boxes, column, kLow + i);
-          progress(column / 16 * kLow + i, kColumns / 16 * kLow);
+          const Quad high = load_fragment<false, false>(stages.b(), column, i);
+          const Quad low = load_fragment<false, false>(stages.b(), column, kLow + i);
+          stages.copy_some(column / 16 * kLow + i, kColumns / 16 * kLow);
 #pragma unroll
           for (int half = 0; half < 2; ++half) {
             mma<Half, Half>(&cross[column / 2 + 4 * half], a[kLow + i], high, half);
@@ -91,7 +72,8 @@ class MmaEngine {
 #pragma unroll
         for (int i = 0; i < 8; ++i) total[column / 2 + i] += large[i];
       }
-    });
+    }
+    stages.close();
 #pragma unroll
     for (int i = 0; i < kSums; ++i) total[i] = fmaf(cross[i], 1 / kLowScale, total[i]);
   }
@@ -121,72 +103,72 @@ class MmaEngine {
   }
 
  private:
-  static constexpr int kStageBytes = (kRows + kBlockColumns) * kLineBytes;
+  template <bool kATransposed, bool kBTransposed>
+  using Stages = CopiedRing<kRows, kBlockColumns, kATransposed, kBTransposed>;
 
-  // multiply(a, b, progress) calls progress(i, n) at each of n points. The copies for a later stage
-  // are spread over those, since in one burst they would hold up the reads from shared memory.
-  template <bool kATransposed, bool kBTransposed, class Multiply>
-  TW_DEVICE void for_each_stage(const Pass& pass, Multiply multiply) const {
-    BoxCopier<kRows, kATransposed> a(arguments_.a, row_, pass.a_matrix, pass.first_step);
-    BoxCopier<kBlockColumns, kBTransposed> b(arguments_.b, column_, pass.b_matrix, pass.first_step);
-    constexpr int kACopies = a.kCopies, kCopies = a.kCopies + b.kCopies,
-                  kBStart = kRows * kLineBytes;
-    const int ahead = dynamic_memory_size() / kStageBytes - 1;  // 1 or 2.
-    const u32 first = shared_address(memory_), last = first + ahead * kStageBytes;
-    u32 filling = first, reading = first;
-    int unfilled = pass.steps;
-
-    const auto progress = [&](int point, int points) {
+  // Fragments are read ahead of their use, also across the barrier between two stages.
+  template <class A, class B, bool kATransposed, bool kBTransposed, class Sum, class Ring>
+  static TW_DEVICE void multiply(Sum (&sums)[kStrips][kSums], Ring& stages, int steps) {
+    constexpr int kSlices = kLineBytes / 32, kGroups = kColumns / 16, kPoints = kSlices * kGroups;
+    constexpr int kAhead = 2;
+    Quad a[2][kStrips], b[2 * kAhead];
+    const auto read = [&](int point) {
+      const int slice = point / kGroups;
+      const u32 b_boxes = stages.b() + first_column() * kLineBytes;
+      b[point % (2 * kAhead)] =
+          load_fragment<kBTransposed, false>(b_boxes, point % kGroups * 16, slice);
+      if (point % kGroups) return;
 #pragma unroll
-      for (int i = 0; i < kCopies; ++i) {
-        if (i * points * 3 / 4 / kCopies != point) continue;
-        i < kACopies ? a.copy(filling, i) : b.copy(filling + kBStart, i - kACopies);
+      for (int i = 0; i < kStrips; ++i) {
+        a[slice % 2][i] =
+            load_fragment<kATransposed, true>(stages.a(), first_row() + i * kStripRows, slice);
       }
     };
-    const auto end_filling = [&] {
-      commit_copies();
-      a.advance(), b.advance();
-      if (--unfilled <= 0) a.stop(), b.stop();
-      filling = filling == last ? first : filling + kStageBytes;
-    };
-
+#pragma unroll
+    for (int point = 0; point < kAhead; ++point) read(point);
 #pragma unroll 1
-    for (int step = 0; step < ahead; ++step) progress(0, 1), end_filling();
-#pragma unroll 1
-    for (int step = 0; step < pass.steps; ++step) {
-      ahead == 1 ? wait_for_copies<0>() : wait_for_copies<1>();
-      __syncthreads();
-      multiply(reading, reading + kBStart + first_column() * kLineBytes, progress);
-      end_filling();
-      reading = reading == last ? first : reading + kStageBytes;
-    }
-    wait_for_copies<0>();
-    __syncthreads();
+    do {
+#pragma unroll
+      for (int point = 0; point < kPoints; ++point) {
+        if (point + kAhead == kPoints) stages.advance();
+        read((point + kAhead) % kPoints);
+        stages.copy_some(point, kPoints);
+#pragma unroll
+        for (int i = 0; i < 2 * kStrips; ++i) {
+          mma<A, B>(&sums[i / 2][point % kGroups * 8 + i % 2 * 4], a[point / kGroups % 2][i / 2],
+                    b[point % (2 * kAhead)], i % 2);
+        }
+      }
+    } while (--steps);
   }
 
   // Any order of k will do if a and b agree, and in this one a lane reads 16 bytes without
   // conflict.
-  template <class Progress>
-  static TW_DEVICE void multiply_doubles(double (&sums)[kSums], u32 a_boxes, u32 b_boxes,
-                                         Progress progress) {
-    constexpr int kSlices = 2, kGroups = kColumns / 8;
-    const auto load = [](u32 boxes, u32 row, int slice) {
-      return load_doubles(boxes + row * kLineBytes + swizzled(lane() / 4, lane() % 4 * 2 + slice));
+  template <class Ring>
+  static TW_DEVICE void multiply_doubles(double (&sums)[kSums], Ring& stages, int steps) {
+    constexpr int kGroups = kColumns / 8, kPoints = 2 * kGroups, kAhead = 4;
+    DoublePair a[2][2], b[2 * kAhead];
+    const auto read = [&](int point) {
+      const int slice = point / kGroups;
+      const u32 own = swizzled(lane() / 4, lane() % 4 * 2 + slice);
+      b[point % (2 * kAhead)] = load_doubles(stages.b() + point % kGroups * 8 * kLineBytes + own);
+      if (point % kGroups) return;
+      a[slice][0] = load_doubles(stages.a() + first_row() * kLineBytes + own);
+      a[slice][1] = load_doubles(stages.a() + (first_row() + 8) * kLineBytes + own);
     };
-    DoublePair next = load(b_boxes, 0, 0);
 #pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-      const DoublePair upper = load(a_boxes, first_row(), slice),
-                       lower = load(a_boxes, first_row() + 8, slice);
+    for (int point = 0; point < kAhead; ++point) read(point);
+#pragma unroll 1
+    do {
 #pragma unroll
-      for (int group = 0; group < kGroups; ++group) {
-        const DoublePair b = next;
-        const int ahead = slice * kGroups + group + 1;
-        if (ahead < kSlices * kGroups) next = load(b_boxes, ahead % kGroups * 8, ahead / kGroups);
-        progress(ahead - 1, kSlices * kGroups);
-        mma(&sums[4 * group], upper, lower, b);
+      for (int point = 0; point < kPoints; ++point) {
+        if (point + kAhead == kPoints) stages.advance();
+        read((point + kAhead) % kPoints);
+        stages.copy_some(point, kPoints);
+        const DoublePair* rows = a[point / kGroups];
+        mma(&sums[point % kGroups * 4], rows[0], rows[1], b[point % (2 * kAhead)]);
       }
-    }
+    } while (--steps);
   }
 
   const TensorArguments& arguments_;

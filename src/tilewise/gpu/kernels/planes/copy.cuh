@@ -11,32 +11,30 @@ namespace tw {
 template <class Narrow>
 TW_DEVICE void copy_halves(const PrepassArguments& arguments) {
   constexpr int kGroup = 8;
-  for_each_task(arguments, false, [&](const Task& task) {
-    TileWalk<float, kGroup>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
-      Vector<u32, kGroup / 2> halves;
+  const Task task = task_at(arguments, blockIdx.x);
+  TileWalk<float, kGroup>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
+    Vector<u32, kGroup / 2> halves;
 #pragma unroll
-      for (int i = 0; i < kGroup; i += 2) {
-        halves.at[i / 2] = round_pair<Narrow>(values[i], values[i + 1]);
-      }
-      if (char* target = plane_row(task, row)) *(decltype(halves)*)(target + 2 * k) = halves;
-    });
+    for (int i = 0; i < kGroup; i += 2) {
+      halves.at[i / 2] = round_pair<Narrow>(values[i], values[i + 1]);
+    }
+    if (char* target = plane_row(task, row)) *(decltype(halves)*)(target + 2 * k) = halves;
   });
 }
 
 template <class T>
 TW_DEVICE void copy_doubles(const PrepassArguments& arguments) {
   using Pair = Vector<double, 2>;
-  for_each_task(arguments, false, [&](const Task& task) {
-    TileWalk<T, sizeof(Pair) / sizeof(T)>::run(
-        arguments, task, [&](int, int row, i64 k, auto& values) {
-          char* target = plane_row(task, row);
-          if (!target) return;
-          double reals[2] = {real_at(values, 0), real_at(values, 1)};
-          for_each_real_row<T>(task.side, target, reals, [&](char* real_row, const auto& pair) {
-            *(Pair*)(real_row + k * sizeof(T)) = {pair[0], pair[1]};
-          });
+  const Task task = task_at(arguments, blockIdx.x);
+  TileWalk<T, sizeof(Pair) / sizeof(T)>::run(
+      arguments, task, [&](int, int row, i64 k, auto& values) {
+        char* target = plane_row(task, row);
+        if (!target) return;
+        double reals[2] = {real_at(values, 0), real_at(values, 1)};
+        for_each_real_row<T>(task.side, target, reals, [&](char* real_row, const auto& pair) {
+          *(Pair*)(real_row + k * sizeof(T)) = {pair[0], pair[1]};
         });
-  });
+      });
 }
 
 }  // namespace tw

@@ -33,8 +33,9 @@ struct Side {
   char* planes;  // [plane][matrix][row][k]
   i64 pitch, plane_size;
   BytePlanes bytes;
-  Extent* extents;   // [task][row of the band]
-  RowScale* scales;  // [matrix][row], with whole bands.
+  Extent* extents;      // [task][row of the band]
+  float integer_limit;  // For an integer type, whose extent need not be looked for; else 0.
+  RowScale* scales;     // [matrix][row], with whole bands.
 
   i32 axis_count;
   SourceAxis axes[kMaxAxes];  // Innermost first.
@@ -56,17 +57,17 @@ struct Task {
   i64 first_row;
 };
 
-template <class Visit>
-TW_DEVICE void for_each_task(const PrepassArguments& arguments, bool backwards, Visit visit) {
-  const u32 first_tasks = arguments.sides[0].tasks, tasks = first_tasks + arguments.sides[1].tasks;
-  for (u32 turn = blockIdx.x; turn < tasks; turn += gridDim.x) {
-    const u32 overall = backwards ? tasks - 1 - turn : turn;
-    const Side& side = arguments.sides[overall >= first_tasks];
-    const u32 index = overall >= first_tasks ? overall - first_tasks : overall;
-    const u32 band = index / arguments.chunks;
-    visit(Task{side, index, band / side.bands, index % arguments.chunks,
-               i64(band % side.bands) * kPrepassTile});
-  }
+TW_DEVICE u32 task_count(const PrepassArguments& arguments) {
+  return arguments.sides[0].tasks + arguments.sides[1].tasks;
+}
+
+TW_DEVICE Task task_at(const PrepassArguments& arguments, u32 overall) {
+  const u32 first_tasks = arguments.sides[0].tasks;
+  const Side& side = arguments.sides[overall >= first_tasks];
+  const u32 index = overall >= first_tasks ? overall - first_tasks : overall;
+  const u32 band = index / arguments.chunks;
+  return {side, index, band / side.bands, index % arguments.chunks,
+          i64(band % side.bands) * kPrepassTile};
 }
 
 // Calls visit(part, row, k, values) for each kGroup neighbours along k in the task. `row` counts

@@ -25,10 +25,11 @@ TW_DEVICE void split_bytes(const PrepassArguments& arguments) {
   constexpr int kGroup = sizeof(T);
   __shared__ Range block_range;
 
-  for_each_task(arguments, arguments.second, [&](const Task& task) {
+  for (u32 turn = blockIdx.x; turn < task_count(arguments); turn += gridDim.x) {
+    const Task task = task_at(arguments, turn);
     const Side& side = task.side;
     const int first = arguments.second, end = arguments.second ? side.bytes.count() : 1;
-    if (first == end) return;
+    if (first == end) continue;
     if (threadIdx.x == 0) block_range = {};
 
     T magnitudes = 0, signs = 0;
@@ -52,7 +53,7 @@ TW_DEVICE void split_bytes(const PrepassArguments& arguments) {
       }
     });
 
-    if (arguments.second || !side.bytes.range) return;
+    if (arguments.second || !side.bytes.range) continue;
     merge_bits(&block_range.magnitudes, magnitudes);
     merge_bits(&block_range.negative, signs & 1);
     __syncthreads();
@@ -60,7 +61,7 @@ TW_DEVICE void split_bytes(const PrepassArguments& arguments) {
       merge_bits(&side.bytes.range->magnitudes, block_range.magnitudes);
       merge_bits(&side.bytes.range->negative, block_range.negative);
     }
-  });
+  }
 }
 
 }  // namespace tw

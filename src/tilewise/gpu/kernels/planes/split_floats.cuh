@@ -32,27 +32,29 @@ TW_DEVICE void find_extents(const PrepassArguments& arguments) {
   using Walk = FloatWalk<T>;
   __shared__ Extent band[kPrepassTile];
 
-  for_each_task(arguments, false, [&](const Task& task) {
-    if (threadIdx.x < kPrepassTile) band[threadIdx.x] = no_extent();
-    Extent own[Walk::kParts];
+  const Task task = task_at(arguments, blockIdx.x);
+  Extent* found = task.side.extents + u64(task.index) * kPrepassTile + threadIdx.x;
+  if (const float limit = task.side.integer_limit) {
+    if (threadIdx.x < kPrepassTile) *found = {bit_cast<u32>(limit), bit_cast<u32>(1.0f) - 1};
+    return;
+  }
+  if (threadIdx.x < kPrepassTile) band[threadIdx.x] = no_extent();
+  Extent own[Walk::kParts];
 #pragma unroll
-    for (Extent& extent : own) extent = no_extent();
-    Walk::run(arguments, task, [&](int part, int, i64, auto& values) {
+  for (Extent& extent : own) extent = no_extent();
+  Walk::run(arguments, task, [&](int part, int, i64, auto& values) {
 #pragma unroll
-      for (int i = 0; i < kRealsPerStore; ++i) {
-        const u32 magnitude = bit_cast<u32>(real_at(values, i)) & 0x7fffffffu;
-        own[part] = merged(own[part], {magnitude, magnitude - 1});
-      }
-    });
-#pragma unroll
-    for (int part = 0; part < Walk::kParts; ++part) {
-      merge_atomically(band[Walk::row_of(part)], own[part]);
-    }
-    __syncthreads();
-    if (threadIdx.x < kPrepassTile) {
-      task.side.extents[u64(task.index) * kPrepassTile + threadIdx.x] = band[threadIdx.x];
+    for (int i = 0; i < kRealsPerStore; ++i) {
+      const u32 magnitude = bit_cast<u32>(real_at(values, i)) & 0x7fffffffu;
+      own[part] = merged(own[part], {magnitude, magnitude - 1});
     }
   });
+#pragma unroll
+  for (int part = 0; part < Walk::kParts; ++part) {
+    merge_atomically(band[Walk::row_of(part)], own[part]);
+  }
+  __syncthreads();
+  if (threadIdx.x < kPrepassTile) *found = band[threadIdx.x];
 }
 
 TW_DEVICE float power_of_two(int exponent) { return bit_cast<float>(u32(exponent + 127) << 23); }
@@ -92,36 +94,37 @@ TW_DEVICE void split_floats(const PrepassArguments& arguments) {
   __shared__ float multipliers[kPrepassTile];
 
   // Backwards, to begin with what the last launch left in the L2 cache.
-  for_each_task(arguments, true, [&](const Task& task) {
-    const Side& side = task.side;
-    const int own_row = threadIdx.x % kPrepassTile, line = threadIdx.x / kPrepassTile;
-    const Extent* found = side.extents + u64(task.index - task.chunk) * kPrepassTile + own_row;
-    Extent extent = no_extent();
-#pragma unroll 4
-    for (u32 chunk = line; chunk < arguments.chunks; chunk += kLines) {
-      extent = merged(extent, found[chunk * kPrepassTile]);
-    }
-    parts[line][own_row] = extent;
-    __syncthreads();
-    if (line == 0) {
-#pragma unroll
-      for (int other = 1; other < kLines; ++other) extent = merged(extent, parts[other][own_row]);
-      multipliers[own_row] = power_of_two(-scale_exponent(extent));
-      if (task.chunk == 0) {
-        const u64 at = u64(task.index / arguments.chunks) * kPrepassTile + own_row;
-        side.scales[at] = row_scale(extent, arguments.floor);
-      }
-    }
+  const Task task = task_at(arguments, gridDim.x - 1 - blockIdx.x);
+  const Side& side = task.side;
+  const int own_row = threadIdx.x % kPrepassTile, line = threadIdx.x / kPrepassTile;
+  const Extent* found = side.extents + u64(task.index - task.chunk) * kPrepassTile + own_row;
+  Extent extent = no_extent();
 
-    FloatWalk<T>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
-      char* target = plane_row(task, row);
-      if (!target) return;
-      float reals[kRealsPerStore];
+#pragma unroll 4
+  for (u32 chunk = line; chunk < arguments.chunks; chunk += kLines) {
+    extent = merged(extent, found[chunk * kPrepassTile]);
+  }
+  parts[line][own_row] = extent;
+  __syncthreads();
+  if (line == 0) {
 #pragma unroll
-      for (int i = 0; i < kRealsPerStore; ++i) reals[i] = real_at(values, i) * multipliers[row];
-      for_each_real_row<T>(side, target, reals, [&](char* real_row, const auto& row_reals) {
-        store_split(real_row, kIsComplex<T> ? 2 * k : k, row_reals, arguments.second);
-      });
+    for (int other = 1; other < kLines; ++other) extent = merged(extent, parts[other][own_row]);
+
+    multipliers[own_row] = power_of_two(-scale_exponent(extent));
+    if (task.chunk == 0) {
+      const u64 at = u64(task.index / arguments.chunks) * kPrepassTile + own_row;
+      side.scales[at] = row_scale(extent, arguments.floor);
+    }
+  }
+
+  FloatWalk<T>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
+    char* target = plane_row(task, row);
+    if (!target) return;
+    float reals[kRealsPerStore];
+#pragma unroll
+    for (int i = 0; i < kRealsPerStore; ++i) reals[i] = real_at(values, i) * multipliers[row];
+    for_each_real_row<T>(side, target, reals, [&](char* real_row, const auto& row_reals) {
+      store_split(real_row, kIsComplex<T> ? 2 * k : k, row_reals, arguments.second);
     });
   });
 }

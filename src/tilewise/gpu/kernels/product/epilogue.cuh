@@ -31,14 +31,18 @@ TW_DEVICE T times(T a, T b) {
   }
 }
 
+struct Everywhere {
+  TW_DEVICE bool operator()(Shift) const { return true; }
+};
+
 // Sum i belongs at shift(i) from (row, column), which may be outside the result.
-template <class T, int N, class ShiftOf>
+template <class T, int N, class ShiftOf, class Wanted = Everywhere>
 TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, const Tile& tile,
-                      i64 row, i64 column, ShiftOf shift) {
+                      i64 row, i64 column, ShiftOf shift, Wanted wanted = {}) {
   const int rows_left = smaller<i64>(shape.m - row, 1024);
   const int columns_left = smaller<i64>(shape.n - column, 1024);
   const auto present = [&](int i) {
-    return shift(i).rows < rows_left && shift(i).columns < columns_left;
+    return shift(i).rows < rows_left && shift(i).columns < columns_left && wanted(shift(i));
   };
   const auto walk = [&](char* first, i64 row_stride, i64 column_stride) {
     return [=](int i) {

@@ -11,7 +11,7 @@ struct Operand {
   Encoding encoding;
   i32 run_alignment;  // Of the start of each line along the inner axis; 0 unless those are dense.
   bool k_is_inner;    // Which axis a kernel reads along.
-  bool holds_sums;    // It has the sums' type and a plain encoding, and its lines are dense.
+  bool holds_sums;    // It has the sums' type, aligned, in a plain encoding.
 };
 
 // Aligned runs of stored values. They are kept as words until they are wanted, or the compiler

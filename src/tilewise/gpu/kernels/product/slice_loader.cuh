@@ -1,4 +1,4 @@
-// How the portable product reads an operand.
+// How the tiled product reads an operand.
 #pragma once
 
 #include "operand.cuh"
@@ -12,7 +12,9 @@ template <class T>
 using Run = Vector<T, kRun<T>>;
 
 // Carries the slices of one operand's tile from device memory, through registers, to shared memory.
-// A thread takes a few runs along the operand's inner axis, evenly spaced along the outer one.
+// Neighbouring threads follow the operand's inner axis, with a whole run each where the type and
+// the alignment allow, or else with one value. Each takes several such, evenly spaced on the outer
+// axis.
 template <class T, int kRows, int kDepth, int kThreads>
 class SliceLoader {
  public:
@@ -22,32 +24,28 @@ class SliceLoader {
 
   TW_DEVICE SliceLoader(const Operand& operand, i64 offset, i64 first_row, i64 first_k,
                         i64 all_rows)
-      : operand_(operand), rows_(smaller<i64>(kRows, all_rows - first_row)) {
-    const Place at = place(operand.k_is_inner, 0);
-    deposit_at_ = at.k * kPitch + at.row;
-    in_rows_ = present(kDepth);
-    next_ = operand.data + offset + (first_row + at.row) * operand.row_stride +
-            (first_k + at.k) * operand.k_stride;
-    spacing_ = operand.k_is_inner ? kThreads / kRunsAlongK * operand.row_stride
-                                  : kThreads / kRunsAcross * operand.k_stride;
+      : operand_(operand),
+        next_(operand.data + offset + first_row * operand.row_stride + first_k * operand.k_stride),
+        rows_(smaller<i64>(kRows, all_rows - first_row)),
+        in_runs_(operand.holds_sums && operand.run_alignment == sizeof(Run<T>) && rows_ == kRows) {
+    in_runs_ ? take_places<kRun<T>>() : take_places<1>();
   }
 
   TW_DEVICE bool holds_sums() const { return operand_.holds_sums; }
 
   // Reads the next slice, which is whole along k and needs no conversion.
   TW_DEVICE void fetch_as_is() {
-    if (operand_.run_alignment == sizeof(Run<T>) && rows_ == kRows) {
+    if (in_runs_) {
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        const Run<T> loaded = *(const Run<T>*)(next_ + run * spacing_);
+      for (int i = 0; i < kValues; i += kRun<T>) {
+        const Run<T> run = *(const Run<T>*)(next_ + i / kRun<T> * spacing_);
 #pragma unroll
-        for (int i = 0; i < kRun<T>; ++i) values_[run * kRun<T> + i] = loaded.at[i];
+        for (int j = 0; j < kRun<T>; ++j) values_[i + j] = run.at[j];
       }
     } else {
 #pragma unroll
-      for (int i = 0; i < kRuns * kRun<T>; ++i) {
-        if (in_rows_ >> i & 1)
-          values_[i] = ((const T*)(next_ + i / kRun<T> * spacing_))[i % kRun<T>];
+      for (int i = 0; i < kValues; ++i) {
+        if (i < present_) values_[i] = *(const T*)(next_ + i * spacing_);
       }
     }
     next_ += kDepth * operand_.k_stride;
@@ -55,69 +53,89 @@ class SliceLoader {
 
   // Reads the next slice, of which `depth` values of k exist.
   TW_DEVICE void fetch(int depth) {
-    const u32 wanted = depth == kDepth ? in_rows_ : present(depth);
-    const i64 step = operand_.k_is_inner ? operand_.k_stride : operand_.row_stride;
+    if (holds_sums() && depth == kDepth) return fetch_as_is();
+    if (in_runs_) {
+      next_ -= offset_of(place<kRun<T>>());
+      in_runs_ = false;
+      take_places<1>();
+    }
+    const int present = depth == kDepth ? present_ : count_present(depth);
     load(
-        values_, operand_.encoding,
-        [&](u32 i) { return next_ + i / kRun<T> * spacing_ + i % kRun<T> * step; },
-        [&](u32 i) { return wanted >> i & 1; });
+        values_, operand_.encoding, [&](int i) { return next_ + i * spacing_; },
+        [&](int i) { return i < present; });
     next_ += kDepth * operand_.k_stride;
   }
 
   TW_DEVICE void deposit(Slice& slice) const {
     T* first = slice[0] + deposit_at_;
-    if (operand_.k_is_inner) {
-#pragma unroll
-      for (int i = 0; i < kRuns * kRun<T>; ++i) {
-        first[i % kRun<T> * kPitch + i / kRun<T> * (kThreads / kRunsAlongK)] = values_[i];
-      }
-    } else {
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run) {
-        Run<T> values;
-#pragma unroll
-        for (int i = 0; i < kRun<T>; ++i) values.at[i] = values_[run * kRun<T> + i];
-        *(Run<T>*)(first + run * (kThreads / kRunsAcross) * kPitch) = values;
-      }
-    }
+    in_runs_ ? deposit<kRun<T>>(first) : deposit<1>(first);
   }
 
  private:
-  static constexpr int kRunsAlongK = kDepth / kRun<T>, kRunsAcross = kRows / kRun<T>;
-  static constexpr int kRuns = kRows * kRunsAlongK / kThreads;
-  static_assert(kRuns * kThreads * kRun<T> == kRows * kDepth);
-  static_assert(kThreads % kRunsAlongK == 0 && kThreads % kRunsAcross == 0);
+  static constexpr int kValues = kRows * kDepth / kThreads;
+  static_assert(kValues % kRun<T> == 0 && kThreads % kDepth == 0 && kThreads % kRows == 0);
 
   struct Place {
     int row, k;
   };
 
-  static TW_DEVICE Place place(bool k_is_inner, int run) {
-    const auto inner = [](u32 runs) { return int(threadIdx.x % runs * kRun<T>); };
-    const auto outer = [=](u32 runs) { return int(threadIdx.x / runs + run * (kThreads / runs)); };
-    return k_is_inner ? Place{outer(kRunsAlongK), inner(kRunsAlongK)}
-                      : Place{inner(kRunsAcross), outer(kRunsAcross)};
+  // Of the thread's first value, when each takes kLength at a time.
+  template <int kLength>
+  TW_DEVICE Place place() const {
+    const u32 first = threadIdx.x * kLength;
+    return operand_.k_is_inner ? Place{int(first / kDepth), int(first % kDepth)}
+                               : Place{int(first % kRows), int(first / kRows)};
   }
 
-  // A bit for each of the thread's values that exists.
-  TW_DEVICE u32 present(int depth) const {
-    u32 bits = 0;
+  TW_DEVICE i64 offset_of(Place at) const {
+    return at.row * operand_.row_stride + at.k * operand_.k_stride;
+  }
+
+  template <int kLength>
+  TW_DEVICE void take_places() {
+    constexpr int kAtOnce = kThreads * kLength;
+    const Place at = place<kLength>();
+    next_ += offset_of(at);
+    spacing_ =
+        offset_of(operand_.k_is_inner ? Place{kAtOnce / kDepth, 0} : Place{0, kAtOnce / kRows});
+    deposit_at_ = at.k * kPitch + at.row;
+    present_ = kLength == 1 ? count_present(kDepth) : 0;
+  }
+
+  // How many of the thread's single values exist.
+  TW_DEVICE int count_present(int depth) const {
+    constexpr u32 kRowsApart = kThreads / kDepth, kTermsApart = kThreads / kRows;
+    const int rows = rows_ - place<1>().row, terms = depth - place<1>().k;
+    if (rows <= 0 || terms <= 0) return 0;
+    return operand_.k_is_inner ? (rows - 1) / kRowsApart + 1 : (terms - 1) / kTermsApart + 1;
+  }
+
+  template <int kLength>
+  TW_DEVICE void deposit(T* first) const {
+    constexpr int kAtOnce = kThreads * kLength;
+    if (operand_.k_is_inner) {
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      const Place at = place(operand_.k_is_inner, run);
-      const int rows_left = rows_ - at.row, k_left = depth - at.k;
-      const int length = smaller(operand_.k_is_inner ? k_left : rows_left, kRun<T>);
-      if (rows_left > 0 && k_left > 0) bits |= ((1u << length) - 1) << run * kRun<T>;
+      for (int i = 0; i < kValues; ++i) {
+        first[i % kLength * kPitch + i / kLength * (kAtOnce / kDepth)] = values_[i];
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kValues; i += kLength) {
+        Vector<T, kLength> run;
+#pragma unroll
+        for (int j = 0; j < kLength; ++j) run.at[j] = values_[i + j];
+        *(decltype(run)*)(first + i / kLength * (kAtOnce / kRows) * kPitch) = run;
+      }
     }
-    return bits;
   }
 
   const Operand& operand_;
-  int rows_, deposit_at_;
-  u32 in_rows_;
   const char* next_;
+  int rows_;
+  bool in_runs_;
   i64 spacing_;
-  T values_[kRuns * kRun<T>] = {};
+  int deposit_at_, present_;
+  T values_[kValues] = {};
 };
 
 }  // namespace tw

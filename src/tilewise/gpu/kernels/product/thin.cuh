@@ -81,7 +81,7 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
   // line.
   const auto stream = [&](auto stored) {
     using S = decltype(stored);
-    
+
 #pragma unroll 1
     while (left >= kOwnTerms) {
       if (left >= kPatchesAhead * stride + kOwnTerms) {

@@ -85,22 +85,35 @@ struct ThreadSums {
   }
 
   TW_DEVICE void store(const TiledArguments& arguments, const Tile& tile) {
+    constexpr int kLinesAtOnce = Tiles::kThreads / Tiles::kColumns;
+    __shared__ __align__(16) T lines[Tiles::kThreadsY][Tiles::kColumns];
     const u64 strips = strips_to_do<Tiles>(arguments.redo, tile);
+    const auto wanted = [&](u32 row) { return u8(strips >> row / Redo::kStripRows * 8) != 0; };
     const Output& output = arguments.output;
     const bool whole_runs = output.direct && tile.column + Tiles::kColumns <= arguments.shape.n;
-    const i64 column = tile.column + first_column();
-    // One row a turn, moved to the top, so that the switch over types is compiled once.
+
+    // One row of each thread a turn, moved to the top, so that the switch over types is compiled
+    // once.
 #pragma unroll 1
     for (int i = 0; i < kRows; ++i) {
-      const int offset = first_row() + own_offset<T, Tiles::kThreadsY>(i);
-      const i64 row = tile.row + offset;
-      if (row < arguments.shape.m && u8(strips >> offset / Redo::kStripRows * 8)) {
-        if (whole_runs) {
-          store_runs((T*)(output.data + tile.offset.c + row * output.row_stride) + column);
-        } else {
-          finish(at[0], output, arguments.shape, tile, row, column,
-                 [](int j) { return Shift{0, own_offset<T, Tiles::kThreadsX>(j)}; });
-        }
+      const int turn_row = own_offset<T, Tiles::kThreadsY>(i);
+      if (whole_runs) {
+        const i64 row = tile.row + turn_row + first_row();
+        T* start = (T*)(output.data + tile.offset.c + row * output.row_stride) + tile.column;
+        if (row < arguments.shape.m && wanted(turn_row + first_row())) store_runs(start);
+      } else {
+        // The rows change hands, so that neighbouring threads store neighbouring elements.
+        __syncthreads();
+        store_runs(lines[threadIdx.x / Tiles::kThreadsX]);
+        __syncthreads();
+        const int line = threadIdx.x / Tiles::kColumns, column = threadIdx.x % Tiles::kColumns;
+        const int row = turn_row + line * kRun<T>;
+#pragma unroll
+        for (int j = 0; j < kColumns; ++j) at[0][j] = lines[line + j * kLinesAtOnce][column];
+        finish(
+            at[0], output, arguments.shape, tile, tile.row + row, tile.column + column,
+            [](int j) { return Shift{j * kLinesAtOnce * kRun<T>, 0}; },
+            [&](Shift shift) { return wanted(row + shift.rows); });
       }
 #pragma unroll
       for (int j = 0; j < (kRows - 1) * kColumns; ++j) {
@@ -115,7 +128,7 @@ struct ThreadSums {
       Run<T> run;
 #pragma unroll
       for (int i = 0; i < kRun<T>; ++i) run.at[i] = canonical(at[0][j + i]);
-      *(Run<T>*)(row + own_offset<T, Tiles::kThreadsX>(j)) = run;
+      *(Run<T>*)(row + first_column() + own_offset<T, Tiles::kThreadsX>(j)) = run;
     }
   }
 };

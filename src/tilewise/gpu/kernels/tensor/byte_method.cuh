@@ -12,15 +12,14 @@ namespace tw {
 
 template <class Sum>
 struct ByteMethod {
-  using T = u64;
-  using Item = u8;
   static constexpr bool kWide = kSame<Sum, i64>;
+  using T = Either<kWide, u64, u32>;
+  using Item = u8;
   static constexpr int kSafeSteps = 0x7fffffff / (255 * 255) / kLineBytes;
 
   const TensorArguments& arguments;
   int a_count = arguments.a_planes.count(), b_count = arguments.b_planes.count();
-  int a_signed_plane = arguments.a_planes.is_signed() ? a_count - 1 : -1;
-  int b_signed_plane = arguments.b_planes.is_signed() ? b_count - 1 : -1;
+  bool a_negative = arguments.a_planes.is_signed(), b_negative = arguments.b_planes.is_signed();
 
   struct PlanePass : Pass {
     int i, j;
@@ -75,14 +74,10 @@ struct ByteMethod {
       const Output& output = arguments.output;
       if (!output.direct) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
-      } else if (kWide || output.type == Type::kInt64 || output.type == Type::kUInt64) {
-        engine.template send<i64>(strip, strip_sums);
+      } else if (kWide || output.type != Type::kBool) {
+        engine.template send<Sum>(strip, strip_sums);
       } else if constexpr (!kWide) {
-        if (output.type == Type::kBool) {
-          engine.template send<Bool>(strip, strip_sums);
-        } else {
-          engine.template send<i32>(strip, strip_sums);
-        }
+        engine.template send<Bool>(strip, strip_sums);
       }
     });
   }
@@ -92,10 +87,11 @@ struct ByteMethod {
     const auto run = [&](auto a, auto b) {
       engine.template sweep<decltype(a), decltype(b)>(sums, pass, accumulate);
     };
-    if (pass.i == a_signed_plane) {
-      pass.j == b_signed_plane ? run(i8{}, i8{}) : run(i8{}, u8{});
+    const bool b_signed = b_negative && pass.j == b_count - 1;
+    if (a_negative && pass.i == a_count - 1) {
+      b_signed ? run(i8{}, i8{}) : run(i8{}, u8{});
     } else {
-      pass.j == b_signed_plane ? run(u8{}, i8{}) : run(u8{}, u8{});
+      b_signed ? run(u8{}, i8{}) : run(u8{}, u8{});
     }
   }
 };

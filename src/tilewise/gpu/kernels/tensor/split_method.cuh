@@ -77,7 +77,8 @@ struct SplitMethod : OnePass {
 #pragma unroll
         for (int h = 0; h < 2; ++h) {
           float& sum = sums[i / 2 * 4 + 2 * h + i % 2];
-          trusted &= fabsf(sum) >= rows[h].floor + floor;
+          // A NaN passes: it is stale and outside the result, or else a factor gave it away.
+          trusted &= !(fabsf(sum) < rows[h].floor + floor);
           sum *= rows[h].factor * factor;
         }
       }

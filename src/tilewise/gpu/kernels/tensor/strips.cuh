@@ -55,7 +55,9 @@ TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],
       }
     }
     __syncwarp();
-    constexpr int kAtOnce = sizeof(Sum) == 8 ? 2 : 8;
+    constexpr int kAtOnce = kSame<Sum, i64>      ? 1
+                            : kSame<Sum, double> ? 2
+                                                 : 8;  // As registers allow.
 #pragma unroll 1
     for (int top = 0; top < kStripRows; top += kAtOnce) {
       T column[kAtOnce];

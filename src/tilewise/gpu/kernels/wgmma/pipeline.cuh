@@ -36,18 +36,22 @@ class Ring {
     publish_barriers();
   }
 
-  // The producer's step. The coordinates are (k, row, matrix) of each operand's first box.
-  TW_DEVICE void fill(const TensorArguments& arguments, Coordinates a, Coordinates b) {
+  // The producer's step. The coordinates are (k, row, matrix) of each operand's first box. Boxes
+  // beyond the last row are left stale, since their sums are never stored, and zeros take time too.
+  TW_DEVICE void fill(const TensorArguments& arguments, Coordinates a, int a_boxes, Coordinates b,
+                      int b_boxes) {
     wait_barrier(empty(stage_), parity_ ^ 1);
     arrive_expecting(full(stage_),
-                     kConsumers * arguments.a_box_lines * kLineBytes + kBBoxes * kBoxBytes);
+                     a_boxes * arguments.a_box_lines * kLineBytes + b_boxes * kBoxBytes);
 #pragma unroll
     for (int i = 0; i < kConsumers; ++i) {
-      load_box(box(i), arguments.a, coordinates(a, i, arguments.a_transposed), full(stage_));
+      if (i < a_boxes)
+        load_box(box(i), arguments.a, coordinates(a, i, arguments.a_transposed), full(stage_));
     }
 #pragma unroll
     for (int i = 0; i < kBBoxes / kCluster; ++i) {
-      const int own = kCluster == 1 ? i : rank_in_cluster() * (kBBoxes / kCluster) + i;
+      const int own = kCluster == 1 ? i : i * kCluster + rank_in_cluster();
+      if (own >= b_boxes) break;
       const Coordinates at = coordinates(b, own, arguments.b_transposed);
       if constexpr (kCluster == 1) {
         load_box(box(kConsumers + own), arguments.b, at, full(stage_));

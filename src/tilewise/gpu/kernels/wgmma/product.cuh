@@ -90,6 +90,10 @@ class WgmmaEngine : public StripWriter<kColumns_> {
   int consumer_;
 };
 
+TW_DEVICE int boxes_for(int rows_left, int most_rows) {
+  return (larger(smaller(rows_left, most_rows), 0) + kBoxLines - 1) / kBoxLines;
+}
+
 template <class Method, int kConsumers, int kColumns, int kCluster>
 TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
   using Engine = WgmmaEngine<kConsumers, kColumns, kCluster>;
@@ -129,12 +133,14 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
     if (threadIdx.x == 0) {
       const Method method{arguments};
       for_each_tile([&](const Tile& tile) {
+        const int a_boxes = boxes_for(arguments.shape.m - tile.row, kRows);
+        const int b_boxes = boxes_for((arguments.shape.n - tile.column) * kColumnsPerSum, kColumns);
         method.for_each_pass(tile, [&](const Pass& pass) {
 #pragma unroll 1
           for (int step = pass.first_step; step < pass.first_step + pass.steps; ++step) {
             const int k = step * (kLineBytes / sizeof(typename Method::Item));
-            ring.fill(arguments, {k, int(tile.row), pass.a_matrix},
-                      {k, int(tile.column) * kColumnsPerSum, pass.b_matrix});
+            ring.fill(arguments, {k, int(tile.row), pass.a_matrix}, a_boxes,
+                      {k, int(tile.column) * kColumnsPerSum, pass.b_matrix}, b_boxes);
           }
         });
       });
