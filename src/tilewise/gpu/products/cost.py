@@ -2,7 +2,7 @@
 
 A launch takes as long as the slowest of three things, softly combined: a block waiting for one step
 after another, a multiprocessor doing the work of all its blocks, and memory. The figures are
-microseconds, fitted to an H100 with a cold cache; other cards use them too.
+microseconds, fitted to an H200 with a cold cache; other cards use them too.
 """
 
 from typing import NamedTuple
@@ -22,26 +22,26 @@ class Timing(NamedTuple):
 
 # fmt: off
 TIMINGS = {
-    "thin 1":         Timing(6.56, 0.73, 0.93, 0.20, 0.44, 1.98, 0.10),
-    "thin 4":         Timing(5.90, 2.08, 0.54, 0.61, 0.52, 1.24, 0.59),
-    "tiny":           Timing(4.44, 0.17, 1.03, 0.32, 0.17, 1.75, 0.33),
-    "tiny in layers": Timing(4.31, 0.17, 1.35, 0.71, 0.031, 4.24, 0.42),
-    "small":          Timing(4.97, 1.61, 0.85, 0.049, 0.15, 1.46, 0.23),
-    "large":          Timing(2.60, 6.24, 0.88, 1.94, 0.71, 2.07, 4.06),
-    "wgmma 256x256":  Timing(5.82, 2.30, 0.011, 2.43, 0.62, 1.00, 5.30),
-    "wgmma 256x128":  Timing(5.85, 0.61, 0.010, 1.34, 0.32, 1.00, 2.78),
-    "wgmma 128x128":  Timing(5.47, 1.08, 0.010, 0.56, 0.22, 1.00, 2.52),
-    "wgmma 64x128":   Timing(5.09, 1.07, 0.010, 0.49, 0.24, 1.00, 2.42),
+    "thin 1":         Timing(6.89, 0.29, 1.17, 0.20, 0.35, 2.59, 0.10),
+    "thin 4":         Timing(6.17, 1.59, 0.69, 0.26, 0.49, 1.32, 0.68),
+    "tiny":           Timing(4.55, 0.12, 1.00, 0.30, 0.20, 1.64, 0.30),
+    "tiny in layers": Timing(4.41, 0.072, 1.38, 0.74, 0.028, 5.03, 0.36),
+    "small":          Timing(5.11, 1.53, 1.01, 0.033, 0.12, 1.80, 0.20),
+    "large":          Timing(11.98, 4.35, 0.74, 0.61, 0.67, 2.14, 3.48),
+    "wgmma 256x256":  Timing(4.82, 2.66, 0.012, 2.76, 0.59, 1.00, 5.10),
+    "wgmma 256x128":  Timing(5.64, 0.73, 0.010, 1.42, 0.30, 1.00, 2.78),
+    "wgmma 128x128":  Timing(5.25, 1.00, 0.010, 0.85, 0.19, 1.00, 2.43),
+    "wgmma 64x128":   Timing(5.03, 1.06, 0.010, 0.87, 0.19, 1.00, 2.24),
     "mma 256x128":    Timing(2.00, 3.00, 0.010, 3.00, 1.20, 1.00, 4.50),
-    "mma 128x128":    Timing(2.61, 2.78, 0.010, 2.68, 0.77, 1.00, 2.50),
+    "mma 128x128":    Timing(4.01, 2.61, 0.010, 2.43, 0.71, 1.00, 2.50),
 }
 # fmt: on
 
-BYTES_PER_MICROSECOND = 4.2e6
-PREPASS_LAUNCH = 4.1
-PREPASS_VALUES_PER_MICROSECOND = 0.96e6
-SLAB_LAUNCH = 4.0
-SLAB_BYTES_PER_MICROSECOND = 2.3e6
+BYTES_PER_MICROSECOND = 4.3e6
+PREPASS_LAUNCH = 4.3
+PREPASS_VALUES_PER_MICROSECOND = 0.70e6
+SLAB_LAUNCH = 3.7
+SLAB_BYTES_PER_MICROSECOND = 2.9e6
 
 
 class Cost(NamedTuple):

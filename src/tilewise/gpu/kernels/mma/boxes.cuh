@@ -76,13 +76,15 @@ class CopiedRing {
   TW_DEVICE u32 a() const { return reading_; }
   TW_DEVICE u32 b() const { return reading_ + kBStart; }
 
-  // To be called at each of `points` points in the work on a stage. The copies are spread over the
-  // early ones, since in one burst they would hold up the reads.
+  // To be called at each of `points` points in the work on a stage. The copies go in short bursts
+  // at the early ones: all at once they would hold up the reads, and each burst has a cost of its
+  // own.
   TW_DEVICE void copy_some(int point, int points) const {
+    constexpr int kBurst = 4;
     constexpr int kACopies = decltype(a_)::kCopies, kCopies = kACopies + decltype(b_)::kCopies;
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
-      if (i * points * 3 / 4 / kCopies != point) continue;
+      if (i / kBurst * kBurst * points * 3 / 4 / kCopies != point) continue;
       i < kACopies ? a_.copy(filling_, i) : b_.copy(filling_ + kBStart, i - kACopies);
     }
   }
