@@ -192,8 +192,8 @@ class Tiny:
             terms_per_step=RUN << self.log_threads_along_k,
             vector_loads=_has_whole_runs(piece.b.transposed()),
             vector_stores=piece.stores_whole_runs,
-            weight=_WEIGHTS[piece.sum_type] ** 0.5,
-            passes=_SCATTERED_WEIGHT if self._is_scattered(piece) else 1,
+            weight=_WEIGHTS[piece.sum_type] ** 0.5
+            * (_SCATTERED_WEIGHT if self._is_scattered(piece) else 1),
         )
 
     def launches(self, piece: Piece, workspace: Workspace) -> list[Launch]:

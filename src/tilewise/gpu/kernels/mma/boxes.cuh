@@ -80,7 +80,8 @@ class CopiedRing {
   // at the early ones: all at once they would hold up the reads, and each burst has a cost of its
   // own.
   TW_DEVICE void copy_some(int point, int points) const {
-    constexpr int kBurst = 4;
+    constexpr int kBurst =
+        kRows > kColumns ? 4 : 1;  // The square tiles have no registers to spare.
     constexpr int kACopies = decltype(a_)::kCopies, kCopies = kACopies + decltype(b_)::kCopies;
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
