@@ -158,18 +158,28 @@ def test_beside_pytorch(imports):
     assert run_python(code) == "0 1\n"
 
 
-def test_another_library_may_flush_subnormals(set_threads):
+@pytest.mark.parametrize(
+    ("call", "factor"),
+    [
+        pytest.param(lambda a: tw.matmul(a, np.ones_like(a)), 9, id="matmul"),
+        pytest.param(lambda a: tw.sum(a, 0), 9, id="sum"),
+        pytest.param(lambda a: tw.sum(a, 0, precision="exact"), 9, id="exact sum"),
+        pytest.param(lambda a: tw.vecdot(a, np.ones_like(a)), 9, id="vecdot"),
+        pytest.param(lambda a: tw.norm(a, 0), 3, id="norm"),
+        pytest.param(lambda a: tw.axpy(2, a, a.copy()), 3, id="axpy"),
+    ],
+)
+def test_another_library_may_flush_subnormals(call, factor, set_threads):
     torch = pytest.importorskip("torch")
     set_threads(1)
-    a, b = np.full((9, 4), 2.0**-140, np.float32), np.ones((4, 9), np.float32)
-    expected = 4 * a[:, :1].repeat(9, 1)
+    a = np.full((9, 9), 2.0**-140, np.float32)
     if not torch.set_flush_denormal(True):
         pytest.skip("this CPU cannot flush")
     try:
-        result, still_flushing = tw.matmul(a, b), not (a * 2).view(np.int32).any()
+        result, still_flushing = call(a), not (a * 2).view(np.int32).any()
     finally:
         torch.set_flush_denormal(False)
-    assert_same_bits(result, expected)
+    assert_same_bits(result, np.full_like(result, factor * 2.0**-140))
     assert still_flushing
 
 
