@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
@@ -54,6 +55,38 @@ class StandardFloats {
 #endif
 
   const decltype(read()) before_ = read();
+};
+
+// Linux may wake a thread on the core of another while cores stand idle, above all in a virtual
+// machine, and leave it there. As OpenMP waits by spinning, every call then takes whole time
+// slices.
+class Cores {
+ public:
+  // Whether this thread's core was still free.
+  bool claim() {
+    const int core = sched_getcpu();
+    if (core < 0 || core >= CPU_SETSIZE) return true;
+    const uint64_t bit = uint64_t{1} << core % 64;
+    return !(claimed_[core / 64].fetch_or(bit, std::memory_order_relaxed) & bit);
+  }
+
+  // Moves this thread to a free core if it shares one. Its affinity ends as it was.
+  void claim_or_move() {
+    cpu_set_t allowed;
+    if (claim() || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t free = allowed;
+    for (int word = 0; word < CPU_SETSIZE / 64; ++word) {
+      for (uint64_t bits = claimed_[word]; bits; bits &= bits - 1) {
+        CPU_CLR(64 * word + __builtin_ctzll(bits), &free);
+      }
+    }
+    if (CPU_COUNT(&free) == 0 || sched_setaffinity(0, sizeof free, &free) != 0) return;
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    claim();
+  }
+
+ private:
+  std::atomic<uint64_t> claimed_[CPU_SETSIZE / 64] = {};
 };
 
 struct Team {
@@ -126,9 +159,12 @@ void run_tasks(int threads, int64_t count, void (*task)(const void*, int64_t),
     }
     return;
   }
+  alignas(64) Cores cores;
+  cores.claim();
 #pragma omp parallel num_threads(threads)
   {
     const int thread = omp_get_thread_num(), size = omp_get_num_threads();
+    if (thread != 0) cores.claim_or_move();
     Member member(team, thread == 0);
     try {
       // The first task is fixed, so that a repeated call finds its data in the same core's cache.

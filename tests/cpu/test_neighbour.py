@@ -249,3 +249,22 @@ def test_a_failed_allocation_is_a_memory_error():
         print(error, next_call_works())
     """
     assert run_endless(code) == "std::bad_alloc True\n"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_worker_that_leaves_a_shared_core_keeps_its_affinity():
+    code = """
+    import os
+    import numpy as np, tilewise as tw
+
+    cores = os.sched_getaffinity(0)
+    tw.set_num_threads(2)
+    a = np.ones((400, 400), "float32")
+    for allowed in (cores, {min(cores)}, cores):
+        threads = list(map(int, os.listdir("/proc/self/task")))
+        for thread in threads:
+            os.sched_setaffinity(thread, allowed)
+        assert all((tw.matmul(a, a) == 400).all() for _ in range(5))
+        print(all(os.sched_getaffinity(thread) == allowed for thread in threads))
+    """
+    assert run_python(code).split() == ["True"] * 3
