@@ -112,7 +112,7 @@ def test_sizes_too_large_for_memory_fail_with_the_cause(capsys):
     [
         ("bench 1 2", "three positive sizes"),
         ("bench 1 0 3", "three positive sizes"),
-        ("bench 1 2 x", "valid integer"),
+        ("bench 1 2 x", "valid int"),
         ("bench --dtype float8", "float8 is not supported"),
         ("bench --dtype", "--dtype"),
         ("bench --device tpu", "'tpu'"),

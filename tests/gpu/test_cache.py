@@ -37,7 +37,7 @@ def test_the_second_request_comes_from_the_disk(folder, compilations):
 def test_the_key_has_the_card_the_settings_and_the_headers(folder, tmp_path, monkeypatch):
     compiler.cubin_for(KERNEL, "sm_90a")
     compiler.cubin_for(KERNEL, "sm_80")
-    compiler.cubin_for(replace(KERNEL, threads=32), "sm_80")
+    compiler.cubin_for(replace(KERNEL, threads=64), "sm_80")
     headers = shutil.copytree(compiler.HEADERS, tmp_path / "kernels")
     (headers / "types.cuh").write_text((headers / "types.cuh").read_text() + "// Changed.\n")
     monkeypatch.setattr(compiler, "HEADERS", headers)

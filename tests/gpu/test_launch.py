@@ -61,7 +61,7 @@ def seen(monkeypatch):
 
 @pytest.fixture
 def plan(monkeypatch):
-    kernel = Kernel("k", "k.cuh", "k", Arguments, threads=32)
+    kernel = Kernel("k", "k.cuh", "k", Arguments, threads=32, tier="wgmma")
     monkeypatch.setitem(launch._functions, (kernel, 0), "loaded")
     workspace = Workspace()
     workspace.reserve(1)

@@ -34,6 +34,13 @@ class Runs {
     for (int i = 0; i < kLines * kLength; ++i) {
       const int byte = i % kLength * sizeof(S);
       const u32* word = lines_[i / kLength].at + byte / 4;
+      if constexpr (kSame<T, float> && (kSame<S, i8> || kSame<S, u8>)) {
+        // As `convert` does it, but with one instruction to pick the byte and put it under 2^23.
+        constexpr u32 kBias = kSame<S, i8> ? 128 : 0;
+        const u32 bits = __byte_perm(*word ^ kBias * 0x01010101u, 0x4b000000u, 0x7540 + byte % 4);
+        values[i] = bit_cast<float>(bits) - (0x1p23f + kBias);
+        continue;
+      }
       S stored;
       if constexpr (sizeof(S) < 4) {
         stored = bit_cast<S>(*word >> byte % 4 * 8);
