@@ -13,6 +13,7 @@ def test_the_public_names():
     assert sorted(tw.__all__) == [
         "DeviceError",
         "axpy",
+        "defaults",
         "devices",
         "explain",
         "gemm",

@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 from tilewise.cpu import get_num_threads, set_num_threads
 from tilewise.errors import DeviceError
 from tilewise.hardware import devices
+from tilewise.ops.defaults import defaults
 from tilewise.ops.explanation import explain
 from tilewise.ops.products import gemm, matmul
 from tilewise.ops.reductions import norm, sum, vecdot
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DeviceError",
     "axpy",
+    "defaults",
     "devices",
     "explain",
     "gemm",

@@ -29,7 +29,7 @@ def free_scans(monkeypatch):
 
 
 def plan_of(a, b, dtype=None):
-    return prepare_matmul(a, b, None, dtype, "full", None)[0].plan
+    return prepare_matmul(a, b, None, dtype, "full", None, None)[0].plan
 
 
 def extremes(limits, depth):

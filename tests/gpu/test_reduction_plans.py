@@ -11,6 +11,7 @@ from tilewise.arrays.view import Layout
 from tilewise.gpu import Backend
 from tilewise.gpu.card import Card
 from tilewise.gpu.catalogue import KERNELS
+from tilewise.ops.defaults import Choice
 from tilewise.ops.problem import Term
 from tilewise.ops.reduce import Reduce
 
@@ -21,7 +22,7 @@ def plan_for(term, dtype, shape, axes, *, exact=False, alignment=16):
     x = Layout.dense(shape, dtypes.named(dtype), 0)._replace(alignment=alignment)
     kept = tuple(size for axis, size in enumerate(shape) if axis not in axes)
     operands = [x, x] if term is Term.PRODUCT else [x]
-    operation = Reduce(term, False, axes, False, None, exact)
+    operation = Reduce(term, False, axes, False, None, Choice("exact" if exact else "full"))
     return operation.plan(operands, Layout.dense(kept, x.dtype, 0), Backend(CARD))
 
 

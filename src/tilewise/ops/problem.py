@@ -64,6 +64,7 @@ class Product:
     precision: Precision  # "full" for every integer product, since all methods are exact.
     scaled: bool = False  # Store fma(alpha, sum, addend), where the addend is +0 ...
     reads_c: bool = False  # ... or, with this, round(beta·c).
+    kernel: str | None = None  # A rung of the ladder. None leaves the choice to the back end.
 
     @property
     def batch_size(self) -> int:
@@ -136,6 +137,7 @@ class Reduction:
     x: Operand
     y: Operand
     result: DType  # A bool is whether the sum is nonzero.
+    kernel: str | None = None  # As for a Product.
 
     @property
     def parts(self) -> int:

@@ -10,9 +10,11 @@ from tilewise.arrays.framework import Framework
 from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.arrays.view import Layout
 from tilewise.dtypes import BOOL, DType, Kind
+from tilewise.integrations import integration_for
 from tilewise.ops import promotion
+from tilewise.ops.defaults import Choice, resolve
 from tilewise.ops.job import Call, find_job, run
-from tilewise.ops.options import check_precision, parse_scalar
+from tilewise.ops.options import parse_scalar
 from tilewise.ops.problem import Axis, Backend, Matrix, Plan, Precision, Product, simplify
 from tilewise.ops.shapes import broadcast
 
@@ -23,8 +25,9 @@ def matmul(
     *,
     out: Any = None,
     dtype: Any = None,
-    precision: Precision = "full",
+    precision: Precision | None = None,
     device: Any = None,
+    kernel: str | None = None,
 ) -> Any:
     """Return the matrix product `a @ b`, with NumPy's rules for shapes.
 
@@ -32,11 +35,14 @@ def matmul(
         a, b: Arrays of one framework (NumPy, PyTorch or CuPy), of any number types and strides.
         out: An array to hold the result. It may overlap an operand.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
-        precision: "full"; "fast", which may round float32 operands to 11 bits; "reproducible",
-            for the same bits on every device; or "exact", which refuses floats.
+        precision: "full" (the default); "fast", which may round float32 operands to 11 bits;
+            "reproducible", for the same bits on every device; or "exact", which refuses floats.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
+        kernel: One of the names in `kernels`. By default the fastest is chosen.
     """
-    result = run(*prepare_matmul(a, b, out, dtype, precision, device))
+    if integration := integration_for(a, b, out):
+        return integration.matmul(a, b, out, dtype, precision, device, kernel)
+    result = run(*prepare_matmul(a, b, out, dtype, precision, device, kernel))
     return result if out is None else out
 
 
@@ -47,41 +53,57 @@ def gemm(
     *,
     alpha: complex = 1,
     beta: complex,
-    precision: Precision = "full",
+    precision: Precision | None = None,
     device: Any = None,
+    kernel: str | None = None,
 ) -> Any:
     """Set `c = alpha * (a @ b) + beta * c` in place, and return `c`.
 
     `beta=0` never reads `c`, and `alpha=0` never reads `a` or `b`. All else is as for `matmul`.
     """
-    run(*prepare_gemm(a, b, c, alpha, beta, precision, device))
+    if integration := integration_for(a, b, c):
+        return integration.gemm(a, b, c, alpha, beta, precision, device, kernel)
+    run(*prepare_gemm(a, b, c, alpha, beta, precision, device, kernel))
     return c
 
 
-def prepare_matmul(a: Any, b: Any, out: Any, dtype: Any, precision: Precision, device: Any) -> Call:
+def prepare_matmul(
+    a: Any,
+    b: Any,
+    out: Any,
+    dtype: Any,
+    precision: Precision | None,
+    device: Any,
+    kernel: str | None,
+) -> Call:
     if out is None:
         framework, target = common_framework(type(a), type(b)), None
     else:
         framework = common_framework(type(a), type(b), type(out))
         target = framework.output(out, "out")
     operands = framework.operand(a), framework.operand(b)
-    operation = _matmul_operation(
-        dtype if dtype is None else parse_dtype(dtype), check_precision(precision)
-    )
+    operation = matmul_operation(dtype, precision, kernel)
     return find_job(operation, framework, operands, target, device), framework, operands, target, ()
 
 
 def prepare_gemm(
-    a: Any, b: Any, c: Any, alpha: complex, beta: complex, precision: Precision, device: Any
+    a: Any,
+    b: Any,
+    c: Any,
+    alpha: complex,
+    beta: complex,
+    precision: Precision | None,
+    device: Any,
+    kernel: str | None,
 ) -> Call:
     framework = common_framework(type(a), type(b), type(c))
     operands = framework.operand(a), framework.operand(b)
     target = framework.output(c, "c")
     dtype = target.layout.dtype
     scalars = parse_scalar("alpha", alpha, dtype), parse_scalar("beta", beta, dtype)
-    operation = _Multiply(
+    operation = Multiply(
         None,
-        check_precision(precision),
+        resolve(precision, kernel),
         scaled=True,
         reads_operands=scalars[0] != 0,
         reads_result=scalars[1] != 0,
@@ -90,9 +112,9 @@ def prepare_gemm(
     return job, framework, operands, target, scalars
 
 
-class _Multiply(NamedTuple):
+class Multiply(NamedTuple):
     dtype: DType | None
-    precision: Precision
+    choice: Choice
     scaled: bool = False
     reads_operands: bool = True
     reads_result: bool = False
@@ -108,7 +130,7 @@ class _Multiply(NamedTuple):
             dtype = BOOL
         elif dtype is None:
             dtype = promotion.default_result(types, framework.shuns_uint64)
-        if self.precision == "exact" and dtype.kind >= Kind.FLOAT:
+        if self.choice.precision == "exact" and dtype.kind >= Kind.FLOAT:
             raise TypeError(
                 f"precision='exact' is for integer products, not {a.dtype} @ {b.dtype} → {dtype}; "
                 "'reproducible' gives floats the same bits everywhere"
@@ -126,15 +148,20 @@ class _Multiply(NamedTuple):
             b=_matrix(b),
             c=_matrix(c),
             accumulator=promotion.product_accumulator(a.dtype, b.dtype, c.dtype),
-            precision=self.precision if c.dtype.kind >= Kind.FLOAT else "full",
+            precision=self.choice.precision if c.dtype.kind >= Kind.FLOAT else "full",
             scaled=self.scaled,
             reads_c=self.reads_result,
+            kernel=self.choice.kernel,
         )
         return backend.plan_product(_fold_batch(problem))
 
 
 # A look-up is quicker than a NamedTuple's constructor.
-_matmul_operation = cache(_Multiply)
+_multiply = cache(Multiply)
+
+
+def matmul_operation(dtype: Any, precision: Precision | None, kernel: str | None) -> Multiply:
+    return _multiply(dtype if dtype is None else parse_dtype(dtype), resolve(precision, kernel))
 
 
 def _result_shape(

@@ -10,6 +10,7 @@ from tilewise.arrays.framework import Framework
 from tilewise.arrays.view import Layout, alignment_of
 from tilewise.dtypes import BOOL, COMPLEX128, FLOAT64, REAL_TYPES, DType, Kind
 from tilewise.ops import promotion
+from tilewise.ops.defaults import Choice
 from tilewise.ops.problem import (
     Axis,
     Backend,
@@ -31,8 +32,12 @@ class Reduce(NamedTuple):
     axes: tuple[int, ...] | None
     keepdims: bool
     dtype: DType | None
-    exact: bool
+    choice: Choice
     reads_result: bool = False
+
+    @property
+    def exact(self) -> bool:
+        return self.choice.precision in ("exact", "reproducible")
 
     def check(
         self, operands: Sequence[Layout], out: Layout | None, framework: Framework
@@ -70,6 +75,7 @@ class Reduce(NamedTuple):
             x=Operand(x.encoding, alignment_of([x.alignment, offsets[0]])),
             y=Operand(y.encoding, alignment_of([y.alignment, offsets[1]])),
             result=result.dtype,
+            kernel=self.choice.kernel,
         )
         return backend.plan_reduction(problem)
 

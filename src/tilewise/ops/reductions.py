@@ -4,8 +4,10 @@ from typing import Any
 
 from tilewise.arrays import common_framework
 from tilewise.arrays.numpy_types import parse_dtype
+from tilewise.integrations import integration_for
+from tilewise.ops.defaults import resolve
 from tilewise.ops.job import Call, find_job, run
-from tilewise.ops.options import check_precision, parse_axes
+from tilewise.ops.options import parse_axes
 from tilewise.ops.problem import Precision, Term
 from tilewise.ops.reduce import Reduce
 
@@ -17,8 +19,9 @@ def sum(
     keepdims: bool = False,
     out: Any = None,
     dtype: Any = None,
-    precision: Precision = "full",
+    precision: Precision | None = None,
     device: Any = None,
+    kernel: str | None = None,
 ) -> Any:
     """Add up `x` over some axes, or all: integers in 64 bits, floats in float64, rounded once.
 
@@ -31,8 +34,11 @@ def sum(
         precision: "full" or "fast", which are the same; or "exact" or "reproducible", which give
             the true result rounded once, and so the same bits in any order and on any device.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
+        kernel: One of the names in `kernels`. By default the fastest is chosen.
     """
-    result = run(*prepare_sum(x, axis, keepdims, out, dtype, precision, device))
+    if integration := integration_for(x, out):
+        return integration.sum(x, axis, keepdims, out, dtype, precision, device, kernel)
+    result = run(*prepare_sum(x, axis, keepdims, out, dtype, precision, device, kernel))
     return result if out is None else out
 
 
@@ -44,15 +50,18 @@ def vecdot(
     keepdims: bool = False,
     out: Any = None,
     dtype: Any = None,
-    precision: Precision = "full",
+    precision: Precision | None = None,
     device: Any = None,
+    kernel: str | None = None,
 ) -> Any:
     """Add up `conj(x) * y` over some axes, or all.
 
     As in `numpy.vecdot`, `axis` counts within each operand, those axes must have the same sizes in
     both, and the others broadcast. Two bool arrays give a bool. All else is as for `sum`.
     """
-    result = run(*prepare_vecdot(x, y, axis, keepdims, out, dtype, precision, device))
+    if integration := integration_for(x, y, out):
+        return integration.vecdot(x, y, axis, keepdims, out, dtype, precision, device, kernel)
+    result = run(*prepare_vecdot(x, y, axis, keepdims, out, dtype, precision, device, kernel))
     return result if out is None else out
 
 
@@ -64,22 +73,33 @@ def norm(
     keepdims: bool = False,
     out: Any = None,
     dtype: Any = None,
-    precision: Precision = "full",
+    precision: Precision | None = None,
     device: Any = None,
+    kernel: str | None = None,
 ) -> Any:
     """Return the Euclidean norm over some axes, or all, with no overflow or underflow on the way.
 
     The result has the real type of `x`, or float64 for integers. `squared=True` leaves out the
     square root, and gives integers an integer. All else is as for `sum`.
     """
-    result = run(*prepare_norm(x, axis, squared, keepdims, out, dtype, precision, device))
+    if integration := integration_for(x, out):
+        return integration.norm(x, axis, squared, keepdims, out, dtype, precision, device, kernel)
+    result = run(*prepare_norm(x, axis, squared, keepdims, out, dtype, precision, device, kernel))
     return result if out is None else out
 
 
 def prepare_sum(
-    x: Any, axis: Any, keepdims: bool, out: Any, dtype: Any, precision: Precision, device: Any
+    x: Any,
+    axis: Any,
+    keepdims: bool,
+    out: Any,
+    dtype: Any,
+    precision: Precision | None,
+    device: Any,
+    kernel: str | None,
 ) -> Call:
-    return _prepare(Term.VALUE, False, (x,), axis, keepdims, out, dtype, precision, device)
+    operation = reduce_operation(Term.VALUE, False, axis, keepdims, dtype, precision, kernel)
+    return _prepare(operation, (x,), out, device)
 
 
 def prepare_vecdot(
@@ -89,10 +109,12 @@ def prepare_vecdot(
     keepdims: bool,
     out: Any,
     dtype: Any,
-    precision: Precision,
+    precision: Precision | None,
     device: Any,
+    kernel: str | None,
 ) -> Call:
-    return _prepare(Term.PRODUCT, False, (x, y), axis, keepdims, out, dtype, precision, device)
+    operation = reduce_operation(Term.PRODUCT, False, axis, keepdims, dtype, precision, kernel)
+    return _prepare(operation, (x, y), out, device)
 
 
 def prepare_norm(
@@ -102,35 +124,32 @@ def prepare_norm(
     keepdims: bool,
     out: Any,
     dtype: Any,
-    precision: Precision,
+    precision: Precision | None,
     device: Any,
+    kernel: str | None,
 ) -> Call:
-    return _prepare(Term.SQUARE, not squared, (x,), axis, keepdims, out, dtype, precision, device)
+    operation = reduce_operation(Term.SQUARE, not squared, axis, keepdims, dtype, precision, kernel)
+    return _prepare(operation, (x,), out, device)
 
 
-def _prepare(
+def reduce_operation(
     term: Term,
     root: bool,
-    arrays: tuple[Any, ...],
     axis: Any,
     keepdims: bool,
-    out: Any,
     dtype: Any,
-    precision: Precision,
-    device: Any,
-) -> Call:
+    precision: Precision | None,
+    kernel: str | None,
+) -> Reduce:
+    dtype = None if dtype is None else parse_dtype(dtype)
+    return Reduce(term, root, parse_axes(axis), bool(keepdims), dtype, resolve(precision, kernel))
+
+
+def _prepare(operation: Reduce, arrays: tuple[Any, ...], out: Any, device: Any) -> Call:
     if out is None:
         framework, target = common_framework(*map(type, arrays)), None
     else:
         framework = common_framework(*map(type, arrays), type(out))
         target = framework.output(out, "out")
     operands = tuple(map(framework.operand, arrays))
-    operation = Reduce(
-        term,
-        root,
-        parse_axes(axis),
-        bool(keepdims),
-        None if dtype is None else parse_dtype(dtype),
-        check_precision(precision) in ("exact", "reproducible"),
-    )
     return find_job(operation, framework, operands, target, device), framework, operands, target, ()

@@ -7,6 +7,7 @@ from tilewise.arrays import common_framework
 from tilewise.arrays.framework import Framework, Resources
 from tilewise.arrays.view import Layout
 from tilewise.dtypes import DType
+from tilewise.integrations import integration_for
 from tilewise.ops import promotion
 from tilewise.ops.job import Call, find_job, run
 from tilewise.ops.options import parse_scalar
@@ -23,6 +24,8 @@ def axpy(alpha: complex, x: Any, y: Any, *, device: Any = None) -> Any:
         y: An array of the same framework (NumPy, PyTorch or CuPy). Integers wrap in its type.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
     """
+    if integration := integration_for(x, y):
+        return integration.axpy(alpha, x, y, device)
     run(*prepare_axpy(alpha, x, y, device))
     return y
 

@@ -1,0 +1,42 @@
+"""`defaults`, and how a call's own `precision` and `kernel` combine with it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from tilewise.ops.ladder import check_kernel
+from tilewise.ops.options import check_precision
+from tilewise.ops.problem import Precision
+
+
+class Choice(NamedTuple):
+    precision: Precision = "full"
+    kernel: str | None = None  # None leaves it to the planner.
+    insists: bool = False  # The call named the kernel itself, so lacking it is an error.
+
+
+_chosen = ContextVar("tilewise.defaults", default=Choice())  # noqa: B039
+
+
+def resolve(precision: Precision | None, kernel: str | None) -> Choice:
+    choice = _chosen.get()
+    if precision is not None:
+        choice = Choice(check_precision(precision), choice.kernel)
+    if kernel is not None:
+        choice = Choice(choice.precision, check_kernel(kernel), insists=True)
+    return choice
+
+
+@contextmanager
+def defaults(*, kernel: str | None = None, precision: Precision | None = None) -> Iterator[None]:
+    """Set `kernel` and `precision` for the calls in a `with` block that do not pass their own.
+
+    The kernel applies to those operations and devices that have one of that name. Blocks nest, and
+    each thread and asyncio task has its own.
+    """
+    token = _chosen.set(resolve(precision, kernel)._replace(insists=False))
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
