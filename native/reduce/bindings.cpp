@@ -63,6 +63,8 @@ class Reducer {
       : plan_{Term(field<int>(problem.attr("term"), "value")),
               Method(field<int>(problem.attr("method"), "value")),
               field<bool>(problem, "root"),
+              field<bool>(problem, "partial"),
+              field<bool>(problem, "merges"),
               field<int>(problem, "parts"),
               read_operand(tiling.attr("x")),
               read_operand(tiling.attr("y")),

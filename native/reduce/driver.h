@@ -8,6 +8,8 @@
 //   Sum                            the type of a partial sum, which `merge(sum, other)` takes
 //   add_up(tile, first, last)      one Sum per part of each of the tile's outputs, over those rows
 //   finish(sums, count)            their values, as an array of the type `finished_type(plan)`
+//
+// A record is the Sums of one output. A plan may store those, and may read them as its terms.
 #pragma once
 
 #include <memory>
@@ -19,6 +21,7 @@
 namespace tilewise::reduce::TILEWISE_ISA {
 
 constexpr int64_t kTilesPerInterruptCheck = 64;
+constexpr int64_t kRecordRowsPerInterruptCheck = 4096;
 
 struct Tile {
   Tile(const Plan& plan, const Place& place)
@@ -55,11 +58,44 @@ inline void store_tile(const Plan& plan, Writer write, const Tile& tile, const v
   }
 }
 
+template <class Sum>
+void store_records(const Plan& plan, const Tile& tile, const Sum* sums, char* result) {
+  for (int64_t group = 0; group < tile.groups; ++group) {
+    char* record = result + tile.place.result + group * plan.groups.axis.step.result;
+    for (int64_t column = 0; column < tile.columns; ++column) {
+      for (int part = 0; part < plan.parts; ++part) reinterpret_cast<Sum*>(record)[part] = *sums++;
+      record += plan.columns.axis.step.result;
+    }
+  }
+}
+
+// What `add_up` does if the plan merges. Such a tile has columns alone.
+template <class Sum>
+Sum* merge_records(const Plan& plan, const char* records, const Tile& tile, int64_t first,
+                   int64_t last, Sum* sums) {
+  std::fill_n(sums, tile.sums, Sum{});
+  Walk walk(plan.rows, tile.place, first);
+  for (int64_t row = first; row < last; ++row, walk.advance()) {
+    const char* record = records + walk.place().x;
+    for (Sum* sum = sums; sum < sums + tile.sums; record += plan.columns.axis.step.x) {
+      for (int part = 0; part < plan.parts; ++part) {
+        merge(*sum++, reinterpret_cast<const Sum*>(record)[part]);
+      }
+    }
+    if ((row + 1) % kRecordRowsPerInterruptCheck == 0) check_interrupt();
+  }
+  return sums;
+}
+
 template <class Adder>
 void drive(const Plan& plan, const Arrays& arrays, int threads) {
   using Sum = typename Adder::Sum;
   const int64_t tiles = count(plan.tiles), rows = count(plan.rows);
   const Writer write = find_writer(finished_type(plan), plan.result);
+  const auto deliver = [&](Adder& adder, const Tile& tile, Sum* sums) {
+    if (plan.partial) return store_records(plan, tile, sums, arrays.result);
+    store_tile(plan, write, tile, adder.finish(sums, tile.sums), arrays.result);
+  };
 
   if (rows <= plan.rows_per_slice) {
     return parallel_for(threads, ceil_div(tiles, plan.tiles_per_task), [&](int64_t task) {
@@ -70,8 +106,7 @@ void drive(const Plan& plan, const Arrays& arrays, int threads) {
            walk.advance()) {
         if ((left + 1) % kTilesPerInterruptCheck == 0) check_interrupt();
         const Tile tile(plan, walk.place());
-        Sum* sums = adder.add_up(tile, 0, rows);
-        store_tile(plan, write, tile, adder.finish(sums, tile.sums), arrays.result);
+        deliver(adder, tile, adder.add_up(tile, 0, rows));
       }
     });
   }
@@ -95,7 +130,8 @@ void drive(const Plan& plan, const Arrays& arrays, int threads) {
       const Sum* others = sums + slice * tiles * pitch;
       for (int64_t i = 0; i < tile.sums; ++i) merge(sums[i], others[i]);
     }
-    store_tile(plan, write, tile, Adder(plan, arrays).finish(sums, tile.sums), arrays.result);
+    Adder adder(plan, arrays);
+    deliver(adder, tile, sums);
   });
 }
 

@@ -103,6 +103,7 @@ class ExactAdder {
 
   Sum* add_up(const Tile& tile, int64_t first, int64_t last) {
     Sum* sums = reinterpret_cast<Sum*>(&buffers() + 1);
+    if (plan_.merges) return merge_records(plan_, arrays_.x, tile, first, last, sums);
     std::fill_n(sums, tile.sums, Sum{});
     const Place& step = plan_.columns.axis.step;
     Walk walk(plan_.rows, tile.place, first);

@@ -142,6 +142,7 @@ class LaneAdder {
 
   LaneAdder(const Plan& plan, const Arrays& arrays)
       : plan_(plan),
+        records_(arrays.x),
         type_(kernel_type(plan)),
         kernels_(find_kernels<Lane>(type_, plan.term)),
         x_(plan.x, type_, arrays.x),
@@ -152,6 +153,10 @@ class LaneAdder {
         scratch_(lane_bytes_ + sum_bytes_ + kMostRows * row_bytes_) {}
 
   Sum* add_up(const Tile& tile, int64_t first, int64_t last) {
+    if (plan_.merges) {
+      char* sums = std::is_same_v<Sum, Scaled> ? sum_area() : lane_area();
+      return merge_records(plan_, records_, tile, first, last, reinterpret_cast<Sum*>(sums));
+    }
     Lane* lanes = add_lanes(tile, first, last, 1.0);
     if constexpr (std::is_same_v<Sum, Scaled>) {
       return rescale_where_needed(lanes, tile, first, last);
@@ -254,6 +259,7 @@ class LaneAdder {
   }
 
   const Plan& plan_;
+  const char* records_;
   const Type type_;
   const Kernels<Lane> kernels_;
   const Source x_, y_;

@@ -36,7 +36,7 @@ struct Operand {
 struct Plan {
   Term term;
   Method method;
-  bool root;
+  bool root, partial, merges;
   int parts;
   Operand x, y;
   Type result;

@@ -43,6 +43,7 @@ _RESULT_BYTES_PER_TASK = 4 << 20
 
 _EXACT_RUN = 1024
 _EXACT_COLUMNS = 16
+_MERGED_COLUMNS = 512
 
 
 class _Sides(NamedTuple):
@@ -151,8 +152,12 @@ def _without(axes: Sequence[Axis], *taken: Axis) -> list[Axis]:
 
 def tile(problem: Reduction) -> Tiling:
     exact = problem.method is Method.EXACT
-    by_group = not exact and _has_short_rows(problem)
-    if exact:
+    by_group = not (exact or problem.merges) and _has_short_rows(problem)
+    if problem.merges:
+        axes = _Sides(columns=problem.kept[-1] if problem.kept else ONCE)
+        groups = fold = Side.of(ONCE, 1)
+        columns = Side.of(axes.columns, _EXACT_COLUMNS if exact else _MERGED_COLUMNS)
+    elif exact:
         axes = _exact_axes(problem)
         groups, fold, columns = _exact_sides(axes)
     elif by_group:
@@ -183,7 +188,7 @@ def tile(problem: Reduction) -> Tiling:
         tiles=tiles,
         rows=rows,
         tiles_per_task=_tiles_per_task(
-            count(tiles), width * max(count(rows), 1), count(problem.kept) * problem.result.itemsize
+            count(tiles), width * max(count(rows), 1), count(problem.kept) * problem.result_size
         ),
         rows_per_slice=-(-rows_per_slice // _ROWS_PER_PASS) * _ROWS_PER_PASS,
         by_group=by_group,
@@ -220,5 +225,6 @@ class _Tiled:
 
 
 def plan(problem: Reduction, machine: Description) -> Plan:
+    problem = problem.fit_for_records()
     tiling, isa = tile(problem), kernel_isa(machine)
     return _Tiled(problem, tiling, isa, _native.Reducer(problem, tiling, isa))

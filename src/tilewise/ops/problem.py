@@ -120,12 +120,20 @@ class Method(IntEnum):
         )[self]
 
 
+FIXED_POINT_WORDS = 139
+_SUM_WORDS = 1, 1, 2, 3, FIXED_POINT_WORDS  # By Method.
+
+
 @dataclass(frozen=True)
 class Reduction:
     """For each index of `kept`, add up a term over `reduced`.
 
     Plans take the pointers (x, result) or (x, y, result), and no scalars. Where there is no y, its
     fields repeat those of x.
+
+    A reduction can be done in pieces, through records: partial sums as they are, unrounded. They
+    are aligned to 8 bytes, and the same on every device. Each piece has the term, the method, the
+    root and the types of the whole. A plan that `merges` takes the pointers (records, result).
     """
 
     term: Term
@@ -138,12 +146,34 @@ class Reduction:
     y: Operand
     result: DType  # A bool is whether the sum is nonzero.
     kernel: str | None = None  # As for a Product.
+    partial: bool = False  # Store a record in place of each result.
+    merges: bool = False  # x is records, whatever its encoding says. They merge in a fixed order.
 
     @property
     def parts(self) -> int:
         """Two if the sum is complex, else one."""
         has_complex = Kind.COMPLEX in (self.x.dtype.kind, self.y.dtype.kind)
         return 2 if has_complex and self.term is not Term.SQUARE else 1
+
+    @property
+    def record_size(self) -> int:
+        """In bytes: one sum of sums.cuh or fixed_point.cuh for each part."""
+        return self.parts * _SUM_WORDS[self._record_method] * 8
+
+    @property
+    def result_size(self) -> int:
+        """The bytes that are stored for each index of `kept`."""
+        return self.record_size if self.partial else self.result.itemsize
+
+    def fit_for_records(self) -> "Reduction":
+        """If records are read or stored, the same problem with the method whose sums they hold."""
+        return replace(self, method=self._record_method) if self.partial or self.merges else self
+
+    @property
+    def _record_method(self) -> Method:
+        # The GPU has one kind of complex sum that may round.
+        is_plain_complex = self.method is Method.PLAIN and self.parts == 2
+        return Method.COMPENSATED if is_plain_complex else self.method
 
 
 @dataclass(frozen=True)

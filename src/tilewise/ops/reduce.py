@@ -56,6 +56,9 @@ class Reduce(NamedTuple):
         return tuple(shape), self._result_type(types, None if out is None else out.dtype, framework)
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
+        return backend.plan_reduction(self.problem(operands, result))
+
+    def problem(self, operands: Sequence[Layout], result: Layout) -> Reduction:
         x, y = operands[0], operands[-1]
         kept, reduced = self._loops(x, y)
         if self.keepdims:
@@ -65,7 +68,7 @@ class Reduce(NamedTuple):
             for axis, stride in zip(kept, result.strides, strict=True)
         ]
         offsets = [0, 0, 0]
-        problem = Reduction(
+        return Reduction(
             term=self.term,
             method=self._method(x.dtype, y.dtype, result.dtype, count(reduced)),
             root=self.root,
@@ -77,7 +80,6 @@ class Reduce(NamedTuple):
             result=result.dtype,
             kernel=self.choice.kernel,
         )
-        return backend.plan_reduction(problem)
 
     def _axes_in_words(self) -> str:
         return "all axes" if self.axes is None else f"axes {self.axes}"

@@ -9,7 +9,7 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
 from tilewise.gpu.reductions import kernels
 from tilewise.gpu.reductions.kernels import Family
-from tilewise.gpu.reductions.passes import Addresses, Pass, columns_fit, first_pass
+from tilewise.gpu.reductions.passes import Addresses, Pass, columns_fit, first_pass, merging_pass
 from tilewise.ops.problem import (
     Axis,
     Method,
@@ -23,16 +23,18 @@ from tilewise.ops.problem import (
 
 _FEWEST_ROWS_TO_JOIN = 1024
 _MOST_COLUMNS_TO_JOIN = 1 << 16
-_MERGE_DEPTH = 4
 
 
 def plan_reduction(problem: Reduction, card: Card) -> LaunchPlan:
     check_axis_count([*problem.kept, *problem.reduced])
-    slots = (0, 1, 2) if problem.term is Term.PRODUCT else (0, 0, 1)
+    slots = (0, 1, 2) if problem.term is Term.PRODUCT and not problem.merges else (0, 0, 1)
     at = Addresses(*(pointer(slot) + at for slot, at in zip(slots, problem.offsets, strict=True)))
+    problem = problem.fit_for_records()
+    notes = [problem.method.description]
+    if problem.merges:
+        return LaunchPlan(card, (_merge(problem, _family(problem), card, at),), 0, tuple(notes))
     problem = _as_real(problem)
     family = _family(problem)
-    notes = [problem.method.description]
 
     joined = _rows_to_join(problem, family)
     main = first_pass(_join_rows(problem, joined), family, card)
@@ -58,9 +60,8 @@ def _family(problem: Reduction) -> Family:
 
 def _with_parts_kept(problem: Reduction, stride: int) -> Reduction:
     """Make the real and the imaginary part of each result two real outputs."""
-    result = REAL_TYPES[problem.result]
-    parts = Axis(2, (stride, stride, result.itemsize))
-    return replace(problem, kept=merge([*problem.kept, parts]), result=result)
+    parts = Axis(2, (stride, stride, problem.result_size // 2))
+    return replace(problem, kept=merge([*problem.kept, parts]), result=REAL_TYPES[problem.result])
 
 
 def _as_real(problem: Reduction) -> Reduction:
@@ -75,7 +76,7 @@ def _as_real(problem: Reduction) -> Reduction:
         return replace(problem, x=x, y=x, reduced=merge([*problem.reduced, parts]))
     if encoding.conjugated:
         return problem
-    return _with_parts_kept(replace(problem, x=x, y=x), real.itemsize)
+    return replace(_with_parts_kept(problem, real.itemsize), x=x, y=x)
 
 
 def _rows_to_join(problem: Reduction, family: Family) -> int:
@@ -133,7 +134,10 @@ def _through_partials(
     pairs = zip(problem.kept, strides, strict=False)
     kept = tuple(Axis(n, (stride, stride, out)) for (n, (_, _, out)), stride in pairs)
     merging = replace(problem, kept=kept, reduced=(Axis(layers, (layer_size, layer_size)),))
+    return (*launches, _merge(merging, family, card, Addresses(partials, partials, at.out)))
+
+
+def _merge(problem: Reduction, family: Family, card: Card, at: Addresses) -> Launch:
     if family is kernels.EXACT_COMPLEX:
-        merging = _with_parts_kept(merging, family.sum_size // 2)
-    final = Pass(merging, family, family.merge, merging.reduced[0], _MERGE_DEPTH, card, False)
-    return (*launches, final.launch(Addresses(partials, partials, at.out)))
+        problem = _with_parts_kept(problem, family.sum_size // 2)
+    return merging_pass(problem, family, card).launch(at)

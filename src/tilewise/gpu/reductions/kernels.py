@@ -7,12 +7,11 @@ from tilewise import dtypes
 from tilewise.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT64, DType, Kind
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.reductions.structs import ReduceArguments, UpdateArguments
-from tilewise.ops.problem import Term
+from tilewise.ops.problem import FIXED_POINT_WORDS, Term
 
 THREADS = 256
 VECTOR_BYTES = 16
 UPDATES_PER_THREAD = 4
-FIXED_POINT_WORDS = 139
 _EXACT_SUMS_PER_BLOCK = 32
 
 # The lists of types in readers.cuh.

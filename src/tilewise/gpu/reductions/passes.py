@@ -9,9 +9,9 @@ from tilewise.gpu.arguments import Encoding, ceil_div
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.reductions.division import Division, Extent, divide
-from tilewise.gpu.reductions.kernels import FIXED_POINT_WORDS, VECTOR_BYTES, Family, Reader
+from tilewise.gpu.reductions.kernels import VECTOR_BYTES, Family, Reader
 from tilewise.gpu.reductions.structs import Loop, ReduceArguments, Role, loop_table
-from tilewise.ops.problem import Axis, Method, Reduction, Term, count, spacing
+from tilewise.ops.problem import FIXED_POINT_WORDS, Axis, Method, Reduction, Term, count, spacing
 
 _ONCE = Axis(1, (0, 0, 0))
 
@@ -24,6 +24,7 @@ _MANY_OUTPUTS = 1 << 14
 _FULL_WAVE = 0.85  # One wave of blocks is best, if it can be about this full.
 _WAVES = 4  # Otherwise this many, so that the last one counts for little.
 _MERGED_TOGETHER = 4  # Neighbouring outputs to a block: few, so that many blocks share the merging.
+_MERGE_DEPTH = 4
 _MOST_PARTIAL_BYTES = 24 << 20
 _TERMS_PER_PARTIAL = 256  # At least, where partial sums are many.
 _MOST_EXACT_TERMS = 1 << 25  # For one block and output: its fixed-point words must not overflow.
@@ -86,7 +87,7 @@ class Pass:
         return max(slices, 2 * ceil_div(terms, _MOST_EXACT_TERMS) - 1 if exact else 1, 1)
 
     def launch(self, at: Addresses, slice_stride: int | None = None) -> Launch:
-        """With a `slice_stride`, it stores partial sums."""
+        """With a `slice_stride`, it stores the partial sums of each slice."""
         problem, division, kept, runs = self.problem, self.division, self.kept, self.runs
         arguments = ReduceArguments(
             x=at.x,
@@ -97,7 +98,7 @@ class Pass:
             result=problem.result.code,
             term=problem.term,
             root=problem.root,
-            partial=slice_stride is not None,
+            partial=problem.partial or slice_stride is not None,
             output_role=Role(division.outputs.shift, division.outputs.bits),
             run_role=Role(division.runs.shift, division.runs.bits),
             along_role=Role(division.along.shift, division.along.bits),
@@ -162,6 +163,12 @@ def columns_fit(problem: Reduction, family: Family) -> bool:
         and columns.size % width == 0
         and min(_alignment(problem, 0, but=columns), _alignment(problem, 1, but=columns)) >= needed
     )
+
+
+def merging_pass(problem: Reduction, family: Family, card: Card) -> Pass:
+    """The pass that reads partial sums."""
+    along = max(problem.reduced, key=lambda axis: axis.size, default=_ONCE)
+    return Pass(problem, family, family.merge, along, _MERGE_DEPTH, card, may_slice=False)
 
 
 def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:

@@ -202,10 +202,11 @@ struct ExactPartials {
         const fixed::Word word = *(const fixed::Word*)(column + slice * loop.stride.x);
         low += word & fixed::kDigitMask, high += word >> 32;
       }
-      // No deposit reaches the top digit, and the counts after it do not carry.
-      const bool is_count = index >= fixed::kDigits;
-      atomic_adder(sums[0].words)(index, is_count ? (low | high) != 0 : low);
-      if (!is_count) atomic_adder(sums[0].words)(index + 1, high);
+      // Each word hands on its upper half, so none grows however often sums are merged. The top
+      // digit, which holds little but the sign, keeps its own, and so do the counts after it.
+      const bool carries = index < fixed::kDigits - 1;
+      atomic_adder(sums[0].words)(index, carries ? low : low + high * (1ll << 32));
+      if (carries) atomic_adder(sums[0].words)(index + 1, high);
     }
   }
 };
