@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tilewise import dtypes
-from tilewise.dtypes import BOOL, DType, Kind
+from tilewise.dtypes import BOOL, FLOAT64, DType, Kind
 from tilewise.ops import promotion
 from tilewise.ops.problem import Precision
 
@@ -47,11 +47,19 @@ class Work:
     dtype: DType | None = None
     precision: Precision = "full"
     gram: bool = False  # Both operands are views of one array: `a.T @ a`.
+    squared: bool = False
+    kernel: str | None = None
 
     @property
     def result_type(self) -> DType:
         types = [operand.dtype for operand in self.operands]
+        if self.in_place:
+            return types[-1]
         default = BOOL if types == [BOOL, BOOL] else promotion.default_result(types, False)
+        if self.function == "norm" and default.kind is Kind.INTEGER and not self.squared:
+            default = FLOAT64
+        elif self.function == "norm":
+            default = dtypes.REAL_TYPES.get(default, default)
         return self.dtype or default
 
     @property
@@ -96,14 +104,14 @@ class Work:
         if self.function == "matmul":
             words.append(self._product_text())
         else:
-            words += [self.function, str(self.operands[0])]
+            words += [self.function + "²" * self.squared, str(self.operands[0])]
         if self.axes is not None:
             words.append("axis " + ",".join(map(str, self.axes)))
         if self.values != "random":
             words.append(self.values)
         if self.precision != "full":
             words.append(f'"{self.precision}"')
-        return " ".join(words)
+        return " ".join(words) + (f", {self.kernel}" if self.kernel else "")
 
 
 def product(
@@ -123,11 +131,12 @@ def product(
     return Work("matmul", (a, b), dtype=None if to is None else dtypes.named(to), **options)
 
 
-def streaming(function: str, dtype: str, shape: int | tuple[int, ...], **options: Any) -> Work:
+def streaming(function: str, dtype: str, shape: int | tuple[int, ...], /, **options: Any) -> Work:
     """A function that passes once over its operands: `sum`, `norm`, `vecdot` or `axpy`."""
     operand = Operand(dtypes.named(dtype), (shape,) if isinstance(shape, int) else shape)
     operands = (operand,) * (2 if function in ("vecdot", "axpy") else 1)
-    return Work(function, operands, scalars=(0.375,) if function == "axpy" else (), **options)
+    alpha = {Kind.BOOL: 1, Kind.INTEGER: 3}.get(operand.dtype.kind, 0.375)
+    return Work(function, operands, scalars=(alpha,) if function == "axpy" else (), **options)
 
 
 @dataclass(frozen=True)

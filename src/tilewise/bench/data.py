@@ -1,5 +1,6 @@
 """Seeded random operands, made on the device that will use them."""
 
+import copy
 from functools import lru_cache
 from typing import Any
 
@@ -87,7 +88,7 @@ def make_operands(library: Library, work: Work) -> tuple[Any, ...]:
         return a.T, a
     drawn = [_draw(library, operand, seed, small) for seed, operand in enumerate(work.operands, 1)]
     if work.in_place:
-        drawn[-1] = drawn[-1] * 1  # The cached values must stay as they are.
+        drawn[-1] = copy.deepcopy(drawn[-1])  # The cached values must stay as they are.
     if small or work.values == "random":
         return tuple(drawn)
     return _RECIPES[work.values](library.xp, *drawn)

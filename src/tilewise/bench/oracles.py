@@ -192,32 +192,51 @@ def _exact_total(library: Library, terms: Any) -> Fraction:
     return total
 
 
-def _sum(library: Library, work: Work, terms: Any) -> Oracle:
+def _term_type(work: Work) -> DType:
+    """What holds the terms of a reduction: integers wrap, and 64-bit floats are rounded."""
+    if work.result_type.kind <= Kind.INTEGER:
+        return INT64
+    return COMPLEX128 if work.operands[-1].dtype.kind is Kind.COMPLEX else FLOAT64
+
+
+def _added(library: Library, work: Work, terms: Any) -> Oracle:
     dtype = work.result_type
     if dtype.kind <= Kind.INTEGER:
         return _Equal(library, dtype, _total(library, terms, work.axes, INT64))
-    if work.precision in ("exact", "reproducible"):
-        return _Nearest(dtype, _exact_total(library, terms))
     truth = _total(library, terms, work.axes, COMPLEX128 if dtype.kind is Kind.COMPLEX else FLOAT64)
     return _Close(library, dtype, truth, _summation_error(library, work, terms))
 
 
+def _sum(library: Library, work: Work, x: Any) -> Oracle:
+    exact = work.precision in ("exact", "reproducible")
+    if exact and work.axes is None and work.result_type.kind is Kind.FLOAT:
+        return _Nearest(work.result_type, _exact_total(library, x))
+    return _added(library, work, x)
+
+
 def _vecdot(library: Library, work: Work, x: Any, y: Any) -> Oracle:
-    return _sum(library, work, _widen(library, x, work.result_type).conj() * y)
+    x, y = (library.convert(array, _term_type(work)) for array in (x, y))
+    return _added(library, work, x.conj() * y)
 
 
 def _norm(library: Library, work: Work, x: Any) -> Oracle:
-    squares = library.convert(x, FLOAT64) * x
+    x = library.convert(x, _term_type(work))
+    squares = (x.conj() * x).real
+    if work.squared:
+        return _added(library, work, squares)
     truth = _total(library, squares, work.axes, FLOAT64) ** 0.5
-    return _Close(
-        library, work.result_type, truth, _summation_error(library, work, squares) / truth
-    )
+    tolerance = _summation_error(library, work, squares) / library.xp.where(truth > 0, truth, 1)
+    return _Close(library, work.result_type, truth, tolerance)
 
 
 def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
     dtype = work.result_type
-    step = work.scalars[0] * _widen(library, x, dtype)
-    return _Close(library, dtype, step + y, abs(step) * _roundoff(dtype))
+    x, y = (library.convert(array, _term_type(work)) for array in (x, y))
+    step = work.scalars[0] * x
+    if dtype.kind <= Kind.INTEGER:
+        return _Equal(library, dtype, step + y)
+    own_error = (abs(step) + abs(y)) * 2 * _roundoff(FLOAT64)
+    return _Close(library, dtype, step + y, abs(step) * _roundoff(dtype) + own_error)
 
 
 _ORACLES: dict[str, Callable[..., Oracle]] = {

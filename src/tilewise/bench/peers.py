@@ -59,6 +59,10 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["dtype"] = work.dtype.name
     if work.precision != "full":
         keywords["precision"] = work.precision
+    if work.squared:
+        keywords["squared"] = True
+    if work.kernel is not None:
+        keywords["kernel"] = work.kernel
     if device is not None:
         keywords["device"] = device
     return partial(getattr(tilewise, work.function), *work.scalars, *operands, **keywords)

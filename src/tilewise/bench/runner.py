@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
 import tilewise
@@ -16,15 +15,6 @@ from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.peers import NUMPY
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.hardware import Device
-
-
-@contextmanager
-def _gpu_tier(cap: str | None) -> Iterator[None]:
-    gpu.cap_tier(cap)
-    try:
-        yield
-    finally:
-        gpu.cap_tier(None)
 
 
 class Runner:
@@ -69,7 +59,7 @@ class Runner:
             return [measure_footprint(case) for case in cases]
         threads = cases[0].threads or self._device.processors
         on_cpu = self._device.name == "cpu"
-        with host.thread_count(threads) if on_cpu else _gpu_tier(cases[0].tier_cap):
+        with host.thread_count(threads) if on_cpu else gpu.capped(cases[0].tier_cap):
             return self._arena.measure(cases)
 
     def _run_row(self, row: Row, starting: Callable[[str, int], None]) -> RowResult:

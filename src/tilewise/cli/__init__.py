@@ -6,8 +6,12 @@ from collections.abc import Sequence
 import typer
 
 from tilewise.cli.bench import bench
+from tilewise.cli.check import check
+from tilewise.cli.info import info
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.command()(info)
+app.command()(check)
 app.command()(bench)
 
 # Typer exports no name for this class, and takes it from Click in some versions only.

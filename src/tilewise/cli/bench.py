@@ -7,14 +7,13 @@ from typing import Annotated, cast
 
 import typer
 
-import tilewise
-from tilewise import dtypes, hardware
-from tilewise.arrays.view import device_name
+from tilewise import dtypes
 from tilewise.bench.cases import Row
 from tilewise.bench.quick import DEFAULT_SIZES, quick_row
 from tilewise.bench.results import Report
 from tilewise.bench.runner import Runner
 from tilewise.bench.suite import CPU_ROWS, GPU_ROWS, rows_for
+from tilewise.cli.arguments import DevicesOption, JsonOption, choose_devices, refusals
 from tilewise.cli.display import Display
 from tilewise.dtypes import Kind
 from tilewise.hardware import Device
@@ -27,14 +26,6 @@ Agenda = list[tuple[Device, list[Row]]]
 def _listed(values: Sequence[str] | None) -> list[str]:
     """An option may be repeated, or hold several values with commas between them."""
     return list(dict.fromkeys(part.strip() for value in values or () for part in value.split(",")))
-
-
-def _choose_devices(name: str | None) -> list[Device]:
-    if name is None:
-        return tilewise.devices()
-    index = hardware.parse_device(name, ())
-    hardware.backend(index)  # Says why a GPU cannot be used.
-    return [device for device in tilewise.devices() if device.name == device_name(index)]
 
 
 def _quick_agenda(
@@ -91,9 +82,7 @@ def bench(
     dtype: Annotated[
         list[str] | None, typer.Option(help="The operands' type; several as int8,float32.")
     ] = None,
-    device: Annotated[
-        str | None, typer.Option(help="cpu, cuda or cuda:<index>; by default each one present.")
-    ] = None,
+    device: DevicesOption = None,
     precision: Annotated[
         str | None, typer.Option(help="full (the default), fast, reproducible or exact.")
     ] = None,
@@ -104,14 +93,14 @@ def bench(
     rounds: Annotated[
         int | None, typer.Option(min=1, help="Turns for each contestant; more are steadier.")
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    json: JsonOption = False,
     save: Annotated[
         Path | None, typer.Option(help="Keep the JSON in this file too, updated after each row.")
     ] = None,
 ) -> None:
     """Time products and sums beside NumPy, PyTorch and CuPy, and check every result."""
-    try:
-        devices = _choose_devices(device)
+    with refusals():
+        devices = choose_devices(device)
         if not (suite or only):
             agenda = _quick_agenda(
                 devices, sizes or DEFAULT_SIZES, _listed(dtype), precision or "full"
@@ -122,9 +111,6 @@ def bench(
             agenda = _suite_agenda(devices, _listed(only))
         if save is not None:
             save.write_text(Report().to_json())
-    except (ValueError, TypeError, OSError, tilewise.DeviceError) as error:
-        typer.echo(f"tilewise: {error}", err=True)
-        raise typer.Exit(2) from None
 
     report = _run(agenda, rounds, Display(quiet=json), save)
     if json:

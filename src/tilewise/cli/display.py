@@ -23,7 +23,7 @@ class Display:
         if not self._console.is_terminal:
             self._console.width = 1000
 
-    def _print(self, content: str | Table, style: str | None = None) -> None:
+    def say(self, content: str | Table, style: str | None = None) -> None:
         if not self._quiet:
             self._console.print(content, style=style)
 
@@ -45,8 +45,8 @@ class Display:
             yield starting
 
     def device(self, device: DeviceResult) -> None:
-        self._print(f"{device.name}: {device.hardware}", "bold")
-        self._print(" ".join(device_notes(device)), "dim")
+        self.say(f"{device.name}: {device.hardware}", "bold")
+        self.say(" ".join(device_notes(device)), "dim")
 
     def row(self, row: RowResult) -> None:
         content = row_table(row)
@@ -57,10 +57,10 @@ class Display:
         for line in content.lines:
             *cells, verdict = (line[column] for column in content.header)
             table.add_row(*cells, Text(verdict, _STYLES.get(verdict, "")))
-        self._print(table)
+        self.say(table)
         for note in content.notes:
-            self._print(f"  {note}", "dim")
-        self._print("")
+            self.say(f"  {note}", "dim")
+        self.say("")
 
     def summary(self, report: Report) -> None:
         problems = {
@@ -74,4 +74,4 @@ class Display:
             sentences = ["Nothing was measured."]
         elif not report.rows_with("WRONG", "FAILED"):
             sentences.insert(0, "Every result is right.")
-        self._print(" ".join([*sentences, f"Took {report.seconds:.0f} s."]), "bold")
+        self.say(" ".join([*sentences, f"Took {report.seconds:.0f} s."]), "bold")

@@ -1,6 +1,8 @@
 """The GPU back end. Importing it loads no CUDA library, and creates no context."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -20,6 +22,15 @@ def cap_tier(tier: str | None) -> None:
     global _tier_cap
     _tier_cap = tier
     forget_plans()
+
+
+@contextmanager
+def capped(tier: str | None) -> Iterator[None]:
+    cap_tier(tier)
+    try:
+        yield
+    finally:
+        cap_tier(None)
 
 
 def device_count() -> int:

@@ -23,8 +23,7 @@ _OPTIONS = {
 _importing = threading.Lock()  # cuda-core fails to load if two threads import it at once.
 
 
-@cache
-def _toolchain_digest() -> bytes:
+def nvrtc_version() -> tuple[int, int]:
     try:
         from cuda.bindings import nvrtc
 
@@ -33,6 +32,12 @@ def _toolchain_digest() -> bytes:
         raise DeviceError(
             f"NVRTC cannot be loaded ({error}); install tilewise with its cuda13 or cuda12 extra"
         ) from error
+    return major, minor
+
+
+@cache
+def _toolchain_digest() -> bytes:
+    major, minor = nvrtc_version()
     digest = hashlib.sha256(f"{major}.{minor} {_OPTIONS}".encode())
     for header in sorted(HEADERS.rglob("*.cuh")):
         digest.update(header.read_bytes())

@@ -31,23 +31,38 @@ def device_count() -> int:
     return int(_checked(cuda.cuDeviceGetCount(), "counting GPUs"))
 
 
+def cuda_version() -> tuple[int, int]:
+    """The newest CUDA that the driver runs."""
+    major, rest = divmod(_checked(cuda.cuDriverGetVersion(), "querying the driver"), 1000)
+    return major, rest // 10
+
+
+def _device(index: int) -> Any:
+    return _checked(cuda.cuDeviceGet(index), f"querying cuda:{index}")
+
+
+def attribute(index: int, name: str) -> int:
+    key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_checked(cuda.cuDeviceGetAttribute(key, _device(index)), f"querying cuda:{index}"))
+
+
+def can_access_peer(index: int, peer: int) -> bool:
+    reply = cuda.cuDeviceCanAccessPeer(_device(index), _device(peer))
+    return bool(_checked(reply, f"querying cuda:{index}"))
+
+
 @cache
 def describe(index: int) -> Card:
-    action = f"querying cuda:{index}"
-    device = _checked(cuda.cuDeviceGet(index), action)
-
-    def attribute(name: str) -> int:
-        key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(_checked(cuda.cuDeviceGetAttribute(key, device), action))
-
-    capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    action, device = f"querying cuda:{index}", _device(index)
+    major, minor = (attribute(index, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    capability = major, minor
     return Card(
         index=index,
         model=_checked(cuda.cuDeviceGetName(128, device), action).partition(b"\0")[0].decode(),
         capability=capability,
-        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        multiprocessors=attribute(index, "MULTIPROCESSOR_COUNT"),
         memory=int(_checked(cuda.cuDeviceTotalMem(device), action)),
-        shared_memory=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        shared_memory=attribute(index, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         tier=best_tier(capability),
     )
 
@@ -55,10 +70,7 @@ def describe(index: int) -> Card:
 @cache
 def _primary_context(index: int) -> Any:
     device_count()
-    action = f"opening cuda:{index}"
-    return _checked(
-        cuda.cuDevicePrimaryCtxRetain(_checked(cuda.cuDeviceGet(index), action)), action
-    )
+    return _checked(cuda.cuDevicePrimaryCtxRetain(_device(index)), f"opening cuda:{index}")
 
 
 class Current:

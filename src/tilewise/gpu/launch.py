@@ -87,6 +87,11 @@ def _pack_scalar(scalar: Scalar) -> bytes:
     return struct.pack("=dd", scalar.real, scalar.imag)
 
 
+def loaded_kernels(device: int) -> set[str]:
+    """A plan loads its kernels when it first runs."""
+    return {kernel.name for kernel, index in _functions if index == device}
+
+
 def _load(kernels: set[Kernel], card: Card) -> None:
     from tilewise.gpu import compiler, driver
 

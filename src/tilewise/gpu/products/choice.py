@@ -1,8 +1,10 @@
 """The ways to compute a product that keep its promises, each with a predicted time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from tilewise.caching import forget_plans
 from tilewise.dtypes import UINT64, Kind
 from tilewise.gpu.card import Card
 from tilewise.gpu.products import kernels, split
@@ -99,5 +101,20 @@ def options(whole: Piece, card: Card) -> list[Option]:
     return [o for o in found if o.slab <= _LONGEST_THIN_K or not isinstance(o.method, Thin)]
 
 
+_steering: list[Callable[[list[Option]], Option]] = []
+
+
 def fastest(found: list[Option]) -> Option:
-    return min(found, key=lambda option: option.time)
+    return _steering[-1](found) if _steering else min(found, key=lambda option: option.time)
+
+
+@contextmanager
+def steered(choose: Callable[[list[Option]], Option]) -> Iterator[None]:
+    """Choose in another way, in the whole process, so that checks can reach every kernel."""
+    _steering.append(choose)
+    forget_plans()
+    try:
+        yield
+    finally:
+        _steering.pop()
+        forget_plans()

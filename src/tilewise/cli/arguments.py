@@ -1,0 +1,35 @@
+"""What the subcommands share in reading their arguments."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+import tilewise
+from tilewise import hardware
+from tilewise.arrays.view import device_name
+from tilewise.hardware import Device
+
+DevicesOption = Annotated[
+    str | None, typer.Option(help="cpu, cuda or cuda:<index>; by default each one present.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Turn an error that the user can mend into one line, and the exit status 2."""
+    try:
+        yield
+    except (ValueError, TypeError, OSError, MemoryError, tilewise.DeviceError) as error:
+        typer.echo(" ".join(["tilewise:", *str(error).split()]), err=True)
+        raise typer.Exit(2) from None
+
+
+def choose_devices(name: str | None) -> list[Device]:
+    if name is None:
+        return tilewise.devices()
+    index = hardware.parse_device(name, ())
+    hardware.backend(index)  # Says why a GPU cannot be used.
+    return [device for device in tilewise.devices() if device.name == device_name(index)]

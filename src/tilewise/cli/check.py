@@ -1,0 +1,66 @@
+"""`tilewise check`."""
+
+import time
+from collections import Counter
+
+import typer
+
+from tilewise import dtypes, gpu, hardware
+from tilewise.cli.arguments import DevicesOption, choose_devices, refusals
+from tilewise.cli.display import Display
+from tilewise.gpu.card import Card
+from tilewise.gpu.properties import survey
+from tilewise.hardware import Device
+from tilewise.selftest import Trial, coverage
+from tilewise.selftest.trials import trials
+
+_FAULTS_SHOWN = 10
+
+
+def _compile(card: Card, display: Display) -> None:
+    with display.progress(len(coverage.runnable(card))) as starting:
+        for _ in coverage.compile_all(card):
+            starting("compiling", 1)
+
+
+def _check_device(device: Device, display: Display) -> int:
+    """Return the number of calls that failed or were wrong."""
+    display.say(f"{device.name}: {device.model}, {device.tier}", "bold")
+    card = None
+    if device.name != "cpu":
+        card = gpu.description(hardware.parse_device(device.name, ()))
+        _compile(card, display)
+    works, calls, faults = trials(device.name), Counter[str](), []
+    with display.progress(len(works)) as starting:
+        for work in works:
+            starting(str(work), 1)
+            for outcome in Trial(work).outcomes(device.name, card):
+                calls[work.function] += 1
+                faults += [outcome] if outcome.fault else []
+
+    counts = ", ".join(f"{count} of {function}" for function, count in calls.items())
+    display.say(f"  calls in {len(dtypes.ALL)} types: {counts}")
+    display.say(f"  kernel names: {', '.join(dict.fromkeys(w.kernel for w in works if w.kernel))}")
+    if card is not None:
+        missed, total = coverage.unreached(card), len(coverage.runnable(card))
+        reached = f"  launched {total - len(missed)} of the {total} kernels that this card can run"
+        display.say(reached + (f"; not {', '.join(missed):.200}" if missed else ""))
+    for call, fault in faults[:_FAULTS_SHOWN]:
+        display.say(f"  WRONG {call}: {fault}", "red")
+    if len(faults) > _FAULTS_SHOWN:
+        display.say(f"  and {len(faults) - _FAULTS_SHOWN} more", "red")
+    return len(faults)
+
+
+def check(device: DevicesOption = None) -> None:
+    """Test every type and kernel on each device against NumPy, in about a minute."""
+    start, display = time.perf_counter(), Display(quiet=False)
+    with refusals():
+        devices = choose_devices(device)
+    faults = sum(_check_device(each, display) for each in devices)
+    for problem in survey().problems if device is None else ():
+        display.say(f"GPU: {problem}", "yellow")
+    verdict = f"{faults} call(s) failed or were wrong." if faults else "Every result is right."
+    display.say(f"{verdict} Took {time.perf_counter() - start:.0f} s.", "bold")
+    if faults:
+        raise typer.Exit(1)

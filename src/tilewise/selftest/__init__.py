@@ -1,0 +1,56 @@
+"""The self-test behind `tilewise check`: every trial on one device, through NumPy arrays."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilewise.arrays.numpy_types import numpy_dtype
+from tilewise.bench.cases import Work
+from tilewise.bench.data import make_operands
+from tilewise.bench.libraries import NumPy
+from tilewise.bench.oracles import make_oracle
+from tilewise.bench.peers import our_call
+from tilewise.bench.results import describe_failure
+from tilewise.gpu.card import Card
+from tilewise.selftest.coverage import in_every_way
+
+_NUMPY = NumPy()
+
+
+class Outcome(NamedTuple):
+    call: str
+    fault: str | None
+
+
+class Trial:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        with np.errstate(all="ignore"):
+            self._oracle = make_oracle(_NUMPY, work, make_operands(_NUMPY, work))
+
+    def _result(self, device: str) -> Any:
+        return np.asarray(our_call(self._work, make_operands(_NUMPY, self._work), device)())
+
+    def _fault(self, device: str) -> str | None:
+        work, oracle = self._work, self._oracle
+        try:
+            result = self._result(device)
+            if (result.shape, result.dtype) != (oracle.shape, numpy_dtype(work.result_type)):
+                return f"the result is {result.dtype} {result.shape}"
+            with np.errstate(all="ignore"):
+                if wrong := oracle.count_wrong(result):
+                    return f"{wrong} of {result.size} elements are wrong"
+            promises_bits = work.precision in ("exact", "reproducible") and device != "cpu"
+            if promises_bits and result.tobytes() != self._result("cpu").tobytes():
+                return "its bits differ from the CPU's"
+        except Exception as error:  # Whatever one call raises, the others go on.
+            return describe_failure(error)
+        return None
+
+    def outcomes(self, device: str, card: Card | None) -> Iterator[Outcome]:
+        work = self._work
+        yield Outcome(str(work), self._fault(device))
+        if card is not None and work.function == "matmul" and work.kernel is None:
+            for way, fault in in_every_way(lambda: self._fault(device), card):
+                yield Outcome(f"{work}, on {way}", fault)

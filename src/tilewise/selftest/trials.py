@@ -1,0 +1,60 @@
+"""The calls of the self-test: small and ragged, and between them a use for every kernel."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tilewise import dtypes
+from tilewise.bench.cases import Work, product, streaming
+from tilewise.dtypes import DType, Kind
+
+# m, n, k. It spans several tiles, and float32 is split from this k on.
+_GENERAL = 150, 270, 300
+_SMALL = 37, 70, 45
+# Long rows, columns, a few ragged columns, and short rows.
+_REDUCED = ((50_001,), None), ((1100, 64), (0,)), ((301, 5), (0,)), ((700, 3), (1,))
+
+
+def _products(dtype: DType) -> Iterator[Work]:
+    name = dtype.name
+    yield product(name, _GENERAL)
+    yield product(name, (48, 64, 1024), "nt")  # Aligned, so read in place.
+    yield product(name, (3, 4, 5), batch=(100,))
+    for layout in ("nn", "tt"):
+        yield product(name, (1, 200, 700), layout)
+        yield product(name, (3, 200, 700), layout)
+    yield product(f"{name} float32", _SMALL, "tn")
+    if dtype.kind >= Kind.FLOAT:
+        yield product(name, _SMALL, precision="reproducible")
+        yield product(name, (70, 130, 90), precision="fast")
+        return
+    yield product(name, _GENERAL, "tn", to="int32")
+    for rows in (1, 3):
+        yield from (product(name, (rows, 200, 700), at, to="int32") for at in ("nn", "nt"))
+    if dtype.itemsize > 1:
+        yield product(name, _GENERAL, values="byte values")
+
+
+def _mixed(work: Work) -> Work:
+    """With a first operand of another type."""
+    x, y = work.operands
+    other = dtypes.UINT8 if y.dtype is dtypes.BOOL and not work.in_place else dtypes.BOOL
+    return replace(work, operands=(replace(x, dtype=other), y))
+
+
+def _reductions(dtype: DType) -> Iterator[Work]:
+    for shape, axes in _REDUCED:
+        for function in ("sum", "vecdot", "norm"):
+            work = streaming(function, dtype.name, shape, axes=axes)
+            yield work
+            if work.result_type.kind >= Kind.FLOAT:
+                yield replace(work, precision="exact")
+        yield streaming("norm", dtype.name, shape, axes=axes, squared=True)
+        if dtype is dtypes.FLOAT32:
+            yield streaming("norm", dtype.name, shape, axes=axes, dtype=dtypes.FLOAT64)
+    yield _mixed(streaming("vecdot", dtype.name, 5001))
+    update = streaming("axpy", dtype.name, 5001)
+    yield from (update, _mixed(update))
+
+
+def trials(device: str) -> list[Work]:
+    return [work for dtype in dtypes.ALL for work in (*_products(dtype), *_reductions(dtype))]

@@ -1,0 +1,102 @@
+"""`tilewise check` passes on a sound library, and fails on each kind of planted fault."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tilewise
+from tilewise import dtypes, gpu
+from tilewise.cli import main
+from tilewise.gpu.products import choice
+from tilewise.selftest import coverage
+
+CHECK = ["check", "--device", "cpu"]
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Narrow the check to one type."""
+    return lambda name: monkeypatch.setattr(dtypes, "ALL", (dtypes.named(name),))
+
+
+def plant(monkeypatch, function, spoil, when=lambda keywords: True):
+    sound = getattr(tilewise, function)
+
+    def faulty(*arguments, **keywords):
+        result = np.array(sound(*arguments, **keywords))
+        return spoil(result) if when(keywords) else result
+
+    monkeypatch.setattr(tilewise, function, faulty)
+
+
+def last_element_off(result):
+    last = result.flat[-1]
+    result.flat[-1] = not last if result.dtype == bool else last + 1 + (abs(last) // 16)
+    return result
+
+
+def test_the_cpu_passes(capsys):
+    assert main(CHECK) == 0
+    text = capsys.readouterr().out
+    assert "calls in 15 types" in text
+    assert "Every result is right." in text
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        ("matmul", "bool"),
+        ("matmul", "float32"),
+        ("sum", "int8"),
+        ("vecdot", "complex64"),
+        ("norm", "bfloat16"),
+        ("axpy", "int16"),
+    ],
+)
+def test_one_wrong_element_fails_it(capsys, monkeypatch, only, function, dtype):
+    only(dtype)
+    plant(monkeypatch, function, last_element_off)
+    assert main(CHECK) == 1
+    text = capsys.readouterr().out
+    assert re.search(rf"WRONG {dtype} .*: 1 of \d+ elements are wrong", text)
+    assert "Every result is right." not in text
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda result: result.astype("float32"), "the result is float32"),
+        (lambda result: result.astype("float32").astype("float64"), "elements are wrong"),
+        (lambda result: result[..., None], "the result is float64"),
+        (lambda result: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_other_faults_fail_it(capsys, monkeypatch, only, spoil, words):
+    only("float64")
+    plant(monkeypatch, "vecdot", spoil)
+    assert main(CHECK) == 1
+    assert words in capsys.readouterr().out
+
+
+def test_a_missing_gpu_is_one_line(capsys):
+    assert main(["check", "--device", "cuda:99"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "GPU" in line
+
+
+@pytest.mark.gpu
+@pytest.mark.slow
+def test_a_gpu_passes_and_launches_every_kernel(capsys):
+    assert main(["check", "--device", "cuda"]) == 0
+    total = len(coverage.runnable(gpu.description(0)))
+    assert f"launched {total} of the {total} kernels" in capsys.readouterr().out
+
+
+@pytest.mark.gpu
+def test_a_fault_in_a_kernel_that_is_seldom_chosen_is_found(capsys, monkeypatch, only):
+    only("int16")
+    monkeypatch.setattr(coverage, "compile_all", lambda card: ())
+    plant(monkeypatch, "matmul", last_element_off, when=lambda keywords: choice._steering)
+    assert main(["check", "--device", "cuda"]) == 1
+    assert re.search(r"WRONG int16 .*, on \w+_uint64", capsys.readouterr().out)
