@@ -61,6 +61,7 @@ endfunction()
 tilewise_sources(ISAS portable FILES
   native/core/isa.cpp native/core/parallel.cpp native/core/scratch.cpp)
 add_subdirectory(native/gemm)
+add_subdirectory(native/ladder)
 add_subdirectory(native/reduce)
 
 if(TILEWISE_PYTHON)

@@ -18,6 +18,7 @@ def test_the_public_names():
         "explain",
         "gemm",
         "get_num_threads",
+        "kernels",
         "matmul",
         "norm",
         "set_num_threads",

@@ -4,6 +4,7 @@
 
 #include "gemm/plan.h"
 #include "gemm/vector.h"
+#include "ladder/ladder.h"
 
 namespace tilewise {
 namespace {
@@ -75,6 +76,11 @@ VectorPlan read_vector_plan(nb::handle problem, nb::handle schedule, nb::handle 
       &movers_of(read_isa(isa))};
 }
 
+ladder::Plan read_ladder_plan(nb::handle problem, nb::handle schedule, nb::handle isa) {
+  return {read_problem(problem), ladder::Loop(field<int>(schedule, "loop")),
+          field<int64_t>(schedule, "tile_size"), read_isa(isa), field<int>(schedule, "threads")};
+}
+
 template <class AnyPlan>
 class Runner {
  public:
@@ -112,6 +118,11 @@ struct VectorMultiplier : Runner<VectorPlan> {
       : Runner(read_vector_plan(problem, schedule, isa), schedule) {}
 };
 
+struct LadderMultiplier : Runner<ladder::Plan> {
+  LadderMultiplier(nb::handle problem, nb::handle schedule, nb::handle isa)
+      : Runner(read_ladder_plan(problem, schedule, isa), schedule) {}
+};
+
 nb::list list_kernels(nb::handle isa) {
   nb::list records;
   for (const Kernel& kernel : kernels_of(read_isa(isa))) {
@@ -145,6 +156,9 @@ void bind_products(nb::module_& module) {
   nb::class_<VectorMultiplier>(module, "VectorMultiplier")
       .def(nb::init<nb::handle, nb::handle, nb::handle>())
       .def("run", &VectorMultiplier::run);
+  nb::class_<LadderMultiplier>(module, "LadderMultiplier")
+      .def(nb::init<nb::handle, nb::handle, nb::handle>())
+      .def("run", &LadderMultiplier::run);
   module.def("product_kernels", list_kernels);
   module.def("integer_range", integer_range);
 }

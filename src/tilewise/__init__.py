@@ -8,6 +8,7 @@ from tilewise.errors import DeviceError
 from tilewise.hardware import devices
 from tilewise.ops.defaults import defaults
 from tilewise.ops.explanation import explain
+from tilewise.ops.ladder import kernels
 from tilewise.ops.products import gemm, matmul
 from tilewise.ops.reductions import norm, sum, vecdot
 from tilewise.ops.updates import axpy
@@ -22,6 +23,7 @@ __all__ = [
     "explain",
     "gemm",
     "get_num_threads",
+    "kernels",
     "matmul",
     "norm",
     "set_num_threads",

@@ -97,10 +97,11 @@ class Target:
         assert_product(result, a, b, precision=precision, matrix_units=self.on_gpu)
         return result
 
-    def check_gemm(self, a, b, c, layout="contiguous", **kwargs):
+    def check_gemm(self, a, b, c, layout="contiguous", kernel=None, **kwargs):
         """The same for gemm, on a guarded copy of `c` in this layout."""
         out = self.guarded_copy(c, layout)
-        assert self.call(gemm, self.put(a), self.put(b), out.array, **kwargs) is out.array
+        returned = self.call(gemm, self.put(a), self.put(b), out.array, kernel=kernel, **kwargs)
+        assert returned is out.array
         result = out.read()
         assert_product(result, a, b, c=c, matrix_units=self.on_gpu, **{"alpha": 1, **kwargs})
         return result

@@ -4,14 +4,15 @@ from typing import Any
 
 import cupy
 
-from tilewise.arrays.framework import Framework
-from tilewise.arrays.numpy_types import encoding_of, numpy_dtype
+from tilewise.arrays.framework import Framework, Library
+from tilewise.arrays.numpy_types import astype, encoding_of, numpy_dtype
 from tilewise.arrays.view import View, make_view
 from tilewise.dtypes import DType
 
 
 class CuPy(Framework):
     name = "CuPy"
+    library = Library(cupy, numpy_dtype, astype, cupy.cuda.Device)
 
     def operand(self, array: Any) -> View:
         memory = array.data

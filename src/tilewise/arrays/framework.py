@@ -1,7 +1,9 @@
 """What tilewise needs from an array library."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
 from tilewise.arrays.view import View
 from tilewise.dtypes import UINT8, DType
@@ -17,9 +19,20 @@ class Resources(Protocol):
         """An owner and its address. The owner may be dropped once the work is on the stream."""
 
 
+class Library(NamedTuple):
+    """A framework's own arithmetic, which only `kernel="vendor"` calls."""
+
+    module: Any  # Has NumPy's matmul, sum, linalg.norm, moveaxis and zeros_like.
+    dtype: Callable[[DType], Any]
+    cast: Callable[[Any, DType], Any]  # Copies only if the type changes.
+    scope: Callable[[int], AbstractContextManager[Any]]  # To enter around calls on a device.
+    multiplies_integers_on_gpu: bool = True
+
+
 class Framework(ABC):
     name: str
     shuns_uint64 = False
+    library: Library | None = None
 
     @abstractmethod
     def operand(self, array: Any) -> View:

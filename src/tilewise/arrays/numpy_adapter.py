@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tilewise.arrays import framework_of
-from tilewise.arrays.framework import Framework
-from tilewise.arrays.numpy_types import encoding_of, numpy_dtype
+from tilewise.arrays.framework import Framework, Library
+from tilewise.arrays.numpy_types import astype, encoding_of, numpy_dtype
 from tilewise.arrays.view import HOST, View, make_view
 from tilewise.cpu._native import array_address
 from tilewise.dtypes import DType
@@ -26,6 +26,7 @@ def _refuse_masked_items(values: Any) -> None:
 
 class NumPy(Framework):
     name = "NumPy"
+    library = Library(np, numpy_dtype, astype, lambda _: np.errstate(all="ignore"))
 
     def operand(self, array: Any) -> View:
         if type(array) is not np.ndarray:

@@ -37,6 +37,10 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(dtype.name)
 
 
+def astype(array: Any, dtype: DType) -> Any:
+    return array.astype(numpy_dtype(dtype), copy=False)
+
+
 def parse_dtype(dtype: Any) -> DType:
     """Read a `dtype=` argument: a name, or a type of NumPy or PyTorch."""
     if isinstance(dtype, str) and dtype in dtypes.BY_NAME:

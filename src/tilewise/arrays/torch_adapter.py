@@ -13,7 +13,7 @@ from torch._C import (
 from torch.autograd import forward_ad
 
 from tilewise import dtypes
-from tilewise.arrays.framework import Framework
+from tilewise.arrays.framework import Framework, Library
 from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.arrays.view import HOST, MAX_ALIGNMENT, Encoding, Layout, View, device_name, new_tuple
 from tilewise.dtypes import DType, Kind
@@ -99,6 +99,13 @@ def _view(tensor: Any) -> View:
 class PyTorch(Framework):
     name = "PyTorch"
     shuns_uint64 = True
+    library = Library(
+        torch,
+        _TORCH_DTYPES.__getitem__,
+        lambda tensor, dtype: tensor.to(_TORCH_DTYPES[dtype]),
+        lambda _: torch._C.DisableTorchFunction(),  # Or `accelerate` would send the call back here.
+        multiplies_integers_on_gpu=False,
+    )
 
     def operand(self, array: Any) -> View:
         _refuse_tracing()

@@ -17,8 +17,10 @@ __all__ = [
 
 
 def plan_product(problem: Product) -> Plan:
-    from tilewise.cpu import products
+    from tilewise.cpu import ladder, products
 
+    if problem.kernel and problem.kernel != "packed":
+        return ladder.plan(problem, problem.kernel, description())
     return products.plan(problem, description())
 
 

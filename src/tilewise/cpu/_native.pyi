@@ -5,6 +5,7 @@ import numpy as np
 
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.view import Encoding
+from tilewise.cpu import ladder
 from tilewise.cpu.products.kernels import Kernel
 from tilewise.cpu.products.schedule import Schedule
 from tilewise.cpu.products.vector import VectorSchedule
@@ -39,6 +40,12 @@ class Multiplier:
 
 class VectorMultiplier:
     def __init__(self, problem: Product, schedule: VectorSchedule, isa: str, /) -> None: ...
+    def run(
+        self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources, /
+    ) -> None: ...
+
+class LadderMultiplier:
+    def __init__(self, problem: Product, schedule: ladder.Schedule, isa: str, /) -> None: ...
     def run(
         self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources, /
     ) -> None: ...

@@ -34,6 +34,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     lines = [
         f"{function.__name__}: {inputs} → {job.dtype} {job.shape} on {device_name(job.device)}"
     ]
+    if job.kernel:
+        lines.append(f"kernel={job.kernel!r}, as asked")
     if job.staged:
         lines.append(f"arrays are copied there, and the result to {device_name(job.home)}")
     if job.buffered:

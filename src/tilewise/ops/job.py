@@ -10,8 +10,9 @@ from tilewise.arrays.overlap import may_overlap, overlaps_itself
 from tilewise.arrays.view import Layout, View, device_name
 from tilewise.caching import plan_cache
 from tilewise.dtypes import DType
-from tilewise.ops import staging
+from tilewise.ops import ladder, staging
 from tilewise.ops.problem import Backend, Plan, Scalar
+from tilewise.ops.vendor import VendorPlan
 
 
 class Operation(Protocol):
@@ -38,6 +39,7 @@ class Job:
     reads_result: bool
     buffered: bool  # The plan writes to a temporary, which is then copied to `out`.
     staged: bool  # An array must travel to the device.
+    kernel: str | None  # The rung of the ladder that was named, if it applies.
 
 
 Call = tuple[Job, Framework, Sequence[View], View | None, Sequence[Scalar]]
@@ -74,8 +76,13 @@ def _build(
         raise ValueError(f"the output overlaps itself (shape {out.shape}, strides {out.strides})")
     home, device = _choose_devices(operands, out, requested_device)
     backend = hardware.backend(device)
-    for layout in (*operands, *filter(None, [out])):
+    arrays = *operands, *filter(None, [out])
+    for layout in arrays:
         hardware.backend(layout.device)  # Even a copy from a GPU needs the CUDA packages.
+    kernel = None
+    if isinstance(operation, ladder.Chooser):
+        operation = operation.settled(ladder.Site(device, framework, arrays, dtype))
+        kernel = operation.choice.kernel
 
     result = Layout.dense(shape, dtype, device)
     buffered = False
@@ -89,7 +96,7 @@ def _build(
         arrived = [staging.layout_on(device, operand) for operand in operands]
         plan = operation.plan(arrived, result, backend)
     staged = home != device or any(operand.device != device for operand in operands)
-    return Job(shape, dtype, home, device, plan, operation.reads_result, buffered, staged)
+    return Job(shape, dtype, home, device, plan, operation.reads_result, buffered, staged, kernel)
 
 
 def find_job(
@@ -129,6 +136,8 @@ def run(
     elif job.staged:
         target = View(pointer, Layout.dense(job.shape, job.dtype, job.home), result)
         staging.run(job.plan, job.device, framework, operands, target, job.reads_result, scalars)
+    elif job.kernel and isinstance(job.plan, VendorPlan):
+        job.plan.run_on(framework, operands, result, scalars)
     else:
         pointers = [operand.pointer for operand in operands]
         pointers.append(pointer)

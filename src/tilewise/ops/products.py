@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tilewise.arrays import common_framework
 from tilewise.arrays.framework import Framework
@@ -11,12 +11,13 @@ from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.arrays.view import Layout
 from tilewise.dtypes import BOOL, DType, Kind
 from tilewise.integrations import integration_for
-from tilewise.ops import promotion
+from tilewise.ops import ladder, promotion
 from tilewise.ops.defaults import Choice, resolve
 from tilewise.ops.job import Call, find_job, run
 from tilewise.ops.options import parse_scalar
 from tilewise.ops.problem import Axis, Backend, Matrix, Plan, Precision, Product, simplify
 from tilewise.ops.shapes import broadcast
+from tilewise.ops.vendor import VendorProduct
 
 
 def matmul(
@@ -137,7 +138,12 @@ class Multiply(NamedTuple):
             )
         return shape, dtype
 
+    def settled(self, site: ladder.Site) -> Self:
+        return self._replace(choice=ladder.settle(self.choice, "products", site))
+
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
+        if self.choice.kernel == ladder.VENDOR:
+            return VendorProduct(operands, result)
         a, b, c = _as_matrices(operands[0], operands[1], result)
         problem = Product(
             m=c.shape[-2],

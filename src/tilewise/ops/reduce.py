@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.view import Layout, alignment_of
 from tilewise.dtypes import BOOL, COMPLEX128, FLOAT64, REAL_TYPES, DType, Kind
-from tilewise.ops import promotion
+from tilewise.ops import ladder, promotion
 from tilewise.ops.defaults import Choice
 from tilewise.ops.problem import (
     Axis,
@@ -24,6 +24,7 @@ from tilewise.ops.problem import (
     spacing,
 )
 from tilewise.ops.shapes import broadcast, broadcast_strides
+from tilewise.ops.vendor import VendorReduction
 
 
 class Reduce(NamedTuple):
@@ -55,7 +56,13 @@ class Reduce(NamedTuple):
         types = [operand.dtype for operand in operands]
         return tuple(shape), self._result_type(types, None if out is None else out.dtype, framework)
 
+    def settled(self, site: ladder.Site) -> Self:
+        return self._replace(choice=ladder.settle(self.choice, "reductions", site))
+
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
+        if self.choice.kernel == ladder.VENDOR:
+            axes = [self._reduced_axes(len(operand.shape)) for operand in operands]
+            return VendorReduction(operands, result, self.term, self.root, axes)
         return backend.plan_reduction(self.problem(operands, result))
 
     def problem(self, operands: Sequence[Layout], result: Layout) -> Reduction:

@@ -1,0 +1,124 @@
+"""`kernel="vendor"`: the arrays' own framework does the arithmetic.
+
+The result keeps tilewise's type. So operands are first cast to a type that does not narrow them,
+and that wraps no sooner than the result does.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewise import dtypes
+from tilewise.arrays.framework import Framework, Library, Resources
+from tilewise.arrays.view import Layout, View
+from tilewise.dtypes import BOOL, INT64, REAL_TYPES, DType, Kind
+from tilewise.ops.problem import Scalar, Term
+from tilewise.ops.promotion import default_result
+from tilewise.ops.shapes import broadcast
+
+
+@dataclass(frozen=True)
+class VendorPlan(ABC):
+    """A Plan that takes the arrays themselves, through `run_on`."""
+
+    operands: Sequence[Layout]
+    result: Layout
+
+    @property
+    def working_type(self) -> DType:
+        a, b, result = self.operands[0].dtype, self.operands[-1].dtype, self.result.dtype
+        if result is BOOL:
+            return INT64
+        if result.kind is Kind.INTEGER:  # PyTorch has little arithmetic for the unsigned ones.
+            return dtypes.named(result.name.removeprefix("u"))
+        return a if result is REAL_TYPES.get(a) else default_result((a, b, result), False)
+
+    def describe(self) -> list[str]:
+        return [f"the arrays' framework computes it in {self.working_type}, with its own accuracy"]
+
+    def run(self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
+        raise ValueError("kernel='vendor' needs a framework's arrays, not their addresses")
+
+    def run_on(
+        self, framework: Framework, operands: Sequence[View], result: Any, scalars: Sequence[Scalar]
+    ) -> None:
+        library = framework.library
+        assert library is not None
+        with library.scope(self.result.device):
+            value = self._compute(library, [view.array for view in operands], result, scalars)
+            if value is not result:
+                framework.copy(result, library.cast(value, self.result.dtype))
+
+    @abstractmethod
+    def _compute(
+        self, library: Library, operands: Sequence[Any], result: Any, scalars: Sequence[Scalar]
+    ) -> Any:
+        """A new array with the values, or `result` once they are in it."""
+
+
+class VendorProduct(VendorPlan):
+    def _fills_result(self) -> bool:
+        """Whether the framework's product has just the result's type and shape."""
+        a, b = (operand.shape for operand in self.operands)
+        same_shape = min(len(a), len(b)) > 1 and broadcast(a[:-2], b[:-2]) == self.result.shape[:-2]
+        return same_shape and self.working_type is self.result.dtype
+
+    def _number(self, scalar: Scalar) -> complex:
+        dtype = self.working_type
+        if isinstance(scalar, int):
+            half = 1 << 8 * dtype.itemsize - 1
+            return (scalar + half) % (2 * half) - half
+        return scalar if dtype.kind is Kind.COMPLEX else scalar.real
+
+    def _compute(
+        self, library: Library, operands: Sequence[Any], result: Any, scalars: Sequence[Scalar]
+    ) -> Any:
+        module, dtype = library.module, self.working_type
+        a, b = (library.cast(operand, dtype) for operand in operands)
+        if not scalars:
+            return module.matmul(a, b, out=result) if self._fills_result() else module.matmul(a, b)
+        alpha, beta = map(self._number, scalars)
+        old = library.cast(result, dtype)
+        addend = beta * old if beta else module.zeros_like(old)
+        return alpha * module.matmul(a, b) + addend if alpha else addend
+
+
+@dataclass(frozen=True)
+class VendorReduction(VendorPlan):
+    term: Term
+    root: bool
+    axes: Sequence[tuple[int, ...]]  # Those that are reduced, of each operand.
+
+    def _compute(
+        self, library: Library, operands: Sequence[Any], result: Any, scalars: Sequence[Scalar]
+    ) -> Any:
+        return self._reduce(library, operands).reshape(self.result.shape)
+
+    def _reduce(self, library: Library, operands: Sequence[Any]) -> Any:
+        module, dtype = library.module, self.working_type
+        if self.term is Term.VALUE:
+            # To PyTorch, an empty tuple means all axes.
+            x, axes = (operands[0], self.axes[0]) if self.axes[0] else (operands[0][None], (0,))
+            return module.sum(x, axis=axes, dtype=library.dtype(dtype))
+        rows = [
+            _as_rows(module, library.cast(operand, dtype), axes)
+            for operand, axes in zip(operands, self.axes, strict=True)
+        ]
+        x, y = rows[0], rows[-1]
+        if self.root:
+            return module.linalg.norm(x, axis=-1) if x.ndim > 1 else module.linalg.norm(x)
+        if dtype.kind is Kind.INTEGER:
+            return module.sum(x * y, axis=-1)
+        if dtype.kind is Kind.FLOAT:
+            return module.matmul(x[..., None, :], y[..., None])
+        dots = module.matmul(x.conj()[..., None, :], y[..., None])
+        return dots.real if self.term is Term.SQUARE else dots
+
+
+def _as_rows(module: Any, array: Any, axes: tuple[int, ...]) -> Any:
+    """With the reduced axes joined into a last one."""
+    kept = array.ndim - len(axes)
+    moved = module.moveaxis(array, axes, tuple(range(kept, array.ndim)))
+    return moved.reshape((*moved.shape[:kept], math.prod(moved.shape[kept:])))
