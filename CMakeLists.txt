@@ -69,7 +69,7 @@ if(TILEWISE_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_native NB_SUPPRESS_WARNINGS
     native/python/module.cpp native/python/without_gil.cpp native/gemm/bindings.cpp
-    native/reduce/bindings.cpp)
+    native/reduce/bindings.cpp native/python/copy.cpp)
   tilewise_link_kernels(_native)
   install(TARGETS _native LIBRARY DESTINATION tilewise/cpu)
 else()

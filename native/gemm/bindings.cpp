@@ -22,6 +22,7 @@ Problem read_problem(nb::handle problem) {
     const auto stride = [&](int array) { return nb::cast<int64_t>(axis.attr("strides")[array]); };
     batch.push_back({field<int64_t>(axis, "size"), stride(0), stride(1), stride(2)});
   }
+  const nb::object earlier = problem.attr("earlier");
   return {field<int64_t>(problem, "m"),
           field<int64_t>(problem, "n"),
           field<int64_t>(problem, "k"),
@@ -32,7 +33,8 @@ Problem read_problem(nb::handle problem) {
           read_type(problem.attr("accumulator")),
           problem.attr("precision").equal(nb::str("reproducible")),
           field<bool>(problem, "scaled"),
-          field<bool>(problem, "reads_c")};
+          field<bool>(problem, "reads_c"),
+          earlier.is_none() ? Matrix{} : read_matrix(earlier)};
 }
 
 Isa read_isa(nb::handle name) { return parse_isa(nb::cast<const char*>(name)); }
@@ -95,6 +97,7 @@ class Runner {
     };
     Arguments arguments{pointer(0), pointer(1), pointer(2), {}, {}};
     if (swapped_) std::swap(arguments.a, arguments.b);
+    if (nb::len(pointers) > 3) arguments.earlier = pointer(3);
     if (plan_.problem.scaled) {
       arguments.alpha = read_scalar(scalars[0]);
       arguments.beta = read_scalar(scalars[1]);

@@ -110,9 +110,13 @@ class Multiplication {
     for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
       const Task whole = whole_item(problem_, arguments_, item);
       const Matrix result = partials_ ? partial(item, part) : Matrix(whole.c);
-      const Task task{
-          region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
-          region(result, row, rows, column, columns), schedule_.symmetric && row == column};
+      Task task{region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
+                region(result, row, rows, column, columns), schedule_.symmetric && row == column};
+      if (arguments_.earlier && part == 0) {
+        task.earlier = problem_.earlier;
+        task.earlier.data = arguments_.earlier;
+        task.earlier = region(task.earlier, row, rows, column, columns);
+      }
       nest ? nest->run(task) : multiply_complex_rows(plan_, finish, task);
       if (!schedule_.symmetric) continue;
       if (task.on_diagonal) {

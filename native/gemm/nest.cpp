@@ -11,6 +11,7 @@
 #include "gemm/nest.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/parallel.h"
 
@@ -125,15 +126,24 @@ void Nest::finish_strip(const Block& block, const Pass& pass, const Region& resu
   plan_.movers->finish(block.sums, block.row_stride, finish, result);
 }
 
+void Nest::load_earlier(const Region& earlier, const Block& block) const {
+  const int size = parts_ * lane_size_;
+  for (int64_t row = 0; row < earlier.rows; ++row) {
+    for (int64_t column = 0; column < earlier.columns; ++column) {
+      std::memmove(block.sums + row * block.row_stride + column * parts_ * block.column_stride,
+                   earlier.data + row * earlier.row_stride + column * earlier.column_stride, size);
+    }
+  }
+}
+
 void Nest::multiply_block(const Task& task, Pass& pass, int64_t column) {
   const int64_t all_columns = std::min(schedule_.block_columns, task.c.columns - column);
   bool b_passed_review = true;
   Block block;
   block.b = b_block(region(task.b, pass.k, pass.depth, column, all_columns), pass, b_passed_review);
   block.steps = pass.steps;
-  block.start = pass.first || !(direct_ || layout_.keeps_sums) ? Start::zero
-                : plan_.problem.reproducible                   ? Start::resume
-                                                               : Start::add;
+  const bool resumes = pass.first ? task.earlier.data != nullptr : direct_ || layout_.keeps_sums;
+  block.start = !resumes ? Start::zero : plan_.problem.reproducible ? Start::resume : Start::add;
   for (int64_t row = 0; row < task.c.rows; row += schedule_.strip_rows) {
     const int64_t rows = std::min(schedule_.strip_rows, task.c.rows - row);
     const int64_t columns =
@@ -150,6 +160,8 @@ void Nest::multiply_block(const Task& task, Pass& pass, int64_t column) {
       block.row_stride = layout_.sums_stride, block.column_stride = lane_size_;
       if (layout_.keeps_sums) block.sums += row * block.row_stride + column * parts_ * lane_size_;
     }
+    if (pass.first && resumes)
+      load_earlier(region(task.earlier, row, rows, column, columns), block);
     (pass.a_passed_review && b_passed_review ? kernel_.multiply : kernel_.fallback)(block);
     finish_strip(block, pass, result);
 

@@ -10,6 +10,7 @@ namespace tilewise::gemm {
 struct Task {
   Region a, b, c;
   bool on_diagonal;  // What lies above the diagonal of `c` is not needed.
+  Matrix earlier{};  // The sums to start from. If it has no data, they start from zero.
 };
 
 Task whole_item(const Problem& problem, const Arguments& arguments, int64_t index);
@@ -42,6 +43,7 @@ class Nest {
   Words b_block(const Region& source, const Pass& pass, bool& passed_review) const;
   Words a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const;
   void multiply_block(const Task& task, Pass& pass, int64_t column);
+  void load_earlier(const Region& earlier, const Block& block) const;
   void finish_strip(const Block& block, const Pass& pass, const Region& result) const;
 
   const Plan& plan_;

@@ -23,12 +23,14 @@ struct Problem {
   Matrix a, b, c;
   Type accumulator;
   bool reproducible, scaled, reads_c;
+  Matrix earlier{};
 };
 
 // What changes from call to call.
 struct Arguments {
   char *a, *b, *c;
   Scalar alpha, beta;
+  char* earlier = nullptr;  // Null unless the product resumes.
 };
 
 }  // namespace tilewise::gemm

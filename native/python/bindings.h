@@ -29,5 +29,6 @@ Scalar read_scalar(nb::handle value);
 
 void bind_products(nb::module_& module);
 void bind_reductions(nb::module_& module);
+void bind_copies(nb::module_& module);
 
 }  // namespace tilewise

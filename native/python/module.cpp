@@ -54,4 +54,5 @@ NB_MODULE(_native, module) {
   module.def("usable_processors", [] { return omp_get_num_procs(); });
   bind_products(module);
   bind_reductions(module);
+  bind_copies(module);
 }

@@ -93,7 +93,7 @@ def test_an_unknown_dtype(dtype, word):
 
 
 @both_products
-@pytest.mark.parametrize("precision", ["highest", "FULL", "", 3, 1, ["full"]], ids=repr)
+@pytest.mark.parametrize("precision", ["highest", "FULL", "", 1, ["full"]], ids=repr)
 def test_an_unknown_precision(function, precision):
     words = ["precision", "reproducible", repr(precision)]
     assert_refused(NUMPY, function, ValueError, words, precision=precision)

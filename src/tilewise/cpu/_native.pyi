@@ -3,6 +3,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewise.arrays.box import Box
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.view import Encoding
 from tilewise.cpu import ladder
@@ -17,6 +18,11 @@ def array_address(array: np.ndarray[Any, Any], /) -> int: ...
 def available_isas() -> list[str]: ...
 def openmp_thread_limit() -> int: ...
 def usable_processors() -> int: ...
+
+# Copies. `dense` holds `size` bytes of the box, from byte `start` of its dense order.
+
+def gather(box: Box, dense: int, start: int, size: int, threads: int, /) -> None: ...
+def scatter(box: Box, dense: int, start: int, size: int, threads: int, /) -> None: ...
 
 # Reductions
 

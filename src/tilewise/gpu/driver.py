@@ -139,13 +139,31 @@ def encode_tensor_map(
     return ctypes.string_at(descriptor.getPtr(), 128)
 
 
-def allocate(size: int) -> int:
-    return int(_checked(cuda.cuMemAlloc(size), f"allocating {size} bytes"))
+def create_pool(device: int, kept: int) -> Any:
+    """A stream-ordered allocator that holds on to `kept` freed bytes."""
+    properties = cuda.CUmemPoolProps()
+    properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = device
+    action = "creating a memory pool"
+    pool = _checked(cuda.cuMemPoolCreate(properties), action)
+    threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    _checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept)), action)
+    return pool
 
 
-def free(address: int) -> None:
+def trim_pool(pool: Any) -> None:
+    _checked(cuda.cuMemPoolTrimTo(pool, 0), "freeing memory")
+
+
+def allocate(size: int, pool: Any, stream: int) -> int:
+    reply = cuda.cuMemAllocFromPoolAsync(size, pool, stream)
+    return int(_checked(reply, f"allocating {size} bytes"))
+
+
+def free(address: int, stream: int) -> None:
     # A failure here repeats an earlier one, which is the one to report.
-    cuda.cuMemFree(address)
+    cuda.cuMemFreeAsync(address, stream)
 
 
 def copy(target: int, source: int, size: int) -> None:
@@ -156,3 +174,7 @@ def copy(target: int, source: int, size: int) -> None:
 
 def synchronize(stream: int) -> None:
     _checked(cuda.cuStreamSynchronize(stream), "waiting for the GPU")
+
+
+def synchronize_all() -> None:
+    _checked(cuda.cuCtxSynchronize(), "waiting for the GPU")

@@ -6,7 +6,7 @@ from typing import Any, Self
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.numpy_adapter import FRAMEWORK as NUMPY
 from tilewise.arrays.view import HOST, View
-from tilewise.gpu import driver
+from tilewise.gpu import driver, memory
 
 
 class Visit(ExitStack):
@@ -34,8 +34,8 @@ class Visit(ExitStack):
             buffer, address = NUMPY.workspace(size, HOST)
             self._host_buffers.append(buffer)
         else:
-            address = driver.allocate(max(size, 1))
-            self.callback(driver.free, address)
+            address = memory.allocate(size, device, 0)
+            self.callback(memory.free, address, device, 0)
         return self, address
 
     def bring(self, view: View, contents: bool = True) -> int:

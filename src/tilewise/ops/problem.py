@@ -51,6 +51,9 @@ class Product:
     """c = a @ b for each index of the batch, with a of m×k and b of k×n; k may be zero.
 
     Plans take the pointers (a, b, c), and the scalars (alpha, beta) if `scaled`.
+
+    A product of floats with no batch may resume from `earlier`: the unrounded sums over an earlier
+    part of k, in the accumulator's type. Their pointer comes fourth, and they may be c itself.
     """
 
     m: int
@@ -65,6 +68,7 @@ class Product:
     scaled: bool = False  # Store fma(alpha, sum, addend), where the addend is +0 ...
     reads_c: bool = False  # ... or, with this, round(beta·c).
     kernel: str | None = None  # A rung of the ladder. None leaves the choice to the back end.
+    earlier: Matrix | None = None
 
     @property
     def batch_size(self) -> int:
@@ -79,6 +83,7 @@ class Product:
             a=self.b.transposed(),
             b=self.a.transposed(),
             c=self.c.transposed(),
+            earlier=self.earlier and self.earlier.transposed(),
             batch=tuple(Axis(size, (b, a, c)) for size, (a, b, c) in self.batch),
         )
 

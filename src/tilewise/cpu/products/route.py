@@ -145,6 +145,7 @@ def _has_few_complex_rows(kernel: Kernel, problem: Product) -> bool:
         _is_complex(problem)
         and not kernel.dot
         and problem.precision != "reproducible"
+        and not problem.earlier
         and problem.m <= _MOST_COMPLEX_ROWS
         and problem.b.column_stride == problem.accumulator.itemsize
         and all(holds(operand, problem.accumulator) for operand in (problem.a, problem.b))
@@ -203,7 +204,7 @@ def may_be_symmetric(problem: Product) -> bool:
         problem.m == problem.n > 1
         and problem.a == problem.b.transposed()
         and all(axis.strides[0] == axis.strides[1] for axis in problem.batch)
-        and not problem.reads_c
+        and not (problem.reads_c or problem.earlier)
         # The reference loop adds the two halves of an imaginary part in the other order there.
         and not (problem.precision == "reproducible" and _is_complex(problem))
     )

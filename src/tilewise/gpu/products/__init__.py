@@ -10,7 +10,9 @@ from tilewise.ops.problem import Product
 
 def plan_product(problem: Product, card: Card) -> LaunchPlan:
     check_axis_count(problem.batch)
-    whole = Piece(problem, (pointer(0), pointer(1), pointer(2)))
+    whole = Piece(
+        problem, (pointer(0), pointer(1), pointer(2)), pointer(3) if problem.earlier else 0
+    )
     option = choice.fastest(choice.options(whole, card))
     _, method, piece, slab = option
     longest_k = panels.LONGEST_TENSOR_K if option.on_tensor_cores else problem.k

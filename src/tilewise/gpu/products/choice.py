@@ -72,6 +72,9 @@ def _tensor_methods(piece: Piece, card: Card) -> list[Method]:
 def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
     problem = piece.problem
     reproducible, careful = problem.precision == "reproducible", _is_careful(problem)
+    if reproducible and problem.earlier:
+        yield Tiled(kernels.SMALL_TILED[piece.sum_type]), piece  # It alone starts from given sums.
+        return
     # The reference loop's complex step is not symmetric in a and b.
     symmetric = not (reproducible and problem.accumulator.kind is Kind.COMPLEX)
     turns = [piece, piece.transposed()] if symmetric else [piece]

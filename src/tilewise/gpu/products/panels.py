@@ -57,7 +57,10 @@ def _panel(whole: Piece, starts: Sizes, sizes: Sizes) -> Piece:
     batch = tuple(
         Axis(size, axis.strides) for size, axis in zip(batch_sizes, problem.batch, strict=True)
     )
-    return Piece(replace(problem, batch=batch, m=m, n=n, k=k), (a_at, b_at, c_at))
+    earlier = whole.earlier
+    if sums := problem.earlier:
+        earlier += starts[-3] * sums.row_stride + starts[-2] * sums.column_stride
+    return Piece(replace(problem, batch=batch, m=m, n=n, k=k), (a_at, b_at, c_at), earlier)
 
 
 def _reserve_sums(whole: Piece, sizes: Sizes, workspace: Workspace) -> int:
@@ -95,7 +98,7 @@ def _build(whole: Piece, sizes: Sizes, method: Method, card: Card) -> Panels:
         left = tuple(total - start for total, start in zip(totals, starts, strict=True))
         piece = _panel(whole, starts, tuple(map(min, sizes, left)))
         if starts[-1] > 0:
-            piece = replace(piece, earlier=sums)
+            piece = piece.resuming_from_buffer(sums)
         if left[-1] > sizes[-1]:
             piece = piece.into_buffer(sums, piece.problem.accumulator, piece.problem.n)
         _, slab = min(slab_times(piece, method.cost(piece), card, slab_room(whole)))

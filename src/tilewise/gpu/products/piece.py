@@ -81,7 +81,7 @@ class Array:
 class Piece:
     problem: Product
     addresses: tuple[int, int, int]
-    earlier: int = 0  # The address of sums over earlier panels of k, dense, to start from.
+    earlier: int = 0  # The address of `problem.earlier`. With a batch, each matrix is dense.
     slab: int = 0  # If set, the first batch axis runs over slabs of k that are this long.
 
     def _array(self, which: int, matrix: Matrix, rows: int, columns: int) -> Array:
@@ -135,7 +135,11 @@ class Piece:
 
     def transposed(self) -> "Piece":
         a, b, c = self.addresses
-        return Piece(self.problem.transposed(), (b, a, c))
+        return Piece(self.problem.transposed(), (b, a, c), self.earlier)
+
+    def resuming_from_buffer(self, address: int) -> "Piece":
+        sums = self.into_buffer(address, self.problem.accumulator, self.problem.n).problem.c
+        return replace(self, problem=replace(self.problem, earlier=sums), earlier=address)
 
 
 class Method(Protocol):
@@ -202,11 +206,14 @@ def same_bits(first: DType, second: DType) -> bool:
 
 def output_struct(piece: Piece, direct: bool) -> structs.Output:
     problem = piece.problem
+    earlier = problem.earlier or problem.c
     return structs.Output(
         data=piece.c.address,
         row_stride=problem.c.row_stride,
         column_stride=problem.c.column_stride,
         earlier=piece.earlier,
+        earlier_row_stride=earlier.row_stride,
+        earlier_column_stride=earlier.column_stride,
         type=problem.c.dtype.code,
         earlier_type=problem.accumulator.code,
         earlier_itemsize=problem.accumulator.itemsize,

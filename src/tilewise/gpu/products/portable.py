@@ -81,6 +81,8 @@ class Tiled:
             two_level=piece.problem.precision != "reproducible",
             shape=shape_struct(piece, self.tile),
         )
+        if not arguments.two_level:
+            arguments.start, arguments.output.earlier = piece.earlier, 0
         return Launch(self.tile.kernel, arguments.shape.tiles, arguments)
 
 

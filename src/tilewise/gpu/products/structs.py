@@ -48,6 +48,8 @@ class Output(Structure):
         ("row_stride", c_int64),
         ("column_stride", c_int64),
         ("earlier", Address),
+        ("earlier_row_stride", c_int64),
+        ("earlier_column_stride", c_int64),
         ("scalars", Scalars),
         ("type", c_int32),
         ("earlier_type", c_int32),
@@ -76,6 +78,7 @@ class TiledArguments(Structure):
         ("b", Operand),
         ("output", Output),
         ("redo", Redo),
+        ("start", Address),
         ("two_level", c_bool),
         ("shape", Shape),
     )

@@ -9,7 +9,8 @@ namespace tw {
 struct Output {
   char* data;
   i64 row_stride, column_stride;
-  char* earlier;    // Sums over the earlier panels of k, as [batch][m][n]; or null.
+  char* earlier;  // Sums over the earlier panels of k, m·n for each of the batch; or null.
+  i64 earlier_row_stride, earlier_column_stride;
   Scalars scalars;  // alpha and beta.
   Type type, earlier_type;
   i32 earlier_itemsize;
@@ -55,10 +56,11 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
   // Two turns through one load, so that its switch is compiled once: the earlier sums, then c.
 #pragma unroll 1
   for (int turn = !output.earlier; turn < 1 + output.scaled; ++turn) {
-    const i64 size = output.earlier_itemsize;
-    char* earlier = output.earlier + ((tile.batch * shape.m + row) * shape.n + column) * size;
-    const auto address = walk(turn ? first : earlier, turn ? output.row_stride : shape.n * size,
-                              turn ? output.column_stride : size);
+    const i64 down = turn ? output.row_stride : output.earlier_row_stride;
+    const i64 across = turn ? output.column_stride : output.earlier_column_stride;
+    char* matrix = turn ? output.data + tile.offset.c
+                        : output.earlier + tile.batch * shape.m * shape.n * output.earlier_itemsize;
+    const auto address = walk(matrix + row * down + column * across, down, across);
     T addends[N] = {};
     if (turn == 0 || output.reads_c) {
       with_result_type<T>(turn ? output.type : output.earlier_type, [&](auto stored) {

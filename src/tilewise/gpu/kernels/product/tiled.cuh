@@ -15,6 +15,8 @@ struct TiledArguments {
   Operand a, b;
   Output output;
   Redo redo;
+  const char*
+      start;       // Earlier sums that the reference loop goes on from; or null. Small tiles only.
   bool two_level;  // Add up slices of k apart, for a smaller error than the reference loop's.
   Shape shape;
 };
@@ -72,6 +74,19 @@ struct ThreadSums {
         at[i][j] =
             multiply_add(a[i / kRun<T>].at[i % kRun<T>], b[j / kRun<T>].at[j % kRun<T>], at[i][j]);
       }
+    }
+  }
+
+  TW_DEVICE void resume(const TiledArguments& arguments, const Tile& tile) {
+#pragma unroll
+    for (int i = 0; i < kRows * kColumns; ++i) {
+      const i64 row = tile.row + first_row() + own_offset<T, Tiles::kThreadsY>(i / kColumns);
+      const i64 column =
+          tile.column + first_column() + own_offset<T, Tiles::kThreadsX>(i % kColumns);
+      if (row >= arguments.shape.m || column >= arguments.shape.n) continue;
+      at[i / kColumns][i % kColumns] =
+          *(const T*)(arguments.start + row * arguments.output.earlier_row_stride +
+                      column * arguments.output.earlier_column_stride);
     }
   }
 
@@ -146,6 +161,7 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
   BLoader b(arguments.b, tile.offset.b, tile.column, tile.offset.k, shape.n);
   ThreadSums<T, Tiles> sums, total;
   const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
+  if (Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.start) sums.resume(arguments, tile);
   int current = 0;
 
   i64 unread = tile.depth;

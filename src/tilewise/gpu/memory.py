@@ -1,0 +1,61 @@
+"""tilewise's own memory on a GPU, for arrays and calls that have no framework there."""
+
+from typing import Any
+
+from tilewise.gpu import driver
+
+_MOST_KEPT = 2 << 30
+
+_pools: dict[int, Any] = {}
+
+
+def _pool(device: int) -> Any:
+    """It keeps some freed memory, as getting it from the driver again takes milliseconds."""
+    if device not in _pools:
+        kept = min(_MOST_KEPT, driver.describe(device).memory // 16)
+        _pools.setdefault(device, driver.create_pool(device, kept))
+    return _pools[device]
+
+
+def allocate(size: int, device: int, stream: int) -> int:
+    """For use on this stream, or after it."""
+    with driver.Current(device):
+        return driver.allocate(max(size, 1), _pool(device), stream)
+
+
+def free(address: int, device: int, stream: int) -> None:
+    """The memory is used again only after the work that is on this stream by now."""
+    with driver.Current(device):
+        driver.free(address, stream)
+
+
+def trim() -> None:
+    """Give the driver all that is not in use."""
+    for device, pool in list(_pools.items()):
+        with driver.Current(device):
+            driver.synchronize_all()
+            driver.trim_pool(pool)
+
+
+class Block:
+    """Memory on the default stream, which is freed when this is dropped."""
+
+    def __init__(self, size: int, device: int) -> None:
+        self.address = allocate(size, device, 0)
+        self._device = device
+
+    def __del__(self) -> None:
+        if hasattr(self, "_device"):
+            free(self.address, self._device, 0)
+
+
+class _OwnResources:
+    def stream(self, device: int) -> int:
+        return 0
+
+    def workspace(self, size: int, device: int) -> tuple[Any, int]:
+        block = Block(size, device)
+        return block, block.address
+
+
+OWN = _OwnResources()
