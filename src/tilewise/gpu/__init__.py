@@ -67,11 +67,19 @@ class Backend:
     def plan_product(self, problem: "Product") -> "Plan":
         from tilewise.gpu.products import plan_product
 
+        if problem.kernel:
+            from tilewise.gpu.ladder.products import options
+
+            return plan_product(problem, self.card, options)
         return plan_product(problem, self.card)
 
     def plan_reduction(self, problem: "Reduction") -> "Plan":
         from tilewise.gpu.reductions import plan_reduction
 
+        if problem.kernel in ("blocks", "warps"):
+            from tilewise.gpu.ladder.sums import rung_pass
+
+            return plan_reduction(problem, self.card, rung_pass)
         return plan_reduction(problem, self.card)
 
     def plan_update(self, problem: "Update") -> "Plan":

@@ -33,9 +33,14 @@ class Launch:
     kernel: Kernel
     blocks: int
     arguments: ctypes.Structure
+    fewer_threads: int | None = None  # Than the kernel is compiled for.
+
+    @property
+    def threads(self) -> int:
+        return self.fewer_threads or self.kernel.threads
 
     def __str__(self) -> str:
-        return f"{self.kernel.name}: {self.blocks} blocks of {self.kernel.threads} threads"
+        return f"{self.kernel.name}: {self.blocks} blocks of {self.threads} threads"
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ def _step(launch: Launch, device: int) -> Callable[[Sequence[int], bytes, int], 
     """Do once all that does not depend on the call."""
     from tilewise.gpu import driver
 
-    kernel, blocks = launch.kernel, launch.blocks
+    kernel, blocks, threads = launch.kernel, launch.blocks, launch.threads
     function = _functions[kernel, device]
     # The C++ struct may end in padding. After it comes the one-entry table of parameters.
     table = round_up(ctypes.sizeof(launch.arguments), 64)
@@ -177,6 +182,6 @@ def _step(launch: Launch, device: int) -> Callable[[Sequence[int], bytes, int], 
             for at in scalar_positions:
                 data[at : at + len(scalars) // _WORD] = array("Q", scalars)
         start = data[-1] = data.buffer_info()[0]
-        driver.launch(function, blocks, kernel.threads, kernel.shared_memory, stream, start + table)
+        driver.launch(function, blocks, threads, kernel.shared_memory, stream, start + table)
 
     return step

@@ -110,6 +110,21 @@ TW_DEVICE void with_type(Type type, Visit visit) {
   // clang-format on
 }
 
+// Calls visit(S{}) if the type is one of `Types`, which the plan has made sure of.
+template <class... Types>
+struct OneOf {
+  template <class Visit>
+  static TW_DEVICE void with(Type type, Visit visit) {
+    with_type(type, [&](auto stored) {
+      if constexpr ((kSame<decltype(stored), Types> || ...)) {
+        visit(stored);
+      } else {
+        __builtin_unreachable();
+      }
+    });
+  }
+};
+
 template <class To, class From>
 TW_DEVICE To bit_cast(From from) {
   static_assert(sizeof(To) <= sizeof(From), "a narrower type takes the low bytes");

@@ -1,5 +1,7 @@
 """Plans a product on a GPU: chooses a method, then cuts it into slabs and panels."""
 
+from collections.abc import Callable
+
 from tilewise.gpu.arguments import ceil_div, check_axis_count, pointer
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import LaunchPlan
@@ -8,18 +10,22 @@ from tilewise.gpu.products.piece import Piece
 from tilewise.ops.problem import Product
 
 
-def plan_product(problem: Product, card: Card) -> LaunchPlan:
+def plan_product(
+    problem: Product,
+    card: Card,
+    options: Callable[[Piece, Card], list[choice.Option]] = choice.options,
+) -> LaunchPlan:
     check_axis_count(problem.batch)
     whole = Piece(
         problem, (pointer(0), pointer(1), pointer(2)), pointer(3) if problem.earlier else 0
     )
-    option = choice.fastest(choice.options(whole, card))
+    option = choice.fastest(options(whole, card))
     _, method, piece, slab = option
     longest_k = panels.LONGEST_TENSOR_K if option.on_tensor_cores else problem.k
     launches, workspace, count = panels.launches_in_panels(piece, method, slab, longest_k, card)
 
     notes = [method.describe(piece)]
-    if not option.on_tensor_cores:
+    if not option.on_tensor_cores and (not problem.kernel or choice.is_careful(problem)):
         reason = choice.why_no_tensor_cores(problem, card)
         notes.append(reason or "tensor cores do not pay at this shape")
     if count > 1:

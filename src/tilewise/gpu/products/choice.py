@@ -12,7 +12,7 @@ from tilewise.gpu.products.integers import Bytes
 from tilewise.gpu.products.panels import slab_room
 from tilewise.gpu.products.piece import Method, Piece
 from tilewise.gpu.products.plain import Plain, plain_type
-from tilewise.gpu.products.portable import Thin, Tiled, Tiny, thin_methods, tiny_methods
+from tilewise.gpu.products.portable import Thin, Tiled, thin_methods, tiny_methods
 from tilewise.gpu.products.slabs import slab_times
 from tilewise.ops.problem import Product
 
@@ -29,10 +29,10 @@ class Option(NamedTuple):
 
     @property
     def on_tensor_cores(self) -> bool:
-        return not isinstance(self.method, Tiled | Thin | Tiny)
+        return isinstance(self.method, Bytes | Plain | split.Split)
 
 
-def _is_careful(problem: Product) -> bool:
+def is_careful(problem: Product) -> bool:
     """A matrix times a vector has an error that does not grow with k. 16 bits would not show it."""
     wide = problem.accumulator.kind >= Kind.FLOAT and problem.c.dtype.itemsize > 2
     return wide and 1 in (problem.m, problem.n) and problem.precision != "reproducible"
@@ -43,7 +43,7 @@ def why_no_tensor_cores(problem: Product, card: Card) -> str | None:
         return "there is nothing to multiply"
     if problem.precision == "reproducible":
         return "'reproducible' follows the reference loop"
-    if _is_careful(problem):
+    if is_careful(problem):
         return "a matrix times a vector is added up with compensation"
     if card.tier == "portable":
         return "the portable tier has no tensor-core kernels"
@@ -71,7 +71,7 @@ def _tensor_methods(piece: Piece, card: Card) -> list[Method]:
 
 def _methods(piece: Piece, card: Card) -> Iterator[tuple[Method, Piece]]:
     problem = piece.problem
-    reproducible, careful = problem.precision == "reproducible", _is_careful(problem)
+    reproducible, careful = problem.precision == "reproducible", is_careful(problem)
     if reproducible and problem.earlier:
         yield Tiled(kernels.SMALL_TILED[piece.sum_type]), piece  # It alone starts from given sums.
         return

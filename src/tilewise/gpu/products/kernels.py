@@ -26,7 +26,7 @@ LINE_BYTES = 128
 BOX_LINES = 64
 THREADS = 256  # Of the thin, tiny, slab and pre-pass kernels.
 
-_CXX_NAMES = {
+CXX_NAMES = {
     UINT32: "u32",
     UINT64: "u64",
     FLOAT16: "Half",
@@ -55,7 +55,7 @@ def _tiled(
     kernel = Kernel(
         f"tiled_{size}_{dtype}",
         "product/tiled.cuh",
-        f"tiled_product<{_CXX_NAMES[dtype]}, Tiling<{tiling}>>",
+        f"tiled_product<{CXX_NAMES[dtype]}, Tiling<{tiling}>>",
         structs.TiledArguments,
         threads=threads[0] * threads[1],
         resident_blocks=blocks,
@@ -97,7 +97,7 @@ THIN = {
     (dtype, vectors, along_k): _simple(
         f"thin_{vectors}_{'along' if along_k else 'across'}_{dtype}",
         "thin",
-        f"thin_product<{_CXX_NAMES[dtype]}, {vectors}, {int(along_k)}>",
+        f"thin_product<{CXX_NAMES[dtype]}, {vectors}, {int(along_k)}>",
         structs.ThinArguments,
         blocks=1 if dtype is COMPLEX128 or vectors * dtype.itemsize > 16 else 2,
     )
@@ -108,7 +108,7 @@ TINY = {
     dtype: _simple(
         f"tiny_{dtype}",
         "tiny",
-        f"tiny_product<{_CXX_NAMES[dtype]}>",
+        f"tiny_product<{CXX_NAMES[dtype]}>",
         structs.TinyArguments,
         blocks=3 if dtype.itemsize == 4 else 16 // dtype.itemsize,
     )
@@ -116,7 +116,7 @@ TINY = {
 }
 ADD_SLABS = {
     dtype: _simple(
-        f"add_slabs_{dtype}", "slabs", f"add_slabs<{_CXX_NAMES[dtype]}>", structs.SlabArguments, 2
+        f"add_slabs_{dtype}", "slabs", f"add_slabs<{CXX_NAMES[dtype]}>", structs.SlabArguments, 2
     )
     for dtype in LARGE_TILED
 }
@@ -127,7 +127,7 @@ def _prepass(function: str, header: str, dtype: DType) -> Kernel:
     return Kernel(
         f"{function}_{dtype}",
         f"planes/{header}.cuh",
-        f"{function}<{_CXX_NAMES[dtype]}>",
+        f"{function}<{CXX_NAMES[dtype]}>",
         structs.PrepassArguments,
         THREADS,
         tier="mma",
@@ -186,7 +186,7 @@ class _TensorMethod:
 
 
 def _half(dtype: DType) -> dict[str, list[ProductKernel]]:
-    method = _TensorMethod(dtype.name, f"HalfMethod<{_CXX_NAMES[dtype]}>")
+    method = _TensorMethod(dtype.name, f"HalfMethod<{CXX_NAMES[dtype]}>")
     shapes = (2, 256, 2), (2, 128, 2), (1, 128, 2), (1, 128, 1)
     return {"wgmma": [method.on_wgmma(*shape) for shape in shapes], "mma": [method.on_mma(4, 64)]}
 
@@ -201,12 +201,12 @@ def _either(method: _TensorMethod, several_sums: bool) -> dict[str, list[Product
 
 def _split(dtype: DType, with_low: bool) -> dict[str, list[ProductKernel]]:
     name = f"{'split' if with_low else 'rounded'}_{dtype}"
-    cxx = f"SplitMethod<{_CXX_NAMES[dtype]}, {int(with_low)}>"
+    cxx = f"SplitMethod<{CXX_NAMES[dtype]}, {int(with_low)}>"
     return _either(_TensorMethod(name, cxx, dtype.itemsize // 4), with_low)
 
 
 def _double(dtype: DType) -> dict[str, list[ProductKernel]]:
-    method = _TensorMethod(dtype.name, f"DoubleMethod<{_CXX_NAMES[dtype]}>", dtype.itemsize // 8)
+    method = _TensorMethod(dtype.name, f"DoubleMethod<{CXX_NAMES[dtype]}>", dtype.itemsize // 8)
     return {tier: [method.on_mma(1)] for tier in ("wgmma", "mma")}
 
 

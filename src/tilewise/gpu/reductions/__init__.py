@@ -1,6 +1,7 @@
 """Plans for reductions: one pass over the operands, and a second if blocks share outputs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from tilewise.dtypes import INT64, REAL_TYPES, UINT64, Kind
@@ -25,7 +26,9 @@ _FEWEST_ROWS_TO_JOIN = 1024
 _MOST_COLUMNS_TO_JOIN = 1 << 16
 
 
-def plan_reduction(problem: Reduction, card: Card) -> LaunchPlan:
+def plan_reduction(
+    problem: Reduction, card: Card, reading: Callable[[Reduction, Family, Card], Pass] = first_pass
+) -> LaunchPlan:
     check_axis_count([*problem.kept, *problem.reduced])
     slots = (0, 1, 2) if problem.term is Term.PRODUCT and not problem.merges else (0, 0, 1)
     at = Addresses(*(pointer(slot) + at for slot, at in zip(slots, problem.offsets, strict=True)))
@@ -36,8 +39,8 @@ def plan_reduction(problem: Reduction, card: Card) -> LaunchPlan:
     problem = _as_real(problem)
     family = _family(problem)
 
-    joined = _rows_to_join(problem, family)
-    main = first_pass(_join_rows(problem, joined), family, card)
+    joined = _rows_to_join(problem, family) if reading is first_pass else 1
+    main = reading(_join_rows(problem, joined), family, card)
     if joined == 1 and main.division.slices == 1:
         return LaunchPlan(card, (main.launch(at),), 0, tuple(notes))
     if joined > 1:

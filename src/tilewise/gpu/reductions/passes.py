@@ -16,7 +16,7 @@ from tilewise.ops.problem import FIXED_POINT_WORDS, Axis, Method, Reduction, Ter
 _ONCE = Axis(1, (0, 0, 0))
 
 _PASS_BYTES = 64  # What a dense reader loads at a time.
-_SCATTERED_PASS = 8
+SCATTERED_PASS = 8
 _SHORTEST_ROW_BYTES = 64
 _SHORTEST_RAGGED_ROW_BYTES = 256  # The ends of such a row are read element by element.
 _FEW_TERMS = 16
@@ -47,6 +47,10 @@ class Pass:
     may_slice: bool = True
 
     @property
+    def most_outputs(self) -> int:
+        return self.family.most_outputs
+
+    @property
     def runs(self) -> list[Axis]:
         return [axis for axis in self.problem.reduced if axis is not self.along]
 
@@ -72,7 +76,7 @@ class Pass:
             outputs = outputs._replace(even=min(outputs.even, _MERGED_TOGETHER))
             if self.problem.method is Method.EXACT:
                 along = Extent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
-        return divide(outputs, runs, along, self.family.most_outputs, self._slices_for)
+        return divide(outputs, runs, along, self.most_outputs, self._slices_for)
 
     def _slices_for(self, tiles: int) -> int:
         if not self.may_slice:
@@ -171,11 +175,17 @@ def merging_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     return Pass(problem, family, family.merge, along, _MERGE_DEPTH, card, may_slice=False)
 
 
+def inner_axis(problem: Reduction) -> Axis:
+    """A short axis makes a poor inner loop, however close its elements are."""
+    return min(
+        problem.reduced, key=lambda axis: (-min(axis.size, 64), spacing(axis)), default=_ONCE
+    )
+
+
 def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     """The pass that reads the operands, with the fastest reader that can."""
     reduced = problem.reduced or (_ONCE,)
-    # A short axis makes a poor inner loop, however close its elements are.
-    along = min(reduced, key=lambda axis: (-min(axis.size, 64), spacing(axis)))
+    along = inner_axis(problem)
     pass_bytes = _PASS_BYTES // 2 if problem.term is Term.PRODUCT else _PASS_BYTES
     elements = pass_bytes // problem.x.dtype.itemsize
     if _rows_fit(problem, family, reduced[-1]):
@@ -187,4 +197,4 @@ def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     has_outputs_to_spare = count(reduced) <= _FEW_TERMS or count(problem.kept) >= _MANY_OUTPUTS
     if has_outputs_to_spare and problem.term in family.short and _is_typed(problem, family):
         reader = family.short[problem.term]
-    return Pass(problem, family, reader, along, _SCATTERED_PASS, card)
+    return Pass(problem, family, reader, along, SCATTERED_PASS, card)

@@ -35,19 +35,4 @@ TW_DEVICE Steps locate(const Loop* loops, int first, int last, i64 index) {
   return at;
 }
 
-// Calls visit(S{}) if the type is one of `Types`, which the plan has made sure of.
-template <class... Types>
-struct OneOf {
-  template <class Visit>
-  static TW_DEVICE void with(Type type, Visit visit) {
-    with_type(type, [&](auto stored) {
-      if constexpr ((kSame<decltype(stored), Types> || ...)) {
-        visit(stored);
-      } else {
-        __builtin_unreachable();
-      }
-    });
-  }
-};
-
 }  // namespace tw

@@ -1,0 +1,1 @@
+"""Plans for the GPU's named rungs. docs/kernels.md explains them."""
