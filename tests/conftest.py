@@ -9,6 +9,10 @@ from hypothesis import HealthCheck, settings
 import tilewise
 from support.targets import TARGETS, as_parameters
 
+# JAX shares the GPU with other frameworks and workers. Two CPU devices let tests shard arrays.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+
 # A `target` holds no state between examples, so they may share one.
 settings.register_profile(
     "seeded",

@@ -23,6 +23,8 @@ def test_the_public_names():
         "norm",
         "set_num_threads",
         "sum",
+        "to_device",
+        "to_host",
         "vecdot",
     ]
     assert all(getattr(tw, name).__doc__ for name in tw.__all__)

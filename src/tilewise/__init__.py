@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 from tilewise.cpu import get_num_threads, set_num_threads
 from tilewise.errors import DeviceError
 from tilewise.hardware import devices
+from tilewise.ops.copies import to_device, to_host
 from tilewise.ops.defaults import defaults
 from tilewise.ops.explanation import explain
 from tilewise.ops.ladder import kernels
@@ -28,5 +29,7 @@ __all__ = [
     "norm",
     "set_num_threads",
     "sum",
+    "to_device",
+    "to_host",
     "vecdot",
 ]

@@ -4,6 +4,8 @@ data        the fifteen types, and seeded random arrays of them
 layouts     the same values with other strides, amid poison
 frameworks  moves raw bytes to and from NumPy, PyTorch and CuPy
 targets     framework × device × family of kernels, and guarded outputs
+foreign     arrays that have only DLPack or the CUDA array interface
+jax_arrays  targets for JAX
 pairwise    a few cases that hold every pair of options
 oracle      checks each element of a product against the documented bound
 reference   the bits of precision="reproducible"

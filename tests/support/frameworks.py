@@ -10,7 +10,7 @@ import numpy as np
 from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, span
 
 
-def _without(layouts, *excluded):
+def without(layouts, *excluded):
     return tuple(layout for layout in layouts if layout not in excluded)
 
 
@@ -42,8 +42,8 @@ class NumPy:
 
 class PyTorch(NumPy):
     name = "torch"
-    layouts = _without(LAYOUTS, "reversed", "unaligned", "swapped")
-    output_layouts = _without(layouts, "broadcast")
+    layouts = without(LAYOUTS, "reversed", "unaligned", "swapped")
+    output_layouts = without(layouts, "broadcast")
 
     def __init__(self, device):
         self.device = device
@@ -80,8 +80,8 @@ class PyTorch(NumPy):
 
 class CuPy(NumPy):
     name = "cupy"
-    layouts = _without(LAYOUTS, "swapped")
-    output_layouts = _without(layouts, "broadcast", "unaligned")
+    layouts = without(LAYOUTS, "swapped")
+    output_layouts = without(layouts, "broadcast", "unaligned")
 
     def upload(self, memory):
         uploaded = self.module.empty(memory.shape, np.uint8)

@@ -46,3 +46,13 @@ def held(stream, handle):
         stream.synchronize()
         gc.enable()
     assert not waited.is_set(), "the call waited for the device"
+
+
+@contextmanager
+def busy(handle):
+    """Keep a stream waiting for a while, so that what fails to follow it overtakes it."""
+    libc, driver = ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
+    stream, microseconds = ctypes.c_void_p(handle), ctypes.c_void_p(200_000)
+    assert driver.cuLaunchHostFunc(stream, libc.usleep, microseconds) == 0
+    yield
+    assert driver.cuStreamSynchronize(stream) == 0

@@ -12,6 +12,10 @@ _ADAPTERS = {
     "numpy.generic": "numpy_adapter",
     "torch.Tensor": "torch_adapter",
     "cupy.ndarray": "cupy_adapter",
+    "jax.Tracer": "jax_adapter",
+    "jaxlib.ArrayImpl": "jax_adapter",
+    "tilewise.JaxOutline": "jax_adapter",
+    "tilewise.DeviceArray": "device_adapter",
     **{
         f"builtins.{name}": "numpy_adapter"
         for name in ("list", "tuple", "range", "int", "float", "complex", "str")
@@ -19,31 +23,45 @@ _ADAPTERS = {
 }
 
 
-@memoized
-def framework_of(array_type: type) -> Framework:
+def not_an_array(array_type: type) -> TypeError:
+    return TypeError(
+        "expected a NumPy, PyTorch, CuPy or JAX array, one with __dlpack__ or "
+        f"__cuda_array_interface__, or a list, not {array_type.__module__}.{array_type.__name__}"
+    )
+
+
+def _adapter_of(array_type: type) -> str:
     for base in array_type.__mro__:
         full_name = f"{base.__module__}.{base.__name__}"
         if base.__name__ in ("MaskedArray", "MaskedTensor"):
             raise TypeError(f"masked arrays are not supported ({full_name}); fill the gaps first")
         if "sparse" in base.__module__.split("."):
             raise TypeError(f"sparse arrays are not supported ({full_name}); make it dense first")
-        adapter = _ADAPTERS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}")
-        if adapter is not None:
-            framework: Framework = import_module(f"{__name__}.{adapter}").FRAMEWORK
-            return framework
-    raise TypeError(
-        "expected a NumPy, PyTorch or CuPy array, or a list, "
-        f"not {array_type.__module__}.{array_type.__name__}"
-    )
+        if adapter := _ADAPTERS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+            return adapter
+    # A protocol may be an instance's attribute, so only classes that have none are refused here.
+    ways = ("__dlpack__", "__cuda_array_interface__", "__getattr__")
+    if array_type.__dictoffset__ or any(hasattr(array_type, way) for way in ways):
+        return "foreign_adapter"
+    raise not_an_array(array_type)
+
+
+@memoized
+def framework_of(array_type: type) -> Framework:
+    framework: Framework = import_module(f"{__name__}.{_adapter_of(array_type)}").FRAMEWORK
+    return framework
 
 
 @memoized
 def common_framework(*array_types: type) -> Framework:
-    first, *others = map(framework_of, array_types)
+    frameworks = {framework_of(array_type): array_type for array_type in array_types}
+    common, *others = frameworks
     for other in others:
-        if other is not first:
+        if other.takes(common):
+            common = other
+        elif not common.takes(other):
             raise TypeError(
-                f"arrays of two frameworks were given, {first.name} and {other.name}; "
-                "convert one to the other"
+                f"arrays of two frameworks were given, {common.name} and {other.name}; "
+                f"convert the {frameworks[other].__name__} or the {frameworks[common].__name__}"
             )
-    return first
+    return common

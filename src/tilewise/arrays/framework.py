@@ -1,7 +1,7 @@
 """What tilewise needs from an array library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -33,6 +33,11 @@ class Framework(ABC):
     name: str
     shuns_uint64 = False
     library: Library | None = None
+    borrows = False  # A call ends with `give_back`.
+
+    def takes(self, other: "Framework") -> bool:
+        """Whether that framework's arrays may stand beside this one's in a call."""
+        return False
 
     @abstractmethod
     def operand(self, array: Any) -> View:
@@ -56,6 +61,10 @@ class Framework(ABC):
     def scalar(self, array: Any) -> Any:
         """What the framework returns in place of a fresh 0-d result."""
         return array
+
+    def give_back(self, result: Any, operands: Sequence[View], out: View | None) -> Any:
+        """Be done with a call's arrays. Return what the caller gets in place of a fresh result."""
+        raise NotImplementedError
 
     def stream(self, device: int) -> int:
         return 0

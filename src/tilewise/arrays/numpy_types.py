@@ -1,12 +1,13 @@
 """Translation to and from NumPy's dtypes, which CuPy uses too."""
 
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tilewise import dtypes
-from tilewise.arrays.view import Encoding
+from tilewise.arrays.view import Encoding, View
 from tilewise.dtypes import DType
 
 _NOT_NUMBERS = {
@@ -39,6 +40,20 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 
 def astype(array: Any, dtype: DType) -> Any:
     return array.astype(numpy_dtype(dtype), copy=False)
+
+
+def array_at(view: View) -> np.ndarray[Any, Any]:
+    """An array over the view's memory, which keeps `view.array` alive."""
+    layout, dtype = view.layout, numpy_dtype(view.layout.dtype)
+    interface = {
+        "version": 3,
+        "shape": layout.shape,
+        "strides": layout.strides,
+        "typestr": f"|V{dtype.itemsize}",
+        "data": (view.pointer or 1, False),  # An empty array's may be null, which NumPy misreads.
+    }
+    raw = np.asarray(SimpleNamespace(__array_interface__=interface, owner=view.array))
+    return raw.view(dtype.newbyteorder() if layout.encoding.swapped else dtype)
 
 
 def parse_dtype(dtype: Any) -> DType:

@@ -1,8 +1,10 @@
 """tilewise's own memory on a GPU, for arrays and calls that have no framework there."""
 
+import sys
+from collections.abc import Callable
 from typing import Any
 
-from tilewise.gpu import driver
+from tilewise.gpu import driver, sharing
 
 _MOST_KEPT = 2 << 30
 
@@ -38,15 +40,22 @@ def trim() -> None:
 
 
 class Block:
-    """Memory on the default stream, which is freed when this is dropped."""
+    """Memory for use on one stream, which is freed when this is dropped."""
 
-    def __init__(self, size: int, device: int) -> None:
-        self.address = allocate(size, device, 0)
-        self._device = device
+    address = 0
+    exported = False  # Another library has had the address.
 
-    def __del__(self) -> None:
-        if hasattr(self, "_device"):
-            free(self.address, self._device, 0)
+    def __init__(self, size: int, device: int, stream: int = 0) -> None:
+        self._place = device, stream
+        self.address = allocate(size, device, stream)
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not self.address or is_finalizing():
+            return
+        if self.exported:
+            # Its work may be on any stream, even one that has since been destroyed.
+            sharing.follow_all(*self._place)
+        free(self.address, *self._place)
 
 
 class _OwnResources:

@@ -1,7 +1,21 @@
 """Calls that a framework must record before they run: for gradients, tracing or a task graph."""
 
+from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+from tilewise.caching import memoized
+
+# An array class, as "<top-level package>.<name>", and the module that takes all calls on it.
+_INTEGRATIONS = {"jax.Tracer": "jax", "jaxlib.ArrayImpl": "jax"}
+
+
+@memoized
+def _integration_of(array_type: type) -> ModuleType | None:
+    for base in array_type.__mro__:
+        if name := _INTEGRATIONS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+            return import_module(f"{__name__}.{name}")
+    return None
 
 
 def integration_for(*arrays: Any) -> ModuleType | None:
@@ -9,4 +23,7 @@ def integration_for(*arrays: Any) -> ModuleType | None:
 
     It has a function of each public name, which takes all arguments by position.
     """
+    for array in arrays:
+        if integration := _integration_of(type(array)):
+            return integration
     return None

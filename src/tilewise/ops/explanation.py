@@ -2,9 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tilewise.arrays.view import device_name
+from tilewise.integrations import integration_for
 from tilewise.ops import products, reductions, updates
 from tilewise.ops.job import Call
 
@@ -28,7 +30,11 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
         raise TypeError(f"explain takes one of {names}, not {function!r}")
     arguments = inspect.signature(function).bind(*args, **kwargs)
     arguments.apply_defaults()
-    job, _, operands, _, _ = _PREPARERS[function](**arguments.arguments)
+    prepare = _PREPARERS[function]
+    # An integration whose arrays may have no memory yet stands something in for them.
+    if rehearse := getattr(integration_for(*arguments.arguments.values()), "rehearse", None):
+        prepare = partial(rehearse, prepare)
+    job, _, operands, _, _ = prepare(**arguments.arguments)
 
     inputs = ", ".join(f"{view.layout.encoding} {view.layout.shape}" for view in operands)
     lines = [

@@ -143,8 +143,10 @@ def run(
         pointers.append(pointer)
         job.plan.run(pointers, scalars, framework)
 
+    if out is not None and job.buffered:
+        framework.copy(out.array, result)
+    if framework.borrows:
+        return framework.give_back(result, operands, out)
     if out is None:
         return result if job.shape else framework.scalar(result)
-    if job.buffered:
-        framework.copy(out.array, result)
     return None

@@ -51,6 +51,10 @@ class VendorPlan(ABC):
             if value is not result:
                 framework.copy(result, library.cast(value, self.result.dtype))
 
+    def value(self, library: Library, operands: Sequence[Any]) -> Any:
+        """A new array with the result, for a framework whose arrays cannot be written to."""
+        return library.cast(self._compute(library, operands, None, ()), self.result.dtype)
+
     @abstractmethod
     def _compute(
         self, library: Library, operands: Sequence[Any], result: Any, scalars: Sequence[Scalar]

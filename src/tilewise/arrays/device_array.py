@@ -1,0 +1,127 @@
+"""The array that keeps data on a GPU where no framework does. Its work is on the default stream."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tilewise.arrays import dlpack
+from tilewise.arrays.numpy_types import numpy_dtype
+from tilewise.arrays.view import HOST, Layout, View, device_name
+
+
+class DeviceArray:
+    """An array on a GPU, as `to_device` gives. `to_host` reads it, and DLPack shares it."""
+
+    __slots__ = ("__weakref__", "_view")
+
+    def __init__(self, view: View) -> None:
+        self._view = view  # Its `array` owns the memory.
+
+    @classmethod
+    def _allocate(cls, layout: Layout) -> "DeviceArray":
+        """`layout` is dense."""
+        from tilewise.gpu.memory import Block
+
+        block = Block(math.prod(layout.shape) * layout.dtype.itemsize, layout.device)
+        return cls(View(block.address, layout, block))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.layout.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self._view.layout.dtype)
+
+    @property
+    def device(self) -> str:
+        """As `device=` takes it: "cuda:0", ..."""
+        return device_name(self._view.layout.device)
+
+    @property
+    def T(self) -> "DeviceArray":
+        """The same memory, with the axes in the opposite order."""
+        return self._transpose(range(self.ndim)[::-1])
+
+    def _transpose(self, axes: Sequence[int]) -> "DeviceArray":
+        pointer, layout, owner = self._view
+        shape, strides = (tuple(each[at] for at in axes) for each in (layout.shape, layout.strides))
+        return DeviceArray(View(pointer, layout._replace(shape=shape, strides=strides), owner))
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError(f"this array is on {self.device}; tilewise.to_host copies it to NumPy")
+
+    def _item(self) -> Any:
+        from tilewise.ops.copies import to_host
+
+        if self.shape:
+            raise TypeError(f"an array of shape {self.shape} is no number; use tilewise.to_host")
+        return to_host(self).item()
+
+    def __bool__(self) -> bool:
+        return bool(self._item())
+
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def __float__(self) -> float:
+        return float(self._item())
+
+    def __complex__(self) -> complex:
+        return complex(self._item())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles take the values: an address would be freed twice."""
+        from tilewise.ops.copies import to_device, to_host
+
+        return to_device, (to_host(self), self.device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_pair(self._view.layout.device)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from tilewise.gpu import sharing
+        from tilewise.ops.copies import copy_to
+
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if dl_device[0] != dlpack.CPU or copy is False:
+                raise BufferError(f"this array is on {self.device}; only the CPU can get a copy")
+            return dlpack.write(copy_to(HOST, self), max_version)
+        device = self._view.layout.device
+        view = (copy_to(device, self).array if copy else self)._view
+        if stream is not None and stream not in (-1, 0, dlpack.DEFAULT_STREAM):
+            sharing.follow(device, stream, 0)
+        view.array.exported = True
+        return dlpack.write(view, max_version)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.dtype.kind == "V":
+            raise AttributeError(f"__cuda_array_interface__ has no {self.dtype}; use DLPack")
+        pointer, layout, block = self._view
+        block.exported = True
+        dense = layout.steps == Layout.dense(layout.shape, layout.dtype, layout.device).steps
+        return {
+            "version": 3,
+            "shape": layout.shape,
+            "typestr": self.dtype.str,
+            "strides": None if dense else layout.strides,
+            "data": (0 if 0 in layout.shape else pointer, False),
+            "stream": dlpack.DEFAULT_STREAM,
+        }

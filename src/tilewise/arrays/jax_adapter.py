@@ -1,0 +1,110 @@
+"""JAX arrays. Calls on them run inside XLA (integrations/jax), so this serves copies and checks."""
+
+from contextlib import nullcontext
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+
+from tilewise import dtypes
+from tilewise.arrays.foreign_adapter import Foreign
+from tilewise.arrays.framework import Framework, Library
+from tilewise.arrays.numpy_types import numpy_dtype
+from tilewise.arrays.view import HOST, Layout, View
+from tilewise.dtypes import DType
+
+SHARDED = (
+    "JAX arrays that are sharded or replicated over several devices are not supported; "
+    "call tilewise on each shard with jax.shard_map, or gather them with jax.device_put"
+)
+
+
+def _is_narrowed(dtype: DType) -> bool:
+    return dtype.real_itemsize == 8 and not jax.enable_x64.value
+
+
+def check_result(dtype: DType) -> None:
+    if _is_narrowed(dtype):
+        raise TypeError(
+            f"the result is {dtype}, which JAX lacks until x64 is on; choose a smaller type with "
+            "dtype=, or call jax.config.update('jax_enable_x64', True)"
+        )
+
+
+@cache
+def _parse(dtype: Any) -> DType:
+    return dtypes.named(dtype.name)
+
+
+def dtype_of(array: Any) -> DType:
+    return _parse(array.dtype)
+
+
+def check_operand(array: Any) -> None:
+    if _is_narrowed(dtype := dtype_of(array)):
+        raise TypeError(f"JAX would narrow this {dtype} array, since x64 is off; turn it on again")
+
+
+def number_of(device: Any) -> int:
+    if device.platform == "cpu":
+        return HOST
+    if "cuda" not in device.client.platform_version.lower():
+        raise ValueError(f"JAX arrays on {device!r} are not supported, only on the CPU and CUDA")
+    return int(device.local_hardware_id)
+
+
+def device_of(array: Any) -> Any:
+    """The JAX device of an array that is not being traced."""
+    if array.is_deleted():
+        raise ValueError(f"a JAX array of shape {array.shape} has been deleted or donated")
+    device, *others = array.devices()
+    if others:
+        raise ValueError(SHARDED)
+    return device
+
+
+class JaxOutline(NamedTuple):
+    """Stands for an array in `explain`, which reads no memory."""
+
+    layout: Layout
+
+
+def _held_type(dtype: DType) -> Any:
+    return jax.dtypes.canonicalize_dtype(numpy_dtype(dtype))
+
+
+def _matmul(a: Any, b: Any, out: None = None) -> Any:
+    return jnp.matmul(a, b, precision="highest")
+
+
+class JAX(Foreign):
+    name = "JAX"
+    library = Library(
+        SimpleNamespace(matmul=_matmul, sum=jnp.sum, linalg=jnp.linalg, moveaxis=jnp.moveaxis),
+        _held_type,
+        lambda array, dtype: array.astype(_held_type(dtype)),
+        nullcontext,
+    )
+
+    def takes(self, other: Framework) -> bool:
+        return False
+
+    def operand(self, array: Any) -> View:
+        if isinstance(array, JaxOutline):
+            return View(0, array.layout, None)
+        if isinstance(array, jax.core.Tracer):
+            raise TypeError("this JAX array has no memory of its own: it is being traced")
+        dtype_of(array)
+        number_of(device_of(array))
+        return super().operand(array)
+
+    def output(self, array: Any, role: str) -> NoReturn:
+        raise ValueError(
+            f"{role} is read-only: JAX arrays cannot be written to, so out=, gemm and axpy do not "
+            "take them; use the result of matmul, sum, vecdot or norm"
+        )
+
+
+FRAMEWORK = JAX()
