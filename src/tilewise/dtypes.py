@@ -31,6 +31,9 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return named, (self.name,)
+
 
 ALL = (
     BOOL := DType("bool", 0, Kind.BOOL, 1, signed=False),

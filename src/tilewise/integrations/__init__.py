@@ -7,7 +7,7 @@ from typing import Any
 from tilewise.caching import memoized
 
 # An array class, as "<top-level package>.<name>", and the module that takes all calls on it.
-_INTEGRATIONS = {"jax.Tracer": "jax", "jaxlib.ArrayImpl": "jax"}
+_INTEGRATIONS = {"dask.Array": "dask", "jax.Tracer": "jax", "jaxlib.ArrayImpl": "jax"}
 
 
 @memoized

@@ -1,16 +1,19 @@
-"""A reduction in pieces: each piece gives records, and records merge and are rounded once.
+"""The Operations for work that comes in pieces, and must be rounded only once.
 
-An array of records is an int64 array whose last axis, which is dense, holds the words of one.
+Each piece of a reduction gives records, which merge. An array of records is an aligned int64 array
+whose last axis, which is dense, holds the words of one. A product resumes from its earlier sums.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilewise.arrays.framework import Framework
-from tilewise.arrays.view import Layout
+from tilewise.arrays.framework import Framework, Resources
+from tilewise.arrays.view import Layout, alignment_of
 from tilewise.dtypes import INT64, DType
 from tilewise.ops.defaults import Choice
-from tilewise.ops.problem import Backend, Plan, Reduction, Term
+from tilewise.ops.problem import Axis, Backend, Matrix, Plan, Reduction, Scalar, Term, count
+from tilewise.ops.products import Multiply
 from tilewise.ops.reduce import Reduce
 
 
@@ -70,7 +73,8 @@ class Merge:
     ) -> tuple[tuple[int, ...], DType]:
         (words,) = operands
         size = record_words(self.whole)
-        if words.shape[-1] != size or (size > 1 and words.strides[-1] != INT64.itemsize):
+        has_gaps = size > 1 and 0 not in words.shape and words.strides[-1] != INT64.itemsize
+        if words.shape[-1] != size or has_gaps:
             raise ValueError(f"a record is {size} words without gaps, but got {words}")
         shape, _ = self._as_sum.check([_records(words)], None, framework)
         return (shape, self.whole.result) if self.finishes else ((*shape, size), INT64)
@@ -80,3 +84,58 @@ class Merge:
         loops = self._as_sum.problem([_records(operands[0])], target)
         problem = replace(self.whole, kept=loops.kept, reduced=loops.reduced, offsets=loops.offsets)
         return backend.plan_reduction(replace(problem, merges=True, partial=not self.finishes))
+
+
+@dataclass(frozen=True)
+class Resume:
+    """The Operation that carries on a product of floats over more of K, into a fresh result.
+
+    Its third operand has the sums so far: dense, aligned, and of the accumulator's type.
+    """
+
+    operation: Multiply
+    reads_result = False
+
+    def check(
+        self, operands: Sequence[Layout], out: Layout | None, framework: Framework
+    ) -> tuple[tuple[int, ...], DType]:
+        return self.operation.check(operands[:2], None, framework)
+
+    def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
+        problem, sums = self.operation.problem(operands[:2], result), operands[2]
+
+        def in_sums(stride: int) -> int:
+            return stride // result.dtype.itemsize * sums.dtype.itemsize
+
+        c = problem.c
+        earlier = Matrix(
+            sums.encoding, in_sums(c.row_stride), in_sums(c.column_stride), sums.alignment
+        )
+        batch = tuple(Axis(size, (*steps, in_sums(steps[2]))) for size, steps in problem.batch)
+        a, b, c, earlier = (
+            replace(m, alignment=alignment_of([m.alignment, *(axis.strides[at] for axis in batch)]))
+            for at, m in enumerate((problem.a, problem.b, c, earlier))
+        )
+        single = replace(problem, batch=(), a=a, b=b, c=c, earlier=earlier)
+        return _OneByOne(backend.plan_product(single), batch)
+
+
+@dataclass(frozen=True)
+class _OneByOne:
+    """A back end resumes one product at a time."""
+
+    plan: Plan
+    batch: tuple[Axis, ...]  # Strides of a, b, c and the earlier sums.
+
+    def describe(self) -> list[str]:
+        return [f"{count(self.batch)} product(s) resume, one by one", *self.plan.describe()]
+
+    def run(self, pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
+        a, b, earlier, c = pointers
+        for index in itertools.product(*(range(axis.size) for axis in self.batch)):
+            moved = [
+                pointer
+                + sum(i * axis.strides[at] for i, axis in zip(index, self.batch, strict=True))
+                for at, pointer in enumerate((a, b, c, earlier))
+            ]
+            self.plan.run(moved, scalars, resources)

@@ -144,6 +144,9 @@ class Multiply(NamedTuple):
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         if self.choice.kernel == ladder.VENDOR:
             return VendorProduct(operands, result)
+        return backend.plan_product(self.problem(operands, result))
+
+    def problem(self, operands: Sequence[Layout], result: Layout) -> Product:
         a, b, c = _as_matrices(operands[0], operands[1], result)
         problem = Product(
             m=c.shape[-2],
@@ -159,7 +162,7 @@ class Multiply(NamedTuple):
             reads_c=self.reads_result,
             kernel=self.choice.kernel,
         )
-        return backend.plan_product(_fold_batch(problem))
+        return _fold_batch(problem)
 
 
 # A look-up is quicker than a NamedTuple's constructor.

@@ -46,7 +46,7 @@ class Reduce(NamedTuple):
         kept, _ = self._loops(operands[0], operands[-1])
         shape = [axis.size for axis in kept]
         if self.keepdims:
-            for axis in sorted(self._reduced_axes(max(len(each.shape) for each in operands))):
+            for axis in sorted(self.reduced_axes(max(len(each.shape) for each in operands))):
                 shape.insert(axis, 1)
         if out is not None and out.shape != tuple(shape):
             raise ValueError(
@@ -61,7 +61,7 @@ class Reduce(NamedTuple):
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         if self.choice.kernel == ladder.VENDOR:
-            axes = [self._reduced_axes(len(operand.shape)) for operand in operands]
+            axes = [self.reduced_axes(len(operand.shape)) for operand in operands]
             return VendorReduction(operands, result, self.term, self.root, axes)
         return backend.plan_reduction(self.problem(operands, result))
 
@@ -91,7 +91,7 @@ class Reduce(NamedTuple):
     def _axes_in_words(self) -> str:
         return "all axes" if self.axes is None else f"axes {self.axes}"
 
-    def _reduced_axes(self, rank: int) -> tuple[int, ...]:
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
         # NumPy lets a scalar be summed along its first or last axis.
         if self.axes is None or (
             rank == 0 and self.term is not Term.PRODUCT and self.axes in ((0,), (-1,))
@@ -106,7 +106,7 @@ class Reduce(NamedTuple):
             shape = tuple(layout.shape[axis] for axis in axes)
             return layout._replace(shape=shape, strides=tuple(layout.strides[at] for at in axes))
 
-        reduced = self._reduced_axes(len(layout.shape))
+        reduced = self.reduced_axes(len(layout.shape))
         kept = [axis for axis in range(len(layout.shape)) if axis not in reduced]
         return select(kept), select(reduced)
 
