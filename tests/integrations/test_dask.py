@@ -93,9 +93,9 @@ def draw_broadcast(data, shape):
 
 class TestProducts:
     @pairwise(target=BLOCKS, dtype=TYPES, precision=("full", "reproducible"))
-    def test_every_type(self, target, dtype, precision):
-        a, b = random_operands(9, 800, 7, dtype)
-        lazy = chunked(a, (5, 260), target), chunked(b, (300, 4), target)
+    def test_every_type(self, target, dtype, precision, large):
+        a, b = random_operands(9, 80, 7, dtype)
+        lazy = chunked(a, (5, 26), target), chunked(b, (30, 4), target)
         product = target.call(tw.matmul, *lazy, precision=precision)
         assert product.chunks == ((5, 4), (4, 3))
         result = computed(product, target)
@@ -147,6 +147,16 @@ class TestProducts:
         product = computed(tw.matmul(chunked(a, 7), chunked(b, 7), dtype=result))
         assert product.dtype == result
         assert_product(product, a, b)
+
+    @on(*BLOCKS)
+    @pytest.mark.parametrize("precision", ["full", "reproducible"])
+    def test_blocks_large_enough_for_the_fastest_kernels(self, target, precision):
+        a, b = random_operands(260, 6200, 200, "float32")
+        lazy = chunked(a, (256, 2050), target), chunked(b, (2050, 200), target)
+        result = computed(target.call(tw.matmul, *lazy, precision=precision), target)
+        if precision == "reproducible":
+            assert_same_bits(result, tw.matmul(a, b, precision=precision))
+        assert_product(result, a, b)
 
     def test_short_chunks_of_k_are_joined(self):
         a, b = random_operands(6, 300, 6, "int32")
@@ -273,7 +283,7 @@ class TestGraph:
         assert run_python(code, PYTHONHASHSEED="1") == run_python(code, PYTHONHASHSEED="2")
 
     def test_default_bits_do_not_depend_on_the_scheduler_or_its_settings(self):
-        x = chunked(random_array((40, 6000), "float32", binades=20), (20, 300))
+        x = chunked(random_array((40, 40_000), "float32", binades=20), (20, 2100))
 
         def results(**options):
             return dask.compute(tw.matmul(x, x.T), tw.sum(x, 1, dtype="float64"), **options)

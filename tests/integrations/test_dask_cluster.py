@@ -35,17 +35,22 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def short_chunks_stay_apart(monkeypatch):
+    monkeypatch.setattr("tilewise.integrations.dask.products.SHORTEST_K", 1)
+
+
 def finish(client, futures):
     return [future.result(PATIENCE) for future in futures]
 
 
 def start_work(client, prepare=lambda array: array):
     """Start a call of each kind. Return the futures, and a check of their results."""
-    integers, floats = (random_operands(24, 2700, 20, dtype) for dtype in ("int64", "float32"))
+    integers, floats = (random_operands(24, 270, 20, dtype) for dtype in ("int64", "float32"))
     terms = random_array((90, 1000), "float64", binades=60)
 
     def lazy(a, b):
-        return prepare(da.from_array(a, (12, 270))), da.from_array(b, (300, 10))
+        return prepare(da.from_array(a, (12, 27))), da.from_array(b, (30, 10))
 
     x = prepare(da.from_array(terms, (10, 250)))
     rounded = tw.matmul(*lazy(*floats))

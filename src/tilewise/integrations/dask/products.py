@@ -23,8 +23,8 @@ from tilewise.ops.products import Multiply
 from tilewise.ops.promotion import product_accumulator
 from tilewise.ops.reduce import Reduce
 
-SHORTEST_K = 256
-"""In a task. With less, storing and adding its product would cost more than making it."""
+SHORTEST_K = 2048
+"""In a task, so that storing and adding its product cost little beside making it."""
 
 
 def multiply(operation: Multiply, a: Any, b: Any, device: Any) -> Any:
