@@ -26,6 +26,8 @@ def samples():
 def test_a_sample_runs_and_prints_what_it_says(code, capsys, set_threads):
     if "cupy" in code:
         pytest.importorskip("cupy")
+    if "dask" in code:
+        pytest.importorskip("distributed")
     if "torch" in code:
         torch = pytest.importorskip("torch")
         if "cuda" in code and not torch.cuda.is_available():

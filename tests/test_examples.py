@@ -13,6 +13,7 @@ RUNS = [
     ("genotypes.py 300 5000", [], "Both ways agree"),
     ("graph.py 500", [], "Both ways find"),
     ("reduction_errors.py", ["torch"], "overflows"),
+    ("same_bits.py 100000", ["dask", "distributed"], "all have the bits"),
 ]
 
 
