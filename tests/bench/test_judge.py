@@ -140,11 +140,44 @@ def test_a_page_takes_each_machine_once_and_keeps_its_prose(tmp_path):
     assert text.startswith("Before.\n")
     assert text.endswith("After.\n")
     assert text.count("## Chip, 4 threads, avx2") == text.count("## Other") == 1
-    assert "| C1 | float32 1000³ | 2.00 ms | 1.00 TFLOP/s |" in text
+    assert "| C1 | float32 1000³ | 1.00 TFLOP/s | 2.00× NumPy | 0.9× | ok |" in text
     assert "| 0.500× NumPy | 0.9× | MISS |" in text
-    assert "250 ms" in text
-    assert "500 ms" not in text
-    assert "125 ms" not in text
+    assert "8.00 GFLOP/s" in text
+    assert "4.00 GFLOP/s" not in text
+    assert "16.0 GFLOP/s" not in text
+
+
+def table_lines(*rows):
+    return page.refreshed("", [Report([machine(rows=rows)])]).splitlines()[8:-2]
+
+
+def test_a_page_gives_a_row_its_range_worst_case_and_misses():
+    cases = [Case(product("float32", side), [NUMPY], 0.9) for side in (1000, 2000, 3000)]
+    cases.append(Case(product("float32", 100), [NUMPY]))
+    times = (0.004, 0.008), (0.008, 0.004), (0.027, 0.027), (1, 0.1)
+    results = [judged(c, *pair, errors=(1, 4)) for c, pair in zip(cases, times, strict=True)]
+    assert table_lines(judge_row(Row("R", "squares", cases), results)) == [
+        "| R | squares | 500 GFLOP/s–2.00 TFLOP/s | 0.500–2.00× NumPy | 0.250× | float32 2000³ "
+        "| 0.9× | 1 of 3 MISS |",
+        "| R | float32 100³ | 2.00 MFLOP/s | 0.100× NumPy | 0.250× |  |  | checked |",
+    ]
+
+
+def test_a_page_gives_a_sweep_its_mean_and_hides_no_wrong_result():
+    row = sweep()
+    assert table_lines(row) == [
+        "| S | a sweep | 0.125–4.00× NumPy; mean 0.610× | float32 7³ | mean 0.9× | MISS |"
+    ]
+    row.cases[0].verdict = "WRONG"
+    assert "WRONG" in table_lines(row)[0]
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(0.0002, "ok"), (0.0003, "MISS")])
+def test_a_floor_that_is_a_rate(seconds, verdict):
+    case = Case(SQUARE, [NUMPY], rate_floor=8e12)
+    row = judge_row(Row("R", "", [case]), [judged(case, seconds, 1e-6)])
+    (line,) = row_table(row).lines
+    assert (line["floor"], line["result"]) == ("8.00 TFLOP/s", verdict)
 
 
 def test_a_page_is_left_alone_if_a_run_cannot_be_read(tmp_path):

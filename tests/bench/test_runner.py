@@ -16,6 +16,8 @@ from tilewise.bench.peers import CUPY, NUMPY
 from tilewise.bench.results import DeviceResult, Report, RowResult
 from tilewise.bench.runner import Runner
 from tilewise.bench.suite import CPU_ROWS, GPU_ROWS
+from tilewise.bench.tables import row_table
+from tilewise.bench.transfers import HostArena
 
 SMALL = product("float32", (20, 24, 16))
 
@@ -68,13 +70,14 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch):
     stand_in = libraries.NumPy()
     stand_in.name = "CuPy"
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu"), stand_in])
-    results = run(*map(shrunk, GPU_ROWS))
+    on_any_device = [r for r in GPU_ROWS if r.kind != "ladder" and not r.cases[0].from_host]
+    results = run(*map(shrunk, on_any_device))
     assert all(result.peers for result in results)
     assert_sound(results)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["G5", "G11", "G13", "G16", "G18"])
+@pytest.mark.parametrize("name", ["G5", "G11", "G13", "G16", "G18", "G19", "G-ladder"])
 def test_gpu_rows_run(name):
     assert_sound(run(*(shrunk(row) for row in GPU_ROWS if row.name == name), device=1))
 
@@ -97,14 +100,23 @@ def test_a_gpu_without_frameworks_takes_numpy_arrays(monkeypatch):
 
 
 def test_numpy_arrays_are_sent_to_a_gpu_that_has_no_framework(monkeypatch):
-    devices = []
-    monkeypatch.setattr(tilewise, "matmul", lambda a, b, device: devices.append(device) or a @ b)
+    calls = []
+
+    def matmul(a, b, device=None):
+        calls.append((type(a), device))
+        return a.array @ b.array if device is None else a @ b
+
+    monkeypatch.setattr(tilewise, "matmul", matmul)
+    monkeypatch.setattr(tilewise, "to_device", lambda x, device: SimpleNamespace(array=x))
+    monkeypatch.setattr(tilewise, "to_host", np.array)
+    monkeypatch.setattr(HostArena, "_finished", lambda self, call: call)
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.NumPy()])
     card = replace(tilewise.devices()[0], name="cuda:1")
     runner = Runner(card, [Row("R", "", [Case(SMALL, [NUMPY])]), *GPU_ROWS], 1)
     (row,) = runner.run(lambda label, count: None)
     assert_sound(row.cases)
-    assert set(devices) == {"cuda:1"}
+    assert set(calls) == {(np.ndarray, "cuda:1"), (SimpleNamespace, None)}
+    assert row_table(row).header[:6] == ["work", "time", "rate", "to GPU", "kernel", "to host"]
     assert "do not apply here: G1, " in runner.result.notes[0]
 
 
@@ -193,6 +205,17 @@ def test_a_slow_peer_is_timed_on_a_few_rows_and_scaled_up(monkeypatch):
     (result,) = run(Row("R", "", [Case(SMALL, [NUMPY], may_shorten=True)]))
     assert result.peers[0].share_timed == 4 / 20
     assert result.ratio == pytest.approx(1)
+
+
+def test_so_is_a_slow_rung_and_those_rows_are_checked(monkeypatch):
+    monkeypatch.setattr(measure, "_timed", lambda call: (call(), 0.39))
+    monkeypatch.setattr(clocks.HostClock, "turn", lambda self, call, brief: 1e-4 * len(call()))
+    row = Row("R", "", [Case(product("float32", (256, 8, 8)), [NUMPY], slow_kernel=True)])
+    (result,) = run(row)
+    assert (result.ours.share_timed, result.wrong_elements) == (64 / 256, 0)
+    assert result.ratio == pytest.approx(1)
+    monkeypatch.setattr(tilewise, "matmul", lambda a, b: a @ b + 1)
+    assert run(row)[0].wrong_elements == 64 * 8
 
 
 def test_rows_apply_by_instruction_set_and_thread_count():

@@ -1,6 +1,7 @@
 """`tilewise bench`, as a user runs it."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -55,6 +56,71 @@ def test_the_precision_reaches_the_call(monkeypatch):
     monkeypatch.setattr(tilewise, "matmul", lambda a, b, precision: seen.add(precision) or a @ b)
     assert main([*SMALL, "--dtype", "float32", "--precision", "reproducible"]) == 0
     assert seen == {"reproducible"}
+
+
+def test_the_ladder_times_each_kernel_by_its_name(capsys, monkeypatch):
+    seen, matmul = [], tilewise.matmul
+
+    def spy(a, b, kernel):
+        seen.append(kernel)
+        return matmul(a, b, kernel=kernel)
+
+    monkeypatch.setattr(tilewise, "matmul", spy)
+    monkeypatch.setattr(quick, "_refusal", lambda work, device: None)
+    assert main([*SMALL, "--kernel", "all", "--json"]) == 0
+    cases = cases_of(capsys.readouterr().out)
+    products, sums = (tilewise.kernels(function, "cpu") for function in ("matmul", "sum"))
+    assert [case["kernel"] for case in cases] == products + sums
+    assert list(dict.fromkeys(seen)) == products
+    assert all(case["verdict"] == "checked" and case["ratio"] for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kernels"),
+    [
+        ("--kernel tiled:8,naive --dtype int8", ["tiled:8", "naive"]),
+        ("--kernel tuned --dtype float16,int8", ["tuned", "tuned"]),
+        ("--kernel all --precision reproducible", ["naive", "tiled", "packed", "tuned"]),
+        ("--kernel all --precision exact", ["naive", "tiled", "packed", "tuned"]),
+    ],
+)
+def test_kernels_run_where_they_apply(capsys, arguments, kernels):
+    assert main([*SMALL, *arguments.split(), "--json"]) == 0
+    assert [case["kernel"] for case in cases_of(capsys.readouterr().out)] == kernels
+
+
+def test_a_wrong_rung_exits_non_zero(capsys, monkeypatch):
+    monkeypatch.setattr(tilewise, "matmul", lambda a, b, kernel: a @ b + (kernel == "tiled"))
+    monkeypatch.setattr(quick, "_refusal", lambda work, device: None)
+    assert main([*SMALL, "--kernel", "naive,tiled", "--json"]) == 1
+    assert [case["verdict"] for case in cases_of(capsys.readouterr().out)] == ["checked", "WRONG"]
+
+
+def test_host_without_a_gpu_says_why(capsys):
+    if len(tilewise.devices()) > 1:
+        pytest.skip("there is a GPU")
+    assert main(["bench", "--host"]) == 2
+    assert "install" in capsys.readouterr().err
+
+
+@pytest.mark.gpu
+def test_host_shows_the_transfers_and_the_kernel(capsys):
+    assert main(["bench", "200", "300", "100", "--host", "--rounds", "1", "--json"]) == 0
+    for case in cases_of(capsys.readouterr().out):
+        assert [part["name"] for part in case["parts"]] == ["to GPU", "kernel", "to host"]
+        assert all(score["seconds"] for score in (*case["parts"], *case["peers"])), case
+        assert case["wrong_elements"] == 0
+
+
+@pytest.mark.gpu
+def test_the_gpus_ladder_runs_beside_its_peers(capsys):
+    pytest.importorskip("cupy")
+    assert main([*SMALL, "--device", "cuda", "--kernel", "all", "--json"]) == 0
+    cases = cases_of(capsys.readouterr().out)
+    assert {case["kernel"] for case in cases} == set(tilewise.kernels(device="cuda"))
+    errors = {peer["name"]: peer["error"] for case in cases for peer in case["peers"]}
+    names = ["cuBLAS (CuPy)", "CUB", *["Thrust"] * bool(shutil.which("nvcc"))]
+    assert all(errors[name] < 1e-4 for name in names), cases
 
 
 def test_only_picks_rows_and_a_missed_floor_is_no_error(capsys, monkeypatch):
@@ -124,6 +190,14 @@ def test_sizes_too_large_for_memory_fail_with_the_cause(capsys):
         ("bench --suite 1 2 3", "its own sizes"),
         ("bench --rounds 0", "--rounds"),
         ("bench --save /dev/null/run.json", "run.json"),
+        ("bench --kernel turbo", "no kernel named 'turbo'"),
+        ("bench --kernel tiled:65", "no kernel named 'tiled:65'"),
+        ("bench --kernel all,warp --device cpu", "cpu has naive, tiled"),
+        ("bench --kernel vendor --precision reproducible", "cannot give the bits"),
+        ("bench --kernel vendor --host", "cannot take NumPy arrays"),
+        ("bench --suite --kernel all", "its own sizes"),
+        ("bench --host --device cpu", "cannot run on the CPU"),
+        ("bench --plot chart.txt", "must end in .svg"),
         ("bench --quickly", "--quickly"),
         ("brench", "brench"),
     ],

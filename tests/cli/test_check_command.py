@@ -31,8 +31,10 @@ def plant(monkeypatch, function, spoil, when=lambda keywords: True):
 
 
 def last_element_off(result):
-    last = result.flat[-1]
-    result.flat[-1] = not last if result.dtype == bool else last + 1 + (abs(last) // 16)
+    if result.dtype.kind in "biu":
+        result.flat[-1] ^= True
+    else:
+        result.flat[-1] = result.flat[-1] * 1.05 + 0.01
     return result
 
 
@@ -100,3 +102,11 @@ def test_a_fault_in_a_kernel_that_is_seldom_chosen_is_found(capsys, monkeypatch,
     plant(monkeypatch, "matmul", last_element_off, when=lambda keywords: choice._steering)
     assert main(["check", "--device", "cuda"]) == 1
     assert re.search(r"WRONG int16 .*, on \w+_uint64", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("kernel", tilewise.kernels("matmul", "cpu"))
+def test_a_fault_in_any_named_kernel_is_found(capsys, monkeypatch, only, kernel):
+    only("float64")
+    plant(monkeypatch, "matmul", last_element_off, lambda given: given.get("kernel") == kernel)
+    assert main(CHECK) == 1
+    assert re.search(rf"WRONG float64 .*, {kernel}: 1 of", capsys.readouterr().out)

@@ -162,6 +162,10 @@ class Case:
     """A ratio to the fastest of all peers, or one of the machine's memory rates."""
     others: Sequence[Peer] = ()
     """Peers that count for the goal alone."""
+    rate_floor: float | None = None
+    """In place of a ratio: what we must do in a second."""
+    from_host: bool = False
+    """The operands are NumPy arrays, which each call takes to the GPU."""
     counts: Unit | None = None
     per_thread: bool = False
     """The floor and the goal are multiplied by the thread count."""
@@ -174,6 +178,8 @@ class Case:
     threads: int | None = None
     may_shorten: bool = False
     """A peer that would take seconds is timed on the first rows of the product."""
+    slow_kernel: bool = False
+    """So is our own call, and only those rows are checked."""
 
     @property
     def unit(self) -> Unit:
@@ -196,8 +202,9 @@ class Row:
     name: str
     title: str
     cases: Sequence[Case]
-    kind: Literal["speed", "sweep", "memory"] = "speed"
-    """A sweep's many short cases take turns together, and only the worst are shown."""
+    kind: Literal["speed", "ladder", "sweep", "memory"] = "speed"
+    """A ladder's cases differ in the kernel alone. A sweep's many short cases take turns together,
+    and only the worst are shown."""
     mean_floor: float | None = None
     """For the geometric mean of the ratios."""
     shortest_counted: float = 0

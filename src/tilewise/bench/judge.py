@@ -35,6 +35,8 @@ def _speed_verdict(case: Case, result: CaseResult, rate: float, device: DeviceRe
     peer_errors = [score.error for score in result.peers if score.error is not None]
     if case.no_larger_error and any((result.ours.error or 0) > error for error in peer_errors):
         return "MISS"
+    if result.rate_floor is not None:
+        return "ok" if rate >= result.rate_floor else "MISS"
     if result.floor is None:
         return "checked"
     if (result.share_of_read_rate or 0) < MEMORY_BOUND_FLOOR:
@@ -55,6 +57,7 @@ def _raise_read_rate(case: Case, result: CaseResult, device: DeviceResult) -> No
 def judge_case(case: Case, result: CaseResult, device: DeviceResult) -> None:
     scale = device.processors if case.per_thread else 1
     result.floor = None if case.floor is None else case.floor * scale
+    result.rate_floor = case.rate_floor
     result.goal = case.goal * scale if isinstance(case.goal, int | float) else case.goal
     if result.ours.seconds is not None:
         rate = result.ours.rate = case.work.amount(case.unit) / result.ours.seconds

@@ -35,6 +35,14 @@ class Library(ABC):
         """View an array that any library has on this device."""
         return array if isinstance(array, self.xp.ndarray) else self.xp.from_dlpack(array)
 
+    def to_host(self, array: Any) -> Any:
+        """As a NumPy array, with the same order in memory."""
+        return array
+
+    def from_host(self, array: Any) -> Any:
+        """Bring here what NumPy or PyTorch has on the host."""
+        return self.xp.asarray(NumPy().adopt(array))
+
 
 class GpuLibrary(Library):
     @abstractmethod
@@ -111,6 +119,13 @@ class PyTorch(GpuLibrary):
             return self.xp.from_numpy(np.asarray(array))
         return array if isinstance(array, self.xp.Tensor) else self.xp.from_dlpack(array)
 
+    def to_host(self, array: Any) -> Any:
+        # NumPy's own memory, as a user's is: it asks for huge pages, and PyTorch does not.
+        return NumPy().adopt(array.cpu()).copy(order="K")
+
+    def from_host(self, array: Any) -> Any:
+        return self.adopt(array).to(self._device)
+
     def record_event(self) -> Any:
         event = self.xp.cuda.Event(enable_timing=True)
         event.record()
@@ -140,6 +155,9 @@ class CuPy(GpuLibrary):
     def random_bytes(self, count: int, seed: int) -> Any:
         source = self.xp.random.RandomState(seed)
         return source.randint(0, 2**32, -(-count // 4), np.uint32).view(np.uint8)[:count]
+
+    def to_host(self, array: Any) -> Any:
+        return array.get(order="A")
 
     def record_event(self) -> Any:
         event = self.xp.cuda.Event()

@@ -3,14 +3,14 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from tilewise.bench.cases import Case, Peer, Work
+from tilewise.bench.cases import Case, Peer
 from tilewise.bench.clocks import Clock, GpuClock, HostClock, IssueClock
 from tilewise.bench.data import make_operands
 from tilewise.bench.libraries import GpuLibrary, Library
@@ -18,16 +18,19 @@ from tilewise.bench.oracles import Oracle, make_oracle
 from tilewise.bench.peers import Call, our_call, peer_call
 from tilewise.bench.results import CaseResult, Score, describe_failure
 from tilewise.dtypes import Kind
+from tilewise.ops.ladder import VENDOR
 
 _SLOW_CALL = 0.4  # Seconds. A peer on the CPU that takes longer needs no second call.
-_SECONDS_PER_ROUND = 0.12  # A slower peer sits some rounds out.
-_LONGEST_WHOLE, _SHORTEST_PART = 0.4, 0.06  # Seconds, where a peer's product may be shortened.
+_SECONDS_PER_ROUND = 0.12  # A slower peer or rung sits some rounds out.
+_LONGEST_WHOLE, _SHORTEST_PART = 0.4, 0.06  # Seconds, where a product may be shortened.
+_FEWEST_OWN_ROWS = 64  # A whole tile, and work for every thread.
 
 
 @dataclass
-class _Entry:
+class Entry:
     score: Score
     call: Call
+    may_sit_out: bool = True
 
 
 @contextmanager
@@ -44,9 +47,20 @@ def _timed(call: Call) -> tuple[Any, float]:
     return call(), time.perf_counter() - start
 
 
+def _rows_to_time(call_on: Callable[[int], Call], total: int, rows: int) -> int:
+    """As many rows of a product as a contestant can do in a moment, starting from these few."""
+    while rows < total:
+        call, limit = call_on(rows), max(_SHORTEST_PART, _LONGEST_WHOLE * rows / total)
+        # The second try tells a slow product from a slow start.
+        if all(_timed(call)[1] > limit for _ in range(2)):
+            return rows
+        rows *= 2
+    return total
+
+
 def blank_result(case: Case) -> CaseResult:
     integer = case.work.result_type.kind <= Kind.INTEGER
-    return CaseResult(str(case), case.unit, integer, Score("tilewise"))
+    return CaseResult(str(case), case.unit, integer, Score("tilewise"), kernel=case.work.kernel)
 
 
 class Arena:
@@ -55,57 +69,73 @@ class Arena:
     def __init__(self, device: str, libraries: Sequence[Library], rounds: int | None) -> None:
         self.home = libraries[0]
         self.libraries = {library.name: library for library in libraries} | {"tilewise": self.home}
-        self.clock: Clock = HostClock()
-        self.transfers_to = None
-        if device != "cpu" and isinstance(self.home, GpuLibrary):
-            self.clock = GpuClock(self.home)
-        elif device != "cpu":
-            self.transfers_to = device
+        self.device = device
+        self.clock = self._make_clock()
         self._rounds = rounds or self.clock.rounds
 
+    def _make_clock(self) -> Clock:
+        on_gpu = self.device != "cpu" and isinstance(self.home, GpuLibrary)
+        return GpuClock(cast(GpuLibrary, self.home)) if on_gpu else HostClock()
+
+    def _hand_out(self, operand: Any) -> Any:
+        """An array of the first library, as the contestants get it."""
+        return operand
+
+    def _take_back(self, value: Any) -> Any:
+        on_host = isinstance(value, np.ndarray)  # As Thrust's sum is.
+        return self.home.from_host(value) if on_host else self.home.adopt(value)
+
+    def _our_entries(self, case: Case, operands: Sequence[Any], result: CaseResult) -> list[Entry]:
+        """The whole call comes first."""
+        return [Entry(result.ours, our_call(case.work, operands), case.work.kernel is not None)]
+
     def check(self, result: CaseResult, oracle: Oracle, value: Any) -> None:
-        value = self.home.adopt(value)
+        value = self._take_back(value)
         if tuple(value.shape) != oracle.shape:
             result.wrong_elements = math.prod(oracle.shape)
-        else:
+            return
+        result.ours.error = oracle.error(value)
+        if result.kernel != VENDOR or result.integer:  # Our bounds are not the vendor's.
             result.wrong_elements = oracle.count_wrong(value)
-            result.ours.error = oracle.error(value)
-
-    def _shortened(self, peer: Peer, work: Work, a: Any, b: Any) -> tuple[Call, float]:
-        """The peer's call on as many rows as it can do in a moment, and their share of all."""
-        library, rows = self.libraries[peer.library], 4
-        while rows < len(a):
-            call = peer_call(peer, library, work, (a[:rows], b))
-            limit = max(_SHORTEST_PART, _LONGEST_WHOLE * rows / len(a))
-            # The second try tells a slow product from a slow start.
-            if all(_timed(call)[1] > limit for _ in range(2)):
-                return call, rows / len(a)
-            rows *= 2
-        return peer_call(peer, library, work, (a, b)), 1
 
     def _enter_peer(
         self, peer: Peer, case: Case, operands: tuple[Any, ...], oracle: Oracle, score: Score
-    ) -> _Entry:
+    ) -> Entry:
         work = case.work if peer.substitute is None else peer.substitute(case.work)
         on_host = isinstance(self.clock, HostClock)
-        if case.may_shorten and on_host:
-            call, score.share_timed = self._shortened(peer, work, *operands)
-        else:
-            call = peer_call(peer, self.libraries[peer.library], work, operands)
+        library = self.libraries[peer.library]
+        if case.may_shorten and on_host and peer.function is None:
+            a, b = operands
+            rows = _rows_to_time(lambda n: peer_call(peer, library, work, (a[:n], b)), len(a), 4)
+            operands, score.share_timed = (a[:rows], b), rows / len(a)
+        call = peer_call(peer, library, work, operands)
         value, seconds = _timed(call)
         if on_host and seconds > _SLOW_CALL and peer.library == "NumPy":  # It has no warm-up.
             score.turns.append(seconds / score.share_timed)
         if work == case.work and score.share_timed == 1 and not work.in_place:
-            score.error = oracle.error(self.home.adopt(value))
-        return _Entry(score, call)
+            score.error = oracle.error(self._take_back(value))
+        return Entry(score, call)
 
-    def _enter(self, case: Case, result: CaseResult) -> list[_Entry]:
+    def _enter_ours(
+        self, case: Case, operands: tuple[Any, ...], oracle: Oracle, result: CaseResult
+    ) -> list[Entry]:
+        work, score = case.work, result.ours
+        if case.slow_kernel:
+            a, b = operands
+            rows = _rows_to_time(lambda n: our_call(work, (a[:n], b)), len(a), _FEWEST_OWN_ROWS)
+            operands, score.share_timed = (a[:rows], b), rows / len(a)
+            oracle = make_oracle(self.home, work, operands)
+        entries = self._our_entries(case, operands, result)
+        self.check(result, oracle, entries[0].call())
+        return entries
+
+    def _enter(self, case: Case, result: CaseResult) -> list[Entry]:
         """Make each contestant's first call, which compiles what it needs, and check it."""
         with _failures_go_to(result.ours):
             operands = make_operands(self.home, case.work)
             oracle = make_oracle(self.home, case.work, operands)
-            entries = [_Entry(result.ours, our_call(case.work, operands, self.transfers_to))]
-            self.check(result, oracle, entries[0].call())
+            operands = tuple(map(self._hand_out, operands))
+            entries = self._enter_ours(case, operands, oracle, result)
         if result.ours.failure:
             return []
         for peer in (*case.peers, *case.others):
@@ -115,17 +145,18 @@ class Arena:
                     entries.append(self._enter_peer(peer, case, operands, oracle, score))
         return entries
 
-    def _wants_turn(self, score: Score) -> bool:
+    def _wants_turn(self, entry: Entry) -> bool:
+        score = entry.score
         spent = sum(score.turns) * score.share_timed
-        has_time = score.name == "tilewise" or spent < self._rounds * _SECONDS_PER_ROUND
+        has_time = not entry.may_sit_out or spent < self._rounds * _SECONDS_PER_ROUND
         return has_time and not score.failure
 
-    def _take_turns(self, entries: list[_Entry], clock: Clock, brief: bool) -> None:
+    def _take_turns(self, entries: list[Entry], clock: Clock, brief: bool) -> None:
         """Another contestant opens each round, so that none always gets the cool machine."""
         names = list(dict.fromkeys(entry.score.name for entry in entries))
         for _ in range(self._rounds):
             for name in names:
-                due = [e for e in entries if e.score.name == name and self._wants_turn(e.score)]
+                due = [e for e in entries if e.score.name == name and self._wants_turn(e)]
                 for position, entry in enumerate(due):
                     with _failures_go_to(entry.score):
                         if position == 0:

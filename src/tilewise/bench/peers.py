@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import tilewise
+from tilewise.bench import cccl
 from tilewise.bench.cases import Peer, Work
 from tilewise.bench.libraries import Library
 from tilewise.dtypes import FLOAT32
@@ -32,6 +33,11 @@ def _with_tf32(torch: Any, a: Any, b: Any) -> Any:
         torch.set_float32_matmul_precision(before)
 
 
+def _round_trip(torch: Any, *operands: Any) -> Any:
+    arrays = [operand.cuda() for operand in operands]
+    return (arrays[0] @ arrays[1] if len(arrays) == 2 else arrays[0].sum()).cpu()
+
+
 NUMPY = Peer("NumPy", "NumPy")
 NUMPY_FLOAT32 = Peer("NumPy float32", "NumPy", substitute=_in_float32)
 NUMPY_DETOUR = Peer("NumPy via float64", "NumPy", _through_float64)
@@ -39,7 +45,12 @@ PYTORCH = Peer("PyTorch", "PyTorch")
 PYTORCH_FLOAT32 = Peer("PyTorch float32", "PyTorch", substitute=_in_float32)
 PYTORCH_INT8 = Peer("PyTorch _int_mm", "PyTorch", lambda torch, a, b: torch._int_mm(a, b))
 PYTORCH_TF32 = Peer("PyTorch TF32", "PyTorch", _with_tf32)
+PYTORCH_ROUND_TRIP = Peer("PyTorch round trip", "PyTorch", _round_trip)
 CUPY = Peer("CuPy", "CuPy")
+CUBLAS = Peer("cuBLAS (PyTorch)", "PyTorch")
+CUBLAS_IN_CUPY = Peer("cuBLAS (CuPy)", "CuPy")
+CUB = Peer("CUB", "CuPy", cccl.cub_sum)
+THRUST = Peer("Thrust", "CuPy", cccl.thrust_sum)
 OUR_FLOAT32 = Peer("our float32", "tilewise", substitute=_in_float32)
 OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True

@@ -8,6 +8,9 @@ from typing import Any, Literal
 Verdict = Literal["goal", "ok", "checked", "no peer", "MISS", "WRONG", "FAILED"]
 
 
+PARTS = "to GPU", "kernel", "to host"
+
+
 def describe_failure(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return ": ".join([type(error).__name__, *lines[:1]])
@@ -27,7 +30,7 @@ class Score:
     ratio: float | None = None
     """For a peer: our speed over its speed."""
     share_timed: float = 1
-    """Under 1 where a slow peer did only so much of the product, and its times are scaled up."""
+    """Under 1 where a slow contestant did only so much of a product; its times are scaled up."""
     failure: str | None = None
 
 
@@ -47,6 +50,10 @@ class CaseResult:
     share_of_read_rate: float | None = None
     extra_bytes: int | None = None
     verdict: Verdict = "FAILED"
+    rate_floor: float | None = None
+    kernel: str | None = None
+    parts: list[Score] = field(default_factory=list)
+    """For arrays on the host: the two transfers and the kernel, each timed on its own."""
 
 
 @dataclass
@@ -94,8 +101,8 @@ def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _case(fields: dict[str, Any]) -> CaseResult:
-    peers = [Score(**peer) for peer in fields["peers"]]
-    return replace(CaseResult(**fields), ours=Score(**fields["ours"]), peers=peers)
+    peers, parts = ([Score(**each) for each in fields.get(name, ())] for name in ("peers", "parts"))
+    return replace(CaseResult(**fields), ours=Score(**fields["ours"]), peers=peers, parts=parts)
 
 
 def _row(fields: dict[str, Any]) -> RowResult:
@@ -113,7 +120,7 @@ class Report:
 
     def rows_with(self, *verdicts: Verdict) -> list[str]:
         rows = [row for device in self.devices for row in device.rows]
-        return [row.name for row in rows if set(row.verdicts) & set(verdicts)]
+        return list(dict.fromkeys(row.name for row in rows if set(row.verdicts) & set(verdicts)))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self, dict_factory=_plain), indent=1)

@@ -14,7 +14,9 @@ from tilewise.bench.judge import judge_case, judge_row
 from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.peers import NUMPY
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
+from tilewise.bench.transfers import HostArena
 from tilewise.hardware import Device
+from tilewise.ops.ladder import VENDOR
 
 
 class Runner:
@@ -23,7 +25,9 @@ class Runner:
     def __init__(self, device: Device, rows: Sequence[Row], rounds: int | None) -> None:
         self._device, self._rounds = device, rounds
         found = libraries.installed(device.name)
+        self._has_framework = device.name == "cpu" or isinstance(found[0], libraries.GpuLibrary)
         self._arena = Arena(device.name, found, rounds)
+        self._host_arena = HostArena(device.name, found, rounds)
         versions = {"tilewise": tilewise.__version__}
         versions |= {library.name: str(library.xp.__version__) for library in found}
         self.result = DeviceResult(
@@ -37,8 +41,8 @@ class Runner:
             self.result.memory_rates = host.memory_rates(device.processors)
 
     def _applies(self, case: Case) -> bool:
-        if self._arena.transfers_to and NUMPY not in case.peers:
-            return False  # The GPU's floors are for arrays that live there.
+        if not self._has_framework and (NUMPY not in case.peers or case.work.kernel == VENDOR):
+            return False  # The GPU's floors are ratios to a framework.
         has_threads = (case.threads or 1) <= self._device.processors
         return has_threads and (case.tiers is None or self._device.tier in case.tiers)
 
@@ -46,7 +50,7 @@ class Runner:
         notes = self.result.notes
         if skipped:
             notes.append(f"Rows that do not apply here: {', '.join(skipped)}.")
-        if self._arena.transfers_to:
+        if not self._has_framework:
             notes.append(
                 "Neither PyTorch nor CuPy works on this GPU. The operands are NumPy arrays, "
                 "so times include transfers, and NumPy runs on the CPU."
@@ -60,7 +64,8 @@ class Runner:
         threads = cases[0].threads or self._device.processors
         on_cpu = self._device.name == "cpu"
         with host.thread_count(threads) if on_cpu else gpu.capped(cases[0].tier_cap):
-            return self._arena.measure(cases)
+            travels = cases[0].from_host or not self._has_framework
+            return (self._host_arena if travels else self._arena).measure(cases)
 
     def _run_row(self, row: Row, starting: Callable[[str, int], None]) -> RowResult:
         results = []
@@ -91,7 +96,8 @@ class Runner:
     def run(self, starting: Callable[[str, int], None]) -> Iterator[RowResult]:
         """`starting` is told the label and the number of the cases that come next."""
         for position, row in enumerate(self.rows):
-            lost = position > 0 and self._device_is_lost()
+            in_suite = row.name != self._device.name  # Only those can be asked for by name.
+            lost = position > 0 and in_suite and self._device_is_lost()
             if lost:
                 results = self._run_in_new_process(self.rows[position:])
             else:

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from tilewise.bench.cases import Case, Peer, Row, Work, product, streaming
 from tilewise.bench.peers import (
+    CUB,
+    CUBLAS,
     CUPY,
     NUMPY,
     NUMPY_DETOUR,
@@ -18,7 +20,9 @@ from tilewise.bench.peers import (
     PYTORCH,
     PYTORCH_FLOAT32,
     PYTORCH_INT8,
+    PYTORCH_ROUND_TRIP,
     PYTORCH_TF32,
+    THRUST,
 )
 
 _LAYOUTS = "nn", "nt", "tn", "tt"
@@ -66,6 +70,10 @@ def _layout_sweep(name: str) -> Row:
     works.append(streaming("sum", "uint8", (8192, 10923, 3), axes=(0, 1)))
     cases = [Case(work, [OUR_WHOLE_SUM], 0.4) for work in works]
     return Row(name, "sums of 256 MiB along each axis", cases, "sweep")
+
+
+def _rung(kernel: str, tiers: tuple[str, ...] | None = None, floor: float | None = None) -> Case:
+    return Case(product("float32", 4096, kernel=kernel), [CUBLAS], rate_floor=floor, tiers=tiers)
 
 
 _HALVES = "bfloat16", "float16"
@@ -147,6 +155,21 @@ GPU_ROWS = [
     Row("G18", "the cost of a call", [
         Case(product("float16", 64), [PYTORCH], 0.6, 1, counts="call"),
     ]),
+    Row("G19", "NumPy arrays, transfers included", [
+        Case(product("float32", 8192), [PYTORCH_ROUND_TRIP], 1.5, 4, from_host=True),
+    ]),
+    Row("G-ladder", "float32 4096³ by kernel", [
+        _rung("naive"),
+        # These floors are for Hopper.
+        *(_rung(kernel, tiers, floor)
+          for kernel, rate in (("shared", 8e12), ("register", 17e12), ("warp", 24e12))
+          for tiers, floor in ((("wgmma",), rate), (("portable", "mma"), None))),
+        _rung("tensor", ("mma", "wgmma")),
+    ], "ladder"),
+    Row("G-ladder-sums", "a float32 sum of 1 GiB by kernel", [
+        Case(streaming("sum", "float32", 2**28, kernel=kernel), [CUB, THRUST], floor)
+        for kernel, floor in (("blocks", None), ("warps", None), ("tuned", 0.95))
+    ], "ladder"),
     Row("G-vector", "a matrix times a vector, and four rows times a matrix", [
         Case(work, [peer], floor, goal, counts="B")
         for matrix, vector, peer, floor, goal in (
@@ -246,6 +269,10 @@ CPU_ROWS = [
     Row("C13", "the cost of a call", [
         Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),
     ]),
+    Row("C-ladder", "float32 1000³ by kernel", [
+        Case(product("float32", 1000, kernel=kernel), [NUMPY])
+        for kernel in ("naive", "tiled", "packed")
+    ], "ladder"),
     Row("C-shapes", "100 random shapes", [
         Case(product("float32", shape), [NUMPY]) for shape in _random_shapes(100, 2048)
     ], "sweep", mean_floor=0.9, shortest_counted=20e-6),

@@ -1,10 +1,11 @@
-"""Results as tables of text, for the terminal and for Markdown alike."""
+"""Results as tables of text."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from tilewise.bench.results import CaseResult, DeviceResult, RowResult, Score
+from tilewise.bench.results import PARTS, CaseResult, DeviceResult, RowResult, Score
 
 _WORST_SHOWN = 5
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
@@ -17,15 +18,15 @@ class Table:
     notes: Sequence[str]
 
 
-def _three_digits(value: float) -> str:
+def three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def _quantity(value: float | None, unit: str) -> str:
+def quantity(value: float | None, unit: str) -> str:
     if value is None:
         return ""
     power = min(max(math.floor(math.log10(value) / 3), min(_PREFIXES)), max(_PREFIXES))
-    return f"{_three_digits(value / 1000**power)} {_PREFIXES[power]}{unit}"
+    return f"{three_digits(value / 1000**power)} {_PREFIXES[power]}{unit}"
 
 
 def _error(case: CaseResult) -> str:
@@ -42,12 +43,12 @@ def _error(case: CaseResult) -> str:
 def _against(case: CaseResult, peer: Score) -> str:
     if peer.ratio is None:
         return f"{peer.name} fails"
-    estimated = "~" * (peer.share_timed < 1)
+    estimated = "~" * (min(peer.share_timed, case.ours.share_timed) < 1)
     wraps = " (wraps)" * bool(case.integer and peer.error)
-    return f"{estimated}{_three_digits(peer.ratio)}× {peer.name}{wraps}"
+    return f"{estimated}{three_digits(peer.ratio)}× {peer.name}{wraps}"
 
 
-def _target(ratio: float | str | None) -> str:
+def target(ratio: float | str | None) -> str:
     return f"{ratio:g}×" if isinstance(ratio, int | float) else ratio or ""
 
 
@@ -62,15 +63,20 @@ def _extra_memory(case: CaseResult) -> str:
     return "" if case.extra_bytes is None else f"{case.extra_bytes / 2**20:.1f} MiB"
 
 
+def _part(name: str, case: CaseResult) -> str:
+    return "".join(quantity(part.seconds, "s") for part in case.parts if part.name == name)
+
+
 COLUMNS: dict[str, Callable[[CaseResult], str]] = {
     "work": lambda case: case.label,
-    "time": lambda case: _quantity(case.ours.seconds, "s"),
-    "rate": lambda case: _quantity(case.ours.rate, f"{case.unit}/s"),
+    "time": lambda case: "~" * (case.ours.share_timed < 1) + quantity(case.ours.seconds, "s"),
+    "rate": lambda case: quantity(case.ours.rate, f"{case.unit}/s"),
+    **{name: partial(_part, name) for name in PARTS},
     "extra memory": _extra_memory,
     "error (peer's)": _error,
     "speed": _speed,
-    "floor": lambda case: _target(case.floor),
-    "goal": lambda case: _target(case.goal),
+    "floor": lambda case: quantity(case.rate_floor, f"{case.unit}/s") or target(case.floor),
+    "goal": lambda case: target(case.goal),
     "result": lambda case: case.verdict,
 }
 
@@ -85,17 +91,19 @@ def _shown_cases(row: RowResult) -> list[CaseResult]:
 
 def _sweep_note(row: RowResult, mean_ratio: float) -> str:
     note = f"The worst are shown. Geometric mean over {len(row.worst)} of {len(row.cases)} cases"
-    note += f": {_three_digits(mean_ratio)}×"
+    note += f": {three_digits(mean_ratio)}×"
     if row.mean_floor is not None:
-        return f"{note}, floor {_target(row.mean_floor)}: {row.verdicts[-1]}."
+        return f"{note}, floor {target(row.mean_floor)}: {row.verdicts[-1]}."
     return f"{note}; {row.verdicts.count('MISS')} under the floor."
 
 
 def _notes(row: RowResult) -> list[str]:
-    scores = [score for case in row.cases for score in (case.ours, *case.peers)]
+    scores = [score for case in row.cases for score in (case.ours, *case.parts, *case.peers)]
     notes = [f"{score.name}: {score.failure:.200}" for score in scores if score.failure]
     if any(score.share_timed < 1 for score in scores):
-        notes.append("~ This slow peer was timed on the first rows, and its time scaled up.")
+        notes.append("~ A slow contestant was timed on the first rows, and its time scaled up.")
+    if any(case.parts for case in row.cases):
+        notes.append(f"time is the whole call; {', '.join(PARTS)} are its steps, each on its own.")
     if row.mean_ratio is not None:
         notes.append(_sweep_note(row, row.mean_ratio))
     return list(dict.fromkeys(notes))
@@ -112,6 +120,6 @@ def row_table(row: RowResult) -> Table:
 def device_notes(device: DeviceResult) -> list[str]:
     notes = [", ".join(f"{name} {version}" for name, version in device.versions.items()) + "."]
     if device.memory_rates:
-        rates = [f"{name} {_quantity(rate, 'B/s')}" for name, rate in device.memory_rates.items()]
+        rates = [f"{name} {quantity(rate, 'B/s')}" for name, rate in device.memory_rates.items()]
         notes.append(f"Memory: {', '.join(rates)}.")
     return notes + device.notes

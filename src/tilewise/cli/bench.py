@@ -7,9 +7,11 @@ from typing import Annotated, cast
 
 import typer
 
+import tilewise
 from tilewise import dtypes
+from tilewise.bench import chart
 from tilewise.bench.cases import Row
-from tilewise.bench.quick import DEFAULT_SIZES, quick_row
+from tilewise.bench.quick import DEFAULT_SIZES, Request
 from tilewise.bench.results import Report
 from tilewise.bench.runner import Runner
 from tilewise.bench.suite import CPU_ROWS, GPU_ROWS, rows_for
@@ -17,6 +19,7 @@ from tilewise.cli.arguments import DevicesOption, JsonOption, choose_devices, re
 from tilewise.cli.display import Display
 from tilewise.dtypes import Kind
 from tilewise.hardware import Device
+from tilewise.ops.ladder import VENDOR
 from tilewise.ops.options import check_precision
 from tilewise.ops.problem import Precision
 
@@ -28,9 +31,9 @@ def _listed(values: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(part.strip() for value in values or () for part in value.split(",")))
 
 
-def _quick_agenda(
-    devices: list[Device], sizes: Sequence[int], type_names: list[str], precision: str
-) -> Agenda:
+def _request(
+    sizes: Sequence[int], type_names: list[str], precision: str, kernels: list[str], host: bool
+) -> Request:
     if len(sizes) != 3 or min(sizes) < 1:
         raise ValueError(f"give three positive sizes N K M, not {' '.join(map(str, sizes))}")
     types = [dtypes.named(name) for name in type_names]
@@ -38,7 +41,26 @@ def _quick_agenda(
     floats = [dtype.name for dtype in types if dtype.kind >= Kind.FLOAT]
     if checked == "exact" and floats:
         raise ValueError(f"--precision exact is for integer products, not {', '.join(floats)}")
-    return [(device, [quick_row(sizes, types, checked, device.name)]) for device in devices]
+    if host and VENDOR in kernels:
+        raise ValueError(f"--kernel {VENDOR} cannot take NumPy arrays to a GPU, as --host does")
+    return Request(sizes, types, checked, kernels, host)
+
+
+def _gpus(devices: list[Device], name: str | None) -> list[Device]:
+    found = [device for device in devices if device.name != "cpu"]
+    if name == "cpu":
+        raise ValueError("--host times the way to a GPU and back, so it cannot run on the CPU")
+    return found or choose_devices("cuda")  # That says why there is none.
+
+
+def _quick_agenda(devices: list[Device], request: Request) -> Agenda:
+    agenda = [(device, request.rows(device.name)) for device in devices]
+    found = {case.work.kernel for _, rows in agenda for row in rows for case in row.cases}
+    for name in request.kernels:
+        if name != "all" and name not in found:
+            offers = (f"{d.name} has {', '.join(tilewise.kernels(device=d.name))}" for d in devices)
+            raise ValueError(f"no device in use has the kernel {name}; {'; '.join(offers)}")
+    return [(device, rows) for device, rows in agenda if rows]
 
 
 def _suite_agenda(devices: list[Device], names: list[str]) -> Agenda:
@@ -86,6 +108,13 @@ def bench(
     precision: Annotated[
         str | None, typer.Option(help="full (the default), fast, reproducible or exact.")
     ] = None,
+    kernel: Annotated[
+        list[str] | None,
+        typer.Option(help="Time these kernels, such as naive,shared:16; or all, for the ladder."),
+    ] = None,
+    host: Annotated[
+        bool, typer.Option("--host", help="Send NumPy arrays to a GPU; time the transfers apart.")
+    ] = False,
     suite: Annotated[bool, typer.Option("--suite", help="Run the suite, with its floors.")] = False,
     only: Annotated[
         list[str] | None, typer.Option(help="Run these rows of the suite, such as C1,G4.")
@@ -97,23 +126,31 @@ def bench(
     save: Annotated[
         Path | None, typer.Option(help="Keep the JSON in this file too, updated after each row.")
     ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the results in this .svg, .png or .pdf file.")
+    ] = None,
 ) -> None:
     """Time products and sums beside NumPy, PyTorch and CuPy, and check every result."""
     with refusals():
         devices = choose_devices(device)
         if not (suite or only):
-            agenda = _quick_agenda(
-                devices, sizes or DEFAULT_SIZES, _listed(dtype), precision or "full"
+            request = _request(
+                sizes or DEFAULT_SIZES, _listed(dtype), precision or "full", _listed(kernel), host
             )
-        elif sizes or dtype or precision:
-            raise ValueError("the suite has its own sizes, types and precisions; pick with --only")
+            agenda = _quick_agenda(_gpus(devices, device) if host else devices, request)
+        elif sizes or dtype or precision or kernel or host:
+            raise ValueError("the suite has its own sizes, types and options; pick with --only")
         else:
             agenda = _suite_agenda(devices, _listed(only))
+        if plot is not None:
+            chart.check_target(plot)
         if save is not None:
             save.write_text(Report().to_json())
 
-    report = _run(agenda, rounds, Display(quiet=json), save)
-    if json:
-        typer.echo(report.to_json())
+        report = _run(agenda, rounds, Display(quiet=json), save)
+        if json:
+            typer.echo(report.to_json())
+        if plot is not None:
+            chart.draw(report, plot)
     if report.rows_with("WRONG", "FAILED"):
         raise typer.Exit(1)

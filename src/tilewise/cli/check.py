@@ -11,6 +11,7 @@ from tilewise.cli.display import Display
 from tilewise.gpu.card import Card
 from tilewise.gpu.properties import survey
 from tilewise.hardware import Device
+from tilewise.ops.ladder import split_name
 from tilewise.selftest import Trial, coverage
 from tilewise.selftest.trials import trials
 
@@ -40,7 +41,8 @@ def _check_device(device: Device, display: Display) -> int:
 
     counts = ", ".join(f"{count} of {function}" for function, count in calls.items())
     display.say(f"  calls in {len(dtypes.ALL)} types: {counts}")
-    display.say(f"  kernel names: {', '.join(dict.fromkeys(w.kernel for w in works if w.kernel))}")
+    names = dict.fromkeys(split_name(work.kernel)[0] for work in works if work.kernel)
+    display.say(f"  kernels by name: {', '.join(names)}")
     if card is not None:
         missed, total = coverage.unreached(card), len(coverage.runnable(card))
         reached = f"  launched {total - len(missed)} of the {total} kernels that this card can run"

@@ -8,11 +8,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from tilewise.bench.results import DeviceResult, Report, RowResult
+from tilewise.bench.results import PARTS, DeviceResult, Report, RowResult
 from tilewise.bench.tables import device_notes, row_table
 
 _STYLES = {"goal": "bold green", "ok": "green", "MISS": "yellow", "WRONG": "red", "FAILED": "red"}
-_NUMERIC = "time", "rate", "extra memory", "floor", "goal"
+_NUMERIC = "time", "rate", *PARTS, "extra memory", "floor", "goal"
 
 
 class Display:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import tilewise
 from tilewise import dtypes
 from tilewise.bench.cases import Work, product, streaming
 from tilewise.dtypes import DType, Kind
+from tilewise.ops.ladder import TILE_SIZES, VENDOR
 
 # m, n, k. It spans several tiles, and float32 is split from this k on.
 _GENERAL = 150, 270, 300
@@ -56,5 +58,30 @@ def _reductions(dtype: DType) -> Iterator[Work]:
     yield from (update, _mixed(update))
 
 
+def _ladder(dtype: DType, device: str) -> Iterator[Work]:
+    def names(function: str) -> list[str]:
+        # The vendor is NumPy here, which runs on the CPU and keeps our bounds in float64 only.
+        with_vendor = device == "cpu" and dtype is dtypes.FLOAT64
+        return [
+            name for name in tilewise.kernels(function, device) if name != VENDOR or with_vendor
+        ]
+
+    for kernel in names("matmul"):
+        yield product(dtype.name, _GENERAL, kernel=kernel)
+        yield product(dtype.name, _SMALL, "tt", kernel=kernel)
+        if dtype.kind <= Kind.INTEGER:
+            yield product(dtype.name, _SMALL, "nt", to="int32", kernel=kernel)
+        if kernel in TILE_SIZES:
+            yield product(dtype.name, _SMALL, kernel=f"{kernel}:7")
+    for kernel in names("sum"):
+        for shape, axes in _REDUCED[:2]:
+            for function in ("sum", "vecdot", "norm"):
+                yield streaming(function, dtype.name, shape, axes=axes, kernel=kernel)
+
+
 def trials(device: str) -> list[Work]:
-    return [work for dtype in dtypes.ALL for work in (*_products(dtype), *_reductions(dtype))]
+    return [
+        work
+        for dtype in dtypes.ALL
+        for work in (*_products(dtype), *_reductions(dtype), *_ladder(dtype, device))
+    ]

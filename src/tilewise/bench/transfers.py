@@ -1,0 +1,58 @@
+"""Cases whose operands are NumPy arrays, so that each call takes them to a GPU and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tilewise
+from tilewise import hardware
+from tilewise.bench.cases import Case
+from tilewise.bench.clocks import Clock, HostClock
+from tilewise.bench.libraries import Library, NumPy
+from tilewise.bench.measure import Arena, Entry
+from tilewise.bench.peers import Call, our_call
+from tilewise.bench.results import PARTS, CaseResult, Score
+
+
+class HostArena(Arena):
+    """All times are wall times. A framework on the GPU, if there is one, draws and checks."""
+
+    def __init__(self, device: str, libraries: Sequence[Library], rounds: int | None) -> None:
+        super().__init__(device, [*libraries, NumPy()], rounds)
+
+    def _make_clock(self) -> Clock:
+        return HostClock()
+
+    def _hand_out(self, operand: Any) -> Any:
+        return self.home.to_host(operand)
+
+    def _take_back(self, value: Any) -> Any:
+        return self.home.from_host(value)
+
+    def _finished(self, call: Call) -> Call:
+        def finished() -> None:
+            from tilewise.gpu import driver
+
+            call()
+            with driver.Current(hardware.parse_device(self.device, ())):
+                driver.synchronize(0)
+
+        return finished
+
+    def _parts(self, case: Case, operands: Sequence[Any]) -> list[Call]:
+        def upload() -> list[Any]:
+            return [tilewise.to_device(operand, self.device) for operand in operands]
+
+        compute = our_call(case.work, upload())
+        value = compute()
+        return [self._finished(upload), self._finished(compute), lambda: tilewise.to_host(value)]
+
+    def _our_entries(self, case: Case, operands: Sequence[Any], result: CaseResult) -> list[Entry]:
+        whole = our_call(case.work, operands, self.device)
+        entries = [Entry(result.ours, whole, case.work.kernel is not None)]
+        try:
+            calls = self._parts(case, operands)
+        except MemoryError:  # The whole call works in panels, and needs no room for the arrays.
+            result.parts = [Score("kernel", failure="the card cannot hold the whole arrays")]
+            return entries
+        result.parts = list(map(Score, PARTS))
+        return [*entries, *map(Entry, result.parts, calls)]
