@@ -9,7 +9,7 @@ import tilewise
 from tilewise import dtypes, gpu
 from tilewise.cli import main
 from tilewise.gpu.products import choice
-from tilewise.selftest import coverage
+from tilewise.selftest import coverage, trials
 
 CHECK = ["check", "--device", "cpu"]
 
@@ -17,7 +17,7 @@ CHECK = ["check", "--device", "cpu"]
 @pytest.fixture
 def only(monkeypatch):
     """Narrow the check to one type."""
-    return lambda name: monkeypatch.setattr(dtypes, "ALL", (dtypes.named(name),))
+    return lambda name: monkeypatch.setattr(trials, "_TYPES", (dtypes.named(name),))
 
 
 def plant(monkeypatch, function, spoil, when=lambda keywords: True):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import typer
 
-from tilewise import dtypes, gpu, hardware
+from tilewise import gpu, hardware
 from tilewise.cli.arguments import DevicesOption, choose_devices, refusals
 from tilewise.cli.display import Display
 from tilewise.gpu.card import Card
@@ -40,7 +40,7 @@ def _check_device(device: Device, display: Display) -> int:
                 faults += [outcome] if outcome.fault else []
 
     counts = ", ".join(f"{count} of {function}" for function, count in calls.items())
-    display.say(f"  calls in {len(dtypes.ALL)} types: {counts}")
+    display.say(f"  calls in {len({work.operands[-1].dtype for work in works})} types: {counts}")
     names = dict.fromkeys(split_name(work.kernel)[0] for work in works if work.kernel)
     display.say(f"  kernels by name: {', '.join(names)}")
     if card is not None:

@@ -9,6 +9,7 @@ from tilewise.bench.cases import Work, product, streaming
 from tilewise.dtypes import DType, Kind
 from tilewise.ops.ladder import TILE_SIZES, VENDOR
 
+_TYPES = dtypes.ALL
 # m, n, k. It spans several tiles, and float32 is split from this k on.
 _GENERAL = 150, 270, 300
 _SMALL = 37, 70, 45
@@ -82,6 +83,6 @@ def _ladder(dtype: DType, device: str) -> Iterator[Work]:
 def trials(device: str) -> list[Work]:
     return [
         work
-        for dtype in dtypes.ALL
+        for dtype in _TYPES
         for work in (*_products(dtype), *_reductions(dtype), *_ladder(dtype, device))
     ]
