@@ -223,6 +223,8 @@ def test_refusals():
             tw.vecdot(x, operand)
     with pytest.raises(TypeError, match="JAX and NumPy"):
         tw.sum(x, 0, out=np.zeros(3))
+    with pytest.raises(TypeError, match="not Ref"):
+        jax.jit(tw.sum)(jax.new_ref(x))
     with pytest.raises(TypeError, match="being traced"):
         jax.jit(tw.to_host)(x)
     with pytest.raises(tw.DeviceError):

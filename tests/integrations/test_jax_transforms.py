@@ -79,8 +79,11 @@ def test_second_derivatives(target):
 def test_gradients_have_the_operands_types_and_integers_have_none():
     counts, w = jnp.array([[1, 2, 3], [4, 5, 6]], "int8"), jnp.ones(3, "bfloat16")
     for function in (tw.matmul, tw.vecdot):
-        loss = partial(lambda f, counts, w: tw.sum(f(counts, w)), function)
-        none, gradient = jax.grad(loss, (0, 1), allow_int=True)(counts, w)
+        loss = partial(
+            lambda f, counts, w: tw.sum(f(counts, w)) + 0 * tw.norm(w).astype("float32"), function
+        )
+        with jax.numpy_dtype_promotion("strict"):
+            none, gradient = jax.grad(loss, (0, 1), allow_int=True)(counts, w)
         assert none.dtype == jax.dtypes.float0
         assert_same_bits(gradient, np.array([5, 7, 9], "bfloat16"))
 

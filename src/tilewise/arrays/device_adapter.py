@@ -43,6 +43,12 @@ class Tilewise(NumPy):
         else:
             super().copy(target, source)
 
+    def corner(self, array: Any, shape: tuple[int, ...]) -> Any:
+        if type(array) is not DeviceArray:
+            return super().corner(array, shape)
+        pointer, layout, owner = array._view
+        return DeviceArray(View(pointer, layout._replace(shape=shape), owner))
+
     def scalar(self, array: Any) -> Any:
         return array if type(array) is DeviceArray else super().scalar(array)
 

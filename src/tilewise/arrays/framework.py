@@ -55,6 +55,10 @@ class Framework(ABC):
     def copy(self, target: Any, source: Any) -> None:
         """Copy between arrays of one shape, type and device."""
 
+    def corner(self, array: Any, shape: tuple[int, ...]) -> Any:
+        """A view of the first elements along each axis."""
+        return array[tuple(map(slice, shape))]
+
     def mark_written(self, array: Any) -> None:  # noqa: B027
         """Tell the framework that a kernel wrote to the array."""
 

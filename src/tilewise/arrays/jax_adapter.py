@@ -43,6 +43,8 @@ def dtype_of(array: Any) -> DType:
 
 
 def check_operand(array: Any) -> None:
+    if not isinstance(array, jax.Array):
+        raise TypeError(f"expected a JAX array, not {jax.typeof(array)}; read a Ref with [...]")
     if _is_narrowed(dtype := dtype_of(array)):
         raise TypeError(f"JAX would narrow this {dtype} array, since x64 is off; turn it on again")
 

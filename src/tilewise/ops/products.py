@@ -33,7 +33,7 @@ def matmul(
     """Return the matrix product `a @ b`, with NumPy's rules for shapes.
 
     Args:
-        a, b: Arrays of one framework (NumPy, PyTorch or CuPy), of any number types and strides.
+        a, b: Arrays of one framework (NumPy, PyTorch, CuPy, JAX, ...), of any types and strides.
         out: An array to hold the result. It may overlap an operand.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
         precision: "full" (the default); "fast", which may round float32 operands to 11 bits;

@@ -26,7 +26,7 @@ def sum(
     """Add up `x` over some axes, or all: integers in 64 bits, floats in float64, rounded once.
 
     Args:
-        x: A NumPy, PyTorch or CuPy array, of any number type and strides.
+        x: An array (NumPy, PyTorch, CuPy, JAX, ...) of any number type and strides.
         axis: The axes to add up, as in NumPy.
         keepdims: Leave those axes in the result, with size one.
         out: An array to hold the result. It may overlap `x`.

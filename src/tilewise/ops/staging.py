@@ -38,7 +38,7 @@ def _gather(operand: View, framework: Framework) -> View:
     layout = operand.layout
     shape = _distinct_shape(layout)
     gathered, _ = framework.empty(shape, layout.dtype, layout.device)
-    framework.copy(gathered, operand.array[tuple(map(slice, shape))])
+    framework.copy(gathered, framework.corner(operand.array, shape))
     return framework.operand(gathered)
 
 

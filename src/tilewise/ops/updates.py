@@ -21,7 +21,7 @@ def axpy(alpha: complex, x: Any, y: Any, *, device: Any = None) -> Any:
     Args:
         alpha: A number of the kind that `y` holds. If it is zero, `x` is not read.
         x: An array that broadcasts to the shape of `y`. It may overlap `y`.
-        y: An array of the same framework (NumPy, PyTorch or CuPy). Integers wrap in its type.
+        y: An array of the same framework (NumPy, PyTorch, CuPy, ...). Integers wrap in its type.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
     """
     if integration := integration_for(x, y):

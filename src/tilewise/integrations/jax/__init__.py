@@ -152,12 +152,12 @@ def _align_matrices(a: Any, b: Any) -> list[Any]:
 def _align_terms(operation: Reduce, arrays: Sequence[Any]) -> tuple[Reduce, list[Any]]:
     """Give the operands one rank, with their reduced axes in the same places."""
     rank = max(array.ndim for array in arrays)
-    axes = tuple(axis - rank for axis in operation._reduced_axes(rank))
+    axes = tuple(axis - rank for axis in operation.reduced_axes(rank))
     last = range(-len(axes), 0)
     aligned = []
     for array in arrays:
         if array.ndim < rank:
-            array = jnp.moveaxis(array, operation._reduced_axes(array.ndim), last)
+            array = jnp.moveaxis(array, operation.reduced_axes(array.ndim), last)
             array = jnp.moveaxis(_with_rank(array, rank), last, axes)
         aligned.append(array)
     return operation._replace(axes=axes, keepdims=True), aligned

@@ -45,8 +45,14 @@ def _norm_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
     assert isinstance(task.operation, Reduce)
     wide = _wide_type(x, result)
     x = x.astype(numpy_dtype(wide))
-    # At zero a norm has no slope. Its smallest subgradient, 0, keeps NaNs out of a model.
-    slope = x / jnp.where(result == 0, 1, result) if task.operation.root else 2 * x
+    if task.operation.root:
+        # At zero a norm has no slope. Its smallest subgradient, 0, keeps NaNs out of a model.
+        length = jnp.where(result == 0, 1, result).astype(x.real.dtype)
+        slope = (
+            jax.lax.complex(x.real / length, x.imag / length) if x.dtype.kind == "c" else x / length
+        )
+    else:
+        slope = 2 * x
     product = bind(_changed(task, term=Term.PRODUCT, root=False, dtype=wide), slope, tangent)
     return _cast(product, result.dtype)
 
