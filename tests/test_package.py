@@ -12,6 +12,7 @@ from support.process import run_python
 def test_the_public_names():
     assert sorted(tw.__all__) == [
         "DeviceError",
+        "accelerate",
         "axpy",
         "defaults",
         "devices",

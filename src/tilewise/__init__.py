@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 from tilewise.cpu import get_num_threads, set_num_threads
 from tilewise.errors import DeviceError
 from tilewise.hardware import devices
+from tilewise.integrations import accelerate
 from tilewise.ops.copies import to_device, to_host
 from tilewise.ops.defaults import defaults
 from tilewise.ops.explanation import explain
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DeviceError",
+    "accelerate",
     "axpy",
     "defaults",
     "devices",

@@ -105,7 +105,7 @@ def test_lazy_flags_travel_to_another_device(target, step):
 
 @on_both
 @pytest.mark.parametrize("position", range(3))
-def test_a_tensor_that_needs_a_gradient_is_refused(target, position):
+def test_a_write_that_needs_a_gradient_is_refused(target, position):
     tensors = [target.put(np.ones((2, 2))) for _ in range(3)]
     tw.matmul(tensors[0], tensors[1], out=target.put(np.ones((2, 2))))
     tensors[position] = torch.nn.Parameter(tensors[position])
@@ -128,11 +128,11 @@ def test_parameters_are_taken_where_no_gradient_is_recorded(mode):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forward_gradient_is_refused():
+def test_a_write_that_needs_a_forward_gradient_is_refused():
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(torch.eye(2), torch.eye(2))
         with pytest.raises(ValueError, match="gradient"):
-            tw.matmul(dual, torch.eye(2))
+            tw.matmul(dual, torch.eye(2), out=torch.eye(2))
 
 
 @on_both
@@ -189,30 +189,19 @@ def test_tensors_that_would_be_misread_are_refused(name):
             tw.matmul(a, b, out=out)
 
 
-def test_a_tensor_under_vmap_is_refused():
+def test_a_write_under_vmap_is_refused():
     with pytest.raises(TypeError, match="no memory"):
-        torch.vmap(tw.matmul)(torch.ones(3, 2, 2), torch.ones(3, 2, 2))
-
-
-@pytest.mark.filterwarnings("ignore:.*data pointer")
-def test_a_result_without_memory_is_refused():
-    a = torch.eye(2)
-    with torch._subclasses.FakeTensorMode(), pytest.raises(TypeError, match="no memory"):
-        tw.matmul(a, a)
+        torch.vmap(tw.axpy, (None, 0, 0))(1, torch.ones(3, 2), torch.ones(3, 2))
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("in_place", [False, True])
-def test_tracing_is_refused(in_place):
-    from torch.fx.experimental.proxy_tensor import make_fx
-
+def test_torchscript_tracing_is_refused(in_place):
     def square(x):
         return tw.matmul(x, x, out=x + 0 if in_place else None)
 
     with pytest.raises(TypeError, match="cannot be traced"):
         torch.jit.trace(square, torch.eye(2))
-    with pytest.raises(TypeError, match="cannot be traced"):
-        make_fx(square)(torch.eye(2))
 
 
 @pytest.mark.parametrize("other", [np.eye(2), [[1, 0], [0, 1]]], ids=["array", "list"])

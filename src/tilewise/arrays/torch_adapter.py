@@ -18,6 +18,11 @@ from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.arrays.view import HOST, MAX_ALIGNMENT, Encoding, Layout, View, device_name, new_tuple
 from tilewise.dtypes import DType, Kind
 
+NO_GRADIENT = (
+    "a tensor requires a gradient, which only matmul, sum, vecdot and norm compute, and only "
+    "without out=; pass tensor.detach(), or call under torch.no_grad()"
+)
+
 _TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL}
 
 
@@ -26,7 +31,7 @@ def _torch_device(device: int) -> Any:
     return torch.device(device_name(device))
 
 
-def _device_number(device: Any) -> int:
+def device_number(device: Any) -> int:
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"tensors on the device '{device}' are not supported")
     return HOST if device.type == "cpu" else int(device.index)
@@ -45,7 +50,7 @@ def _layout(
     """From a tensor's attributes as PyTorch gives them, so that known ones cost one look-up."""
     encoding = Encoding(parse_dtype(dtype), conjugated=conjugated, negated=negated)
     strides = tuple(step * encoding.dtype.itemsize for step in steps)
-    return Layout(tuple(shape), strides, encoding, _device_number(device), alignment)
+    return Layout(tuple(shape), strides, encoding, device_number(device), alignment)
 
 
 def _refuse_tracing() -> None:
@@ -53,7 +58,7 @@ def _refuse_tracing() -> None:
     if _is_tracing() or (
         _len_torch_dispatch_stack() and _get_dispatch_mode(_TorchDispatchModeKey.PROXY) is not None
     ):
-        raise TypeError("tilewise cannot be traced by torch.jit.trace or make_fx")
+        raise TypeError("this call of tilewise cannot be traced, as its kernel would go unrecorded")
 
 
 def _address(tensor: Any) -> int:
@@ -62,7 +67,7 @@ def _address(tensor: Any) -> int:
     except RuntimeError:
         pointer = 0
     if not pointer and tensor.numel():
-        _device_number(tensor.device)  # A device without memory is the better cause to name.
+        device_number(tensor.device)  # A device without memory is the better cause to name.
         raise TypeError(
             f"this {type(tensor).__name__} has no memory of its own "
             "(it is a wrapper, or is being traced or transformed)"
@@ -78,10 +83,7 @@ def _view(tensor: Any) -> View:
     if (tensor.requires_grad and torch.is_grad_enabled()) or (
         forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
     ):
-        raise ValueError(
-            "a tensor requires a gradient, which tilewise does not compute; "
-            "pass tensor.detach(), or call under torch.no_grad()"
-        )
+        raise ValueError(NO_GRADIENT)
     pointer = _address(tensor)
     bits = pointer | MAX_ALIGNMENT
     layout = _layout(

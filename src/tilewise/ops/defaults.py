@@ -35,7 +35,14 @@ def defaults(*, kernel: str | None = None, precision: Precision | None = None) -
     The kernel applies to those operations and devices that have one of that name. Blocks nest, and
     each thread and asyncio task has its own.
     """
-    token = _chosen.set(resolve(precision, kernel)._replace(insists=False))
+    with using(resolve(precision, kernel)._replace(insists=False)):
+        yield
+
+
+@contextmanager
+def using(choice: Choice) -> Iterator[None]:
+    """Put a choice that was made earlier in force, whatever the defaults are now."""
+    token = _chosen.set(choice)
     try:
         yield
     finally:

@@ -1,0 +1,50 @@
+"""What is in force around a call. Dynamo can trace all of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from tilewise.ops.defaults import resolve
+
+
+def __getattr__(name: str) -> Any:
+    """`precision` and `kernel` are those of `defaults`, and `allows_tf32` is PyTorch's setting.
+
+    Dynamo cannot read a context variable. But it reads a module's attribute, checks it before each
+    call of the compiled code, and compiles again if it has changed.
+    """
+    if name == "allows_tf32":  # The older settings show in this one too.
+        return torch.backends.cuda.matmul.fp32_precision == "tf32"
+    if name not in ("precision", "kernel"):
+        raise AttributeError(name)
+    return getattr(resolve(None, None), name)
+
+
+def is_traced() -> bool:
+    """Whether a tracer or a dispatch mode is watching. It must be shown an operator."""
+    return bool(is_dynamo_compiling() or _len_torch_dispatch_stack())
+
+
+def in_forward_mode() -> bool:
+    level: int = forward_ad._current_level
+    return level >= 0
+
+
+def is_transformed() -> bool:
+    return in_forward_mode() or _are_functorch_transforms_active()
+
+
+def needs_gradient(arrays: Sequence[Any]) -> bool:
+    if torch.is_grad_enabled():
+        for array in arrays:
+            if getattr(array, "requires_grad", False):
+                return True
+    return False
+
+
+def must_record(arrays: Sequence[Any]) -> bool:
+    return is_traced() or is_transformed() or needs_gradient(arrays)
