@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 # The command, the packages that it needs, and words that it prints once all is checked.
 RUNS = [
     ("genotypes.py 300 5000", [], "Both ways agree"),
+    ("gpt2.py 1 32", ["torch", "transformers"], "The logits agree"),
     ("graph.py 500", [], "Both ways find"),
     ("reduction_errors.py", ["torch"], "overflows"),
     ("same_bits.py 100000", ["dask", "distributed"], "all have the bits"),

@@ -1,0 +1,64 @@
+"""GPT-2 in float32, with and without tilewise: `python examples/gpt2.py [BATCH [TOKENS]]`.
+
+Needs PyTorch and transformers. It downloads the published weights (550 MB) if it can.
+"""
+
+import sys
+
+import huggingface_hub as hub
+import numpy as np
+import torch
+from timing import race
+from transformers import GPT2Config, GPT2LMHeadModel
+
+import tilewise as tw
+
+NAME = "openai-community/gpt2"
+
+
+def load():
+    for cached in (True, False):
+        try:
+            if not cached:  # One short try, as a download would retry for minutes.
+                hub.get_hf_file_metadata(hub.hf_hub_url(NAME, "config.json"), timeout=5)
+            return GPT2LMHeadModel.from_pretrained(NAME, local_files_only=cached), "published"
+        except Exception as error:  # The hub passes on the errors of its HTTP library.
+            cause = type(error).__name__
+    return GPT2LMHeadModel(GPT2Config()), f"random (the published ones gave {cause})"
+
+
+def usual(_, model, tokens):
+    return model(tokens, use_cache=False).logits
+
+
+def accelerated(_, model, tokens):
+    with tw.accelerate() as context:
+        return usual(_, model, tokens), context.calls
+
+
+@torch.no_grad()
+def main(batch=8, length=1024):
+    torch.manual_seed(0)
+    device = tw.devices()[-1 if torch.cuda.is_available() else 0]
+    model, weights = load()
+    model = model.eval().to(device.name, torch.float32)
+    tokens = torch.randint(model.config.vocab_size, (batch, length), device=device.name)
+    print(f"{device.model}, beside PyTorch. The weights are {weights}.")
+
+    title = f"{batch} × {length} tokens"
+    xp = torch if tokens.is_cuda else np  # The clock waits for PyTorch's GPU.
+    (logits, calls), expected = race(title, accelerated, usual, xp, model, tokens)
+
+    # Both round differently, so float64 is the judge. One sequence is enough for that.
+    truth = usual(torch, model.double(), tokens[:1])
+    ours, theirs = (float((each[:1] - truth).abs().max()) for each in (logits, expected))
+    gap, largest = float((logits - expected).abs().max()), float(expected.abs().max())
+    print(f"  Largest error beside float64: {ours:.1e}; the usual way {theirs:.1e}.")
+    assert calls > 0
+    assert ours <= 4 * theirs
+    assert gap <= 1e-4 * largest
+    print(f"  The logits agree to {gap:.1e}, of up to {largest:.0f}, after {calls} products.")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
