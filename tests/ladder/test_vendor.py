@@ -48,6 +48,12 @@ def test_matmul(target, dtype, shapes, layout):
 
 
 @on(*LIBRARIES)
+@pytest.mark.parametrize("shapes", [((4, 5), (5, 3)), ((2, 4, 5), (5,)), ((5,), (5,))], ids=str)
+def test_bfloat16_which_some_frameworks_barely_have(target, shapes):
+    target.check_matmul(*(small(shape, "bfloat16") for shape in shapes), kernel="vendor")
+
+
+@on(*LIBRARIES)
 def test_an_output_with_a_larger_batch(target):
     a, out = small((3, 3), "float32"), target.guarded((2, 3, 3), "float32")
     tw.matmul(target.put(a), target.put(a), out=out.array, kernel="vendor")

@@ -10,9 +10,15 @@ from tilewise.arrays.view import View, make_view
 from tilewise.dtypes import DType
 
 
+def _matmul(a: Any, b: Any, out: Any = None) -> Any:
+    if a.dtype.name == "bfloat16" and max(a.ndim, b.ndim) > 2:  # CuPy has no batches of it.
+        return cupy.matmul(a.astype("float32"), b.astype("float32"))
+    return cupy.matmul(a, b, out=out)
+
+
 class CuPy(Framework):
     name = "CuPy"
-    library = Library(cupy, numpy_dtype, astype, cupy.cuda.Device)
+    library = Library(cupy, _matmul, numpy_dtype, astype, cupy.cuda.Device)
 
     def operand(self, array: Any) -> View:
         memory = array.data

@@ -22,7 +22,8 @@ class Resources(Protocol):
 class Library(NamedTuple):
     """A framework's own arithmetic, which only `kernel="vendor"` calls."""
 
-    module: Any  # Has NumPy's matmul, sum, linalg.norm, moveaxis and zeros_like.
+    module: Any  # Has NumPy's sum, linalg.norm, moveaxis and zeros_like.
+    matmul: Callable[..., Any]  # Returns its keyword `out` if it wrote there.
     dtype: Callable[[DType], Any]
     cast: Callable[[Any, DType], Any]  # Copies only if the type changes.
     scope: Callable[[int], AbstractContextManager[Any]]  # To enter around calls on a device.

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 import jax
@@ -84,7 +83,8 @@ def _matmul(a: Any, b: Any, out: None = None) -> Any:
 class JAX(Foreign):
     name = "JAX"
     library = Library(
-        SimpleNamespace(matmul=_matmul, sum=jnp.sum, linalg=jnp.linalg, moveaxis=jnp.moveaxis),
+        jnp,
+        _matmul,
         _held_type,
         lambda array, dtype: array.astype(_held_type(dtype)),
         nullcontext,

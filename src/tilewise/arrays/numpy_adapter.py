@@ -26,7 +26,9 @@ def _refuse_masked_items(values: Any) -> None:
 
 class NumPy(Framework):
     name = "NumPy"
-    library: Library | None = Library(np, numpy_dtype, astype, lambda _: np.errstate(all="ignore"))
+    library: Library | None = Library(
+        np, np.matmul, numpy_dtype, astype, lambda _: np.errstate(all="ignore")
+    )
 
     def operand(self, array: Any) -> View:
         if type(array) is not np.ndarray:

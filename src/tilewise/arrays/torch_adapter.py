@@ -103,6 +103,7 @@ class PyTorch(Framework):
     shuns_uint64 = True
     library = Library(
         torch,
+        torch.matmul,
         _TORCH_DTYPES.__getitem__,
         lambda tensor, dtype: tensor.to(_TORCH_DTYPES[dtype]),
         lambda _: torch._C.DisableTorchFunction(),  # Or `accelerate` would send the call back here.

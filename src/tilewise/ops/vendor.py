@@ -82,11 +82,13 @@ class VendorProduct(VendorPlan):
         module, dtype = library.module, self.working_type
         a, b = (library.cast(operand, dtype) for operand in operands)
         if not scalars:
-            return module.matmul(a, b, out=result) if self._fills_result() else module.matmul(a, b)
+            return (
+                library.matmul(a, b, out=result) if self._fills_result() else library.matmul(a, b)
+            )
         alpha, beta = map(self._number, scalars)
         old = library.cast(result, dtype)
         addend = beta * old if beta else module.zeros_like(old)
-        return alpha * module.matmul(a, b) + addend if alpha else addend
+        return alpha * library.matmul(a, b) + addend if alpha else addend
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,8 @@ class VendorReduction(VendorPlan):
         if dtype.kind is Kind.INTEGER:
             return module.sum(x * y, axis=-1)
         if dtype.kind is Kind.FLOAT:
-            return module.matmul(x[..., None, :], y[..., None])
-        dots = module.matmul(x.conj()[..., None, :], y[..., None])
+            return library.matmul(x[..., None, :], y[..., None])
+        dots = library.matmul(x.conj()[..., None, :], y[..., None])
         return dots.real if self.term is Term.SQUARE else dots
 
 

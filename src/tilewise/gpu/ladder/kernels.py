@@ -12,6 +12,8 @@ from tilewise.gpu.reductions.structs import ReduceArguments
 NAIVE_TILE = 16
 REGISTER_TILE = 64
 
+_NARROW, _WIDE = (FLOAT32, UINT32), (COMPLEX128, COMPLEX64, FLOAT64, UINT64)  # Widest first.
+
 
 class RungArguments(Structure):
     _fields_ = (
@@ -26,45 +28,42 @@ class RungArguments(Structure):
 
 
 class SumArguments(Structure):
-    _fields_ = (("reduce", ReduceArguments), ("family", c_int32))
+    _fields_ = (("reduce", ReduceArguments), ("case_number", c_int32))
 
 
-def _product(
-    rung: str, sums: tuple[DType, ...], name: str, threads: int, blocks: int
-) -> dict[DType, Kernel]:
+def _product(rung: str, name: str, sums: tuple[DType, ...], threads: int, blocks: int) -> Kernel:
     function = f"{rung}_product<{', '.join(CXX_NAMES[dtype] for dtype in sums)}>"
     header = f"ladder/{rung}.cuh"
-    kernel = Kernel(f"{rung}_{name}", header, function, RungArguments, threads, "portable", blocks)
-    return dict.fromkeys(sums, kernel)
+    return Kernel(f"{rung}_{name}", header, function, RungArguments, threads, "portable", blocks)
 
 
-_NARROW, _WIDE = (FLOAT32, UINT32), (COMPLEX128, COMPLEX64, FLOAT64, UINT64)  # Widest first.
+def _narrow_and_wide(rung: str, threads: int, blocks: int) -> dict[DType, Kernel]:
+    """Wide sums need twice the registers, so they have a kernel apart."""
+    return {
+        **dict.fromkeys(_NARROW, _product(rung, "narrow", _NARROW, threads, blocks)),
+        **dict.fromkeys(_WIDE, _product(rung, "wide", _WIDE, threads, blocks // 2)),
+    }
 
-NAIVE = _product("naive", (*_WIDE, *_NARROW), "any", NAIVE_TILE**2, blocks=3)
-SHARED = {
-    **_product("shared", _NARROW, "narrow", 1024, blocks=1),
-    **_product("shared", _WIDE, "wide", 1024, blocks=1),
-}
+
+NAIVE = _narrow_and_wide("naive", NAIVE_TILE**2, blocks=4)
+SHARED = _narrow_and_wide("shared", 1024, blocks=2)
 REGISTER = {
-    dtype: kernel
-    for sums in (*_NARROW, *_WIDE)
-    for dtype, kernel in _product(
-        "register", (sums,), sums.name, 256, {4: 2, 8: 2, 16: 1}[sums.itemsize]
-    ).items()
+    dtype: _product("register", dtype.name, (dtype,), 256, {4: 3, 8: 2, 16: 1}[dtype.itemsize])
+    for dtype in (*_NARROW, *_WIDE)
 }
 
-# By rung, and whether the sum is exact.
+# By rung, and by the function of kernels/ladder/sums.cuh.
 SUMS = {
-    (rung, kind == "exact"): Kernel(
-        f"{rung}_{kind}_sum",
+    (rung, function): Kernel(
+        f"{rung}_{function}",
         "ladder/sums.cuh",
-        f"{kind}_sum<{merger}>",
+        f"{function}<{merger}>",
         SumArguments,
         THREADS,
-        resident_blocks=2,
+        resident_blocks=blocks,
     )
     for rung, merger in (("blocks", "SharedTree"), ("warps", "Shuffles"))
-    for kind in ("rounding", "exact")
+    for function, blocks in (("plain_sum", 4), ("compensated_sum", 2), ("exact_sum", 2))
 }
 
 ALL = tuple(dict.fromkeys(k for table in (NAIVE, SHARED, REGISTER, SUMS) for k in table.values()))

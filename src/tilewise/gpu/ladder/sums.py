@@ -1,31 +1,43 @@
 """The first pass of a reduction on the rungs `blocks` and `warps`."""
 
+from dataclasses import dataclass
+
 from tilewise.gpu.card import Card
 from tilewise.gpu.ladder.kernels import SUMS, SumArguments
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.reductions import kernels
 from tilewise.gpu.reductions.kernels import Family, Reader
 from tilewise.gpu.reductions.passes import SCATTERED_PASS, Addresses, Pass, inner_axis
-from tilewise.ops.problem import Method, Reduction
+from tilewise.ops.problem import Reduction
 
 _MOST_BLOCKS = 2**31 - 1
 
-# In the order of the cases in kernels/ladder/sums.cuh.
-_ROUNDING = kernels.INTEGER, kernels.PLAIN, kernels.COMPENSATED, kernels.SCALED, kernels.COMPLEX
+# The function and the case of kernels/ladder/sums.cuh that makes each family's sums.
+_CASES = (
+    (kernels.INTEGER, "plain_sum", 0),
+    (kernels.PLAIN, "plain_sum", 1),
+    (kernels.COMPENSATED, "compensated_sum", 0),
+    (kernels.SCALED, "compensated_sum", 1),
+    (kernels.COMPLEX, "compensated_sum", 2),
+    (kernels.EXACT, "exact_sum", 0),
+    (kernels.EXACT_LONG_INTEGERS, "exact_sum", 0),
+    (kernels.EXACT_COMPLEX, "exact_sum", 1),
+)
 
 
+@dataclass(frozen=True)
 class _RungPass(Pass):
+    case_number: int = 0
     most_outputs = 1
 
     def launch(self, at: Addresses, slice_stride: int | None = None) -> Launch:
         launch = super().launch(at, slice_stride)
-        exact = self.problem.method is Method.EXACT
-        case = self.family is kernels.EXACT_COMPLEX if exact else _ROUNDING.index(self.family)
-        arguments = SumArguments(launch.arguments, case)
+        arguments = SumArguments(launch.arguments, self.case_number)
         return Launch(launch.kernel, min(launch.blocks, _MOST_BLOCKS), arguments)
 
 
 def rung_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     assert problem.kernel
-    reader = Reader(SUMS[problem.kernel, problem.method is Method.EXACT])
-    return _RungPass(problem, family, reader, inner_axis(problem), SCATTERED_PASS, card)
+    _, function, case = next(row for row in _CASES if row[0] is family)
+    reader, along = Reader(SUMS[problem.kernel, function]), inner_axis(problem)
+    return _RungPass(problem, family, reader, along, SCATTERED_PASS, card, case_number=case)

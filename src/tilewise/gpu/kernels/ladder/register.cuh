@@ -45,13 +45,14 @@ TW_DEVICE void register_product(const RungArguments& arguments) {
   const int row = threadIdx.x / BlockTile::kThreadsAcross * kOwn;
   const int column = threadIdx.x % BlockTile::kThreadsAcross * kOwn;
 
-  T sums[kOwn * kOwn] = {};
+  T sums[kOwn][kOwn] = {};
   const auto add_outer_product = [&](int k) {
     const auto x = (const Vector<T, kOwn>&)a_slice[k][row];
     const auto y = (const Vector<T, kOwn>&)b_slice[k][column];
 #pragma unroll
-    for (int i = 0; i < kOwn * kOwn; ++i) {
-      sums[i] = multiply_add(x.at[i / kOwn], y.at[i % kOwn], sums[i]);
+    for (int i = 0; i < kOwn; ++i) {
+#pragma unroll
+      for (int j = 0; j < kOwn; ++j) sums[i][j] = multiply_add(x.at[i], y.at[j], sums[i][j]);
     }
   };
 #pragma unroll 1
@@ -69,8 +70,11 @@ TW_DEVICE void register_product(const RungArguments& arguments) {
     }
     __syncthreads();
   }
-  finish(sums, arguments.output, arguments.shape, tile, tile.row + row, tile.column + column,
-         [](int i) { return Shift{i / kOwn, i % kOwn}; });
+#pragma unroll
+  for (int i = 0; i < kOwn; ++i) {
+    finish(sums[i], arguments.output, arguments.shape, tile, tile.row + row + i,
+           tile.column + column, [](int j) { return Shift{0, j}; });
+  }
 }
 
 }  // namespace tw

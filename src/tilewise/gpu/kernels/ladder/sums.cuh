@@ -47,17 +47,47 @@ struct Shuffles {
   }
 };
 
+// A thread's loop over plain values, eight at a time. All else takes the engine's general reader.
+struct EveryNth {
+  template <class Sum>
+  static TW_DEVICE void add_run(Sum (&sum)[1], const ReduceArguments& arguments, const char* x,
+                                const char* y, const Steps (&start)[1], Share along) {
+    const Encoding encoding = arguments.x_encoding;
+    if (arguments.term != Term::value || encoding.swapped || encoding.unaligned ||
+        encoding.negated) {
+      return Scattered<Sum, 1>::add_run(sum, arguments, x, y, start, along);
+    }
+    const i64 step = along.step * arguments.along.stride.x;
+    x += start[0].x + along.first * arguments.along.stride.x;
+    with_type(encoding.type, [&](auto stored) {
+      using S = decltype(stored);
+      if constexpr (kLoadable<Sum, S>) {
+#pragma unroll 1
+        for (i64 left = arguments.along.size - along.first; left > 0;) {
+          S values[8];
+#pragma unroll
+          for (int i = 0; i < 8; ++i, x += step, left -= along.step)
+            values[i] = left > 0 ? *(const S*)x : S{};
+#pragma unroll
+          for (const S value : values) sum[0] += convert<Sum>(value);
+        }
+      }
+    });
+  }
+};
+
 template <class Merger, class Sum, class Reader>
 TW_DEVICE void add_up_in_blocks(const ReduceArguments& arguments) {
-  const u32 slices = arguments.run_slices * arguments.along_slices;
-#pragma unroll 1
-  for (i64 task = blockIdx.x; task < arguments.outputs * slices; task += gridDim.x) {
-    const i64 output = slices == 1 ? task : u32(task) / slices;
-    const u32 slice = task - output * slices;
-    const Steps start[] = {locate(arguments.loops, 0, arguments.kept_loops, output)};
-    const Share runs(arguments.run_role, slice / arguments.along_slices, arguments.run_slices);
-    const Share along(arguments.along_role, slice % arguments.along_slices, arguments.along_slices);
+  const u32 slices = arguments.run_slices * arguments.along_slices, slice = blockIdx.x % slices;
+  const Share runs(arguments.run_role, slice / arguments.along_slices, arguments.run_slices);
+  const Share along(arguments.along_role, slice % arguments.along_slices, arguments.along_slices);
+  const auto locate_output = [&](i64 output) {
+    return locate(arguments.loops, 0, arguments.kept_loops, output);
+  };
 
+#pragma unroll 1
+  for (i64 output = blockIdx.x / slices; output < arguments.outputs; output += gridDim.x) {
+    const Steps start[] = {locate_output(output)};
     Sum sum[] = {Lifecycle<Sum>::start(arguments)};
 #pragma unroll 1
     for (i64 run = runs.first; run < arguments.runs; run += runs.step) {
@@ -67,39 +97,52 @@ TW_DEVICE void add_up_in_blocks(const ReduceArguments& arguments) {
     Merger::merge_into_first(sum[0]);
     Lifecycle<Sum>::settle(sum[0], threadIdx.x == 0);
 
-    char* out = arguments.out + start[0].out + slice * arguments.slice_stride;
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0) {
+      char* out = arguments.out + locate_output(output).out + slice * arguments.slice_stride;
       finish(sum, arguments, [&](int) { return out; }, [](int) { return true; });
-    __syncthreads();  // The next task reuses the shared memory.
+    }
+    __syncthreads();  // The next output, if a grid could not hold them all, reuses shared memory.
   }
 }
 
+// The kinds of sum share three kernels, by the registers that they need.
 struct SumArguments {
   ReduceArguments reduce;
-  i32 family;  // Which case of one of the two functions below.
+  i32 case_number;
 };
 
 template <class Merger>
-TW_DEVICE void rounding_sum(const SumArguments& arguments) {
-  using Reals = Scattered<double, 8>;
-  switch (arguments.family) {
+TW_DEVICE void plain_sum(const SumArguments& arguments) {
+  switch (arguments.case_number) {
     case 0:
-      return add_up_in_blocks<Merger, Integer, Scattered<u64, 8>>(arguments.reduce);
+      return add_up_in_blocks<Merger, Integer, EveryNth>(arguments.reduce);
     case 1:
-      return add_up_in_blocks<Merger, double, Reals>(arguments.reduce);
-    case 2:
-      return add_up_in_blocks<Merger, Compensated, Reals>(arguments.reduce);
-    case 3:
-      return add_up_in_blocks<Merger, Scaled, Reals>(arguments.reduce);
+      return add_up_in_blocks<Merger, double, EveryNth>(arguments.reduce);
   }
-  add_up_in_blocks<Merger, Parts<Compensated>, Scattered<Complex<double>, 4>>(arguments.reduce);
+}
+
+template <class Merger>
+TW_DEVICE void compensated_sum(const SumArguments& arguments) {
+  using Reals = Scattered<double, 8>;
+  using Pairs = Scattered<Complex<double>, 4>;
+  switch (arguments.case_number) {
+    case 0:
+      return add_up_in_blocks<Merger, Compensated, Reals>(arguments.reduce);
+    case 1:
+      return add_up_in_blocks<Merger, Scaled, Reals>(arguments.reduce);
+    case 2:
+      return add_up_in_blocks<Merger, Parts<Compensated>, Pairs>(arguments.reduce);
+  }
 }
 
 template <class Merger>
 TW_DEVICE void exact_sum(const SumArguments& arguments) {
-  if (arguments.family == 0)
-    return add_up_in_blocks<Merger, Expansion, TwoFactors>(arguments.reduce);
-  add_up_in_blocks<Merger, Parts<Expansion>, TwoFactors>(arguments.reduce);
+  switch (arguments.case_number) {
+    case 0:
+      return add_up_in_blocks<Merger, Expansion, TwoFactors>(arguments.reduce);
+    case 1:
+      return add_up_in_blocks<Merger, Parts<Expansion>, TwoFactors>(arguments.reduce);
+  }
 }
 
 }  // namespace tw
