@@ -22,6 +22,8 @@ def test_the_public_names():
         "kernels",
         "matmul",
         "norm",
+        "pinned_empty",
+        "release",
         "set_num_threads",
         "sum",
         "to_device",

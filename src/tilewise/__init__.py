@@ -14,6 +14,7 @@ from tilewise.ops.ladder import kernels
 from tilewise.ops.products import gemm, matmul
 from tilewise.ops.reductions import norm, sum, vecdot
 from tilewise.ops.updates import axpy
+from tilewise.resources import pinned_empty, release
 
 __version__ = "0.1.0"
 
@@ -29,6 +30,8 @@ __all__ = [
     "kernels",
     "matmul",
     "norm",
+    "pinned_empty",
+    "release",
     "set_num_threads",
     "sum",
     "to_device",

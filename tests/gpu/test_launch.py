@@ -49,12 +49,13 @@ def seen(monkeypatch):
     stand_in = SimpleNamespace(
         CUresult=cuda.CUresult,
         cuLaunchKernel=launch_kernel,
+        cuStreamIsCapturing=lambda stream: (success, 0),
         cuCtxGetCurrent=lambda: (success, cuda.CUcontext(int(seen.contexts[-1]))),
         cuCtxPushCurrent=lambda context: seen.contexts.append(context) or (success,),
         cuCtxPopCurrent=lambda: (success, seen.contexts.pop()),
     )
     monkeypatch.setattr(driver, "cuda", stand_in)
-    monkeypatch.setattr(driver, "_primary_context", lambda index: OURS)
+    monkeypatch.setattr(driver, "primary_context", lambda index: OURS)
     monkeypatch.setattr(driver, "encode_tensor_map", lambda at, *_: struct.pack("=Q", at) * 16)
     return seen
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import product
 from typing import NamedTuple, Self
 
 Loop = tuple[int, int]
@@ -31,7 +30,14 @@ class Box(NamedTuple):
         """In bytes."""
         return self.run * math.prod(size for size, _ in self.loops)
 
-    def starts(self) -> Iterator[int]:
-        """The address of each run."""
-        offsets = (range(0, size * stride, stride) for size, stride in self.loops)
-        return (sum(each, self.address) for each in product(*offsets))
+    def runs(self, start: int, size: int) -> Iterator[tuple[int, int]]:
+        """The address and length of each run, over a range of bytes in the dense order."""
+        end = start + size
+        while start < end:
+            index, skipped = divmod(start, self.run)
+            address, length = self.address + skipped, min(self.run - skipped, end - start)
+            for count, stride in reversed(self.loops):
+                index, position = divmod(index, count)
+                address += position * stride
+            yield address, length
+            start += length

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from tilewise.cli import files
 from tilewise.cli.bench import bench
 from tilewise.cli.check import check
 from tilewise.cli.info import info
@@ -13,6 +14,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(info)
 app.command()(check)
 app.command()(bench)
+app.command()(files.matmul)
+app.command()(files.sum)
 
 # Typer exports no name for this class, and takes it from Click in some versions only.
 (_UsageError,) = typer.BadParameter.__bases__

@@ -1,6 +1,7 @@
 """The few CUDA driver calls that tilewise makes, with failures as exceptions."""
 
 import ctypes
+import weakref
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from tilewise.errors import DeviceError
 from tilewise.gpu.card import Card, best_tier
 
 
-def _checked(reply: tuple[Any, ...], action: str) -> Any:
+def checked(reply: tuple[Any, ...], action: str) -> Any:
     status = reply[0]
     if not status:
         return reply[-1]
@@ -22,33 +23,33 @@ def _checked(reply: tuple[Any, ...], action: str) -> Any:
 @cache
 def device_count() -> int:
     try:
-        _checked(cuda.cuInit(0), "starting CUDA")
+        checked(cuda.cuInit(0), "starting CUDA")
     except RuntimeError as error:
         raise DeviceError(
             f"no usable NVIDIA GPU ({error}); install NVIDIA's driver, "
             "and see that nvidia-smi lists a card and CUDA_VISIBLE_DEVICES does not hide it"
         ) from error
-    return int(_checked(cuda.cuDeviceGetCount(), "counting GPUs"))
+    return int(checked(cuda.cuDeviceGetCount(), "counting GPUs"))
 
 
 def cuda_version() -> tuple[int, int]:
     """The newest CUDA that the driver runs."""
-    major, rest = divmod(_checked(cuda.cuDriverGetVersion(), "querying the driver"), 1000)
+    major, rest = divmod(checked(cuda.cuDriverGetVersion(), "querying the driver"), 1000)
     return major, rest // 10
 
 
 def _device(index: int) -> Any:
-    return _checked(cuda.cuDeviceGet(index), f"querying cuda:{index}")
+    return checked(cuda.cuDeviceGet(index), f"querying cuda:{index}")
 
 
 def attribute(index: int, name: str) -> int:
     key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-    return int(_checked(cuda.cuDeviceGetAttribute(key, _device(index)), f"querying cuda:{index}"))
+    return int(checked(cuda.cuDeviceGetAttribute(key, _device(index)), f"querying cuda:{index}"))
 
 
 def can_access_peer(index: int, peer: int) -> bool:
     reply = cuda.cuDeviceCanAccessPeer(_device(index), _device(peer))
-    return bool(_checked(reply, f"querying cuda:{index}"))
+    return bool(checked(reply, f"querying cuda:{index}"))
 
 
 @cache
@@ -58,19 +59,25 @@ def describe(index: int) -> Card:
     capability = major, minor
     return Card(
         index=index,
-        model=_checked(cuda.cuDeviceGetName(128, device), action).partition(b"\0")[0].decode(),
+        model=checked(cuda.cuDeviceGetName(128, device), action).partition(b"\0")[0].decode(),
         capability=capability,
         multiprocessors=attribute(index, "MULTIPROCESSOR_COUNT"),
-        memory=int(_checked(cuda.cuDeviceTotalMem(device), action)),
+        memory=int(checked(cuda.cuDeviceTotalMem(device), action)),
         shared_memory=attribute(index, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         tier=best_tier(capability),
     )
 
 
 @cache
-def _primary_context(index: int) -> Any:
+def primary_context(index: int) -> Any:
     device_count()
-    return _checked(cuda.cuDevicePrimaryCtxRetain(_device(index)), f"opening cuda:{index}")
+    return checked(cuda.cuDevicePrimaryCtxRetain(_device(index)), f"opening cuda:{index}")
+
+
+def current_device() -> int:
+    """The GPU whose context this thread has; the first if it has none."""
+    status, device = cuda.cuCtxGetDevice()
+    return 0 if status else int(device)
 
 
 class Current:
@@ -79,27 +86,44 @@ class Current:
     __slots__ = ("_context",)
 
     def __init__(self, index: int) -> None:
-        self._context = _primary_context(index)
+        self._context = primary_context(index)
 
     def is_needless(self) -> bool:
         """Whether this thread has the context already, as it has after a framework's work."""
         return bool(self._context == cuda.cuCtxGetCurrent()[1])
 
     def __enter__(self) -> None:
-        _checked(cuda.cuCtxPushCurrent(self._context), "switching to a GPU")
+        checked(cuda.cuCtxPushCurrent(self._context), "switching to a GPU")
 
     def __exit__(self, *exception: object) -> None:
         cuda.cuCtxPopCurrent()
 
 
+class _Function(cuda.CUfunction):  # type: ignore[misc]
+    """Its code stays on the GPU for as long as it lives."""
+
+
+def _unload(module: Any, device: int) -> None:
+    with Current(device):
+        cuda.cuCtxSynchronize()
+        cuda.cuModuleUnload(module)
+
+
 def load_function(cubin: bytes, name: str, shared_memory: int) -> Any:
     action = f"loading the kernel {name} (is the driver older than the CUDA packages?)"
-    module = _checked(cuda.cuModuleLoadData(cubin), action)
-    function = _checked(cuda.cuModuleGetFunction(module, name.encode()), action)
+    module = checked(cuda.cuModuleLoadData(cubin), action)
+    function = checked(cuda.cuModuleGetFunction(module, name.encode()), action)
     if shared_memory:
         limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _checked(cuda.cuFuncSetAttribute(function, limit, shared_memory), action)
-    return function
+        checked(cuda.cuFuncSetAttribute(function, limit, shared_memory), action)
+    owned = _Function(int(function))
+    weakref.finalize(owned, _unload, module, current_device()).atexit = False
+    return owned
+
+
+def is_capturing(stream: int) -> bool:
+    """Whether work on this stream goes into a CUDA graph."""
+    return bool(cuda.cuStreamIsCapturing(stream)[1])
 
 
 def launch(
@@ -110,7 +134,7 @@ def launch(
         function, blocks, 1, 1, threads, 1, 1, shared_memory, stream, parameters, 0
     )
     if reply[0]:
-        _checked(reply, "launching a kernel")
+        checked(reply, "launching a kernel")
 
 
 def encode_tensor_map(
@@ -135,7 +159,7 @@ def encode_tensor_map(
         cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
         cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    descriptor = _checked(reply, "describing an array to the copy engine")
+    descriptor = checked(reply, "describing an array to the copy engine")
     return ctypes.string_at(descriptor.getPtr(), 128)
 
 
@@ -146,19 +170,19 @@ def create_pool(device: int, kept: int) -> Any:
     properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     properties.location.id = device
     action = "creating a memory pool"
-    pool = _checked(cuda.cuMemPoolCreate(properties), action)
+    pool = checked(cuda.cuMemPoolCreate(properties), action)
     threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    _checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept)), action)
+    checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept)), action)
     return pool
 
 
 def trim_pool(pool: Any) -> None:
-    _checked(cuda.cuMemPoolTrimTo(pool, 0), "freeing memory")
+    checked(cuda.cuMemPoolTrimTo(pool, 0), "freeing memory")
 
 
 def allocate(size: int, pool: Any, stream: int) -> int:
     reply = cuda.cuMemAllocFromPoolAsync(size, pool, stream)
-    return int(_checked(reply, f"allocating {size} bytes"))
+    return int(checked(reply, f"allocating {size} bytes"))
 
 
 def free(address: int, stream: int) -> None:
@@ -168,13 +192,13 @@ def free(address: int, stream: int) -> None:
 
 def copy(target: int, source: int, size: int) -> None:
     """Between any two memories. Returns when the bytes have arrived."""
-    _checked(cuda.cuMemcpy(target, source, size), f"copying {size} bytes")
+    checked(cuda.cuMemcpy(target, source, size), f"copying {size} bytes")
     synchronize(0)
 
 
 def synchronize(stream: int) -> None:
-    _checked(cuda.cuStreamSynchronize(stream), "waiting for the GPU")
+    checked(cuda.cuStreamSynchronize(stream), "waiting for the GPU")
 
 
 def synchronize_all() -> None:
-    _checked(cuda.cuCtxSynchronize(), "waiting for the GPU")
+    checked(cuda.cuCtxSynchronize(), "waiting for the GPU")

@@ -26,6 +26,7 @@ _WORD = 8  # Bytes. Every field that is completed at launch is made of whole wor
 _LAUNCHES_SHOWN = 8
 
 _functions: dict[tuple[Kernel, int], Any] = {}
+_in_graphs: dict[int, Any] = {}  # A graph may be replayed at any time, so its functions stay.
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,9 @@ class LaunchPlan:
         device, workspace = self.card.index, self.workspace
         current = driver.Current(device)
         with current:
-            _load({launch.kernel for launch in self.launches}, self.card)
-        steps = [_step(launch, device) for launch in self.launches]
+            functions = _load({launch.kernel for launch in self.launches}, self.card)
+        steps = [_step(launch, functions[launch.kernel]) for launch in self.launches]
+        by_identity = {id(function): function for function in functions.values()}
 
         def run(pointers: Sequence[int], scalars: Sequence[Scalar], resources: Resources) -> None:
             if workspace:
@@ -75,6 +77,8 @@ class LaunchPlan:
                 pointers = (*pointers, address)
             packed = b"".join(map(_pack_scalar, scalars)) if scalars else b""
             stream = resources.stream(device)
+            if stream and driver.is_capturing(stream):
+                _in_graphs.update(by_identity)
             if current.is_needless():
                 for step in steps:
                     step(pointers, packed, stream)
@@ -97,17 +101,22 @@ def loaded_kernels(device: int) -> set[str]:
     return {kernel.name for kernel, index in _functions if index == device}
 
 
-def _load(kernels: set[Kernel], card: Card) -> None:
+def forget_kernels() -> None:
+    """Each leaves its GPU once no plan holds it."""
+    _functions.clear()
+
+
+def _load(kernels: set[Kernel], card: Card) -> dict[Kernel, Any]:
     from tilewise.gpu import compiler, driver
 
-    missing = [kernel for kernel in kernels if (kernel, card.index) not in _functions]
-    if not missing:
-        return
-    with ThreadPoolExecutor() as pool:
-        cubins = pool.map(lambda kernel: compiler.cubin_for(kernel, card.architecture), missing)
-    for kernel, cubin in zip(missing, cubins, strict=True):
-        function = driver.load_function(cubin, kernel.name, kernel.shared_memory)
-        _functions[kernel, card.index] = function
+    found = {kernel: _functions.get((kernel, card.index)) for kernel in kernels}
+    if missing := [kernel for kernel, function in found.items() if function is None]:
+        with ThreadPoolExecutor() as pool:
+            cubins = pool.map(lambda kernel: compiler.cubin_for(kernel, card.architecture), missing)
+        for kernel, cubin in zip(missing, cubins, strict=True):
+            function = driver.load_function(cubin, kernel.name, kernel.shared_memory)
+            found[kernel] = _functions[kernel, card.index] = function
+    return found
 
 
 @lru_cache
@@ -149,12 +158,11 @@ def _base_and_offset(placeholder: int) -> tuple[int, int]:
     return -1 if slot == WORKSPACE_SLOT else slot, offset
 
 
-def _step(launch: Launch, device: int) -> Callable[[Sequence[int], bytes, int], None]:
+def _step(launch: Launch, function: Any) -> Callable[[Sequence[int], bytes, int], None]:
     """Do once all that does not depend on the call."""
     from tilewise.gpu import driver
 
     kernel, blocks, threads = launch.kernel, launch.blocks, launch.threads
-    function = _functions[kernel, device]
     # The C++ struct may end in padding. After it comes the one-entry table of parameters.
     table = round_up(ctypes.sizeof(launch.arguments), 64)
     template = array("Q", bytes(launch.arguments).ljust(table + _WORD, b"\0"))

@@ -11,7 +11,7 @@ _MOST_KEPT = 2 << 30
 _pools: dict[int, Any] = {}
 
 
-def _pool(device: int) -> Any:
+def pool(device: int) -> Any:
     """It keeps some freed memory, as getting it from the driver again takes milliseconds."""
     if device not in _pools:
         kept = min(_MOST_KEPT, driver.describe(device).memory // 16)
@@ -22,7 +22,7 @@ def _pool(device: int) -> Any:
 def allocate(size: int, device: int, stream: int) -> int:
     """For use on this stream, or after it."""
     with driver.Current(device):
-        return driver.allocate(max(size, 1), _pool(device), stream)
+        return driver.allocate(max(size, 1), pool(device), stream)
 
 
 def free(address: int, device: int, stream: int) -> None:
@@ -33,10 +33,10 @@ def free(address: int, device: int, stream: int) -> None:
 
 def trim() -> None:
     """Give the driver all that is not in use."""
-    for device, pool in list(_pools.items()):
+    for device, own in list(_pools.items()):
         with driver.Current(device):
             driver.synchronize_all()
-            driver.trim_pool(pool)
+            driver.trim_pool(own)
 
 
 class Block:

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.bindings import driver as cuda
 
 from tilewise.gpu import driver
-from tilewise.gpu.driver import _checked
+from tilewise.gpu.driver import checked
 
 _ORDERING = "ordering two streams"
 
@@ -29,10 +29,10 @@ def finish(device: int, stream: int) -> None:
 def _event_before(device: int, stream: int) -> Iterator[Any]:
     """An event to record, which the stream's later work then waits for."""
     with driver.Current(device):
-        event = _checked(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING), _ORDERING)
+        event = checked(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING), _ORDERING)
         try:
             yield event
-            _checked(cuda.cuStreamWaitEvent(stream, event, 0), _ORDERING)
+            checked(cuda.cuStreamWaitEvent(stream, event, 0), _ORDERING)
         finally:
             cuda.cuEventDestroy(event)
 
@@ -40,13 +40,13 @@ def _event_before(device: int, stream: int) -> Iterator[Any]:
 def follow(device: int, stream: int, earlier: int) -> None:
     """Put a stream's later work after all that another holds now."""
     with _event_before(device, stream) as event:
-        _checked(cuda.cuEventRecord(event, earlier), _ORDERING)
+        checked(cuda.cuEventRecord(event, earlier), _ORDERING)
 
 
 def follow_all(device: int, stream: int) -> None:
     """Put a stream's later work after all that the GPU's streams hold now."""
     with _event_before(device, stream) as event:
         if driver.cuda_version() >= (12, 5):
-            _checked(cuda.cuCtxRecordEvent(cuda.cuCtxGetCurrent()[1], event), _ORDERING)
+            checked(cuda.cuCtxRecordEvent(cuda.cuCtxGetCurrent()[1], event), _ORDERING)
         else:
             driver.synchronize_all()

@@ -1,12 +1,30 @@
-"""Carries arrays to the device that a call runs on, and its result back."""
+"""Whole arrays between devices: to a GPU, back to the host, or to another GPU."""
 
 from contextlib import ExitStack
 from typing import Any, Self
 
+from tilewise.arrays.box import Box
 from tilewise.arrays.framework import Resources
 from tilewise.arrays.numpy_adapter import FRAMEWORK as NUMPY
 from tilewise.arrays.view import HOST, View
-from tilewise.gpu import driver, memory
+from tilewise.gpu import driver, memory, queues
+from tilewise.gpu.pipeline import Pipeline
+from tilewise.panels.places import HOST_MEMORY
+
+
+def copy(target: int, target_device: int, source: int, source_device: int, size: int) -> None:
+    """Between two devices, or within a GPU. Returns when the bytes have arrived."""
+    if source_device == HOST:
+        with Pipeline(target_device, 0, 0, stream=0) as pipeline:
+            return pipeline.load(HOST_MEMORY, Box(source, size), target)
+    if target_device == HOST:
+        with Pipeline(source_device, 0, 0, stream=0) as pipeline:
+            return pipeline.unload(HOST_MEMORY, Box(target, size), source)
+    if source_device != target_device:
+        for device, peer in (target_device, source_device), (source_device, target_device):
+            queues.connect(device, peer, memory.pool(device))
+    with driver.Current(target_device):
+        driver.copy(target, source, size)
 
 
 class Visit(ExitStack):
@@ -19,7 +37,8 @@ class Visit(ExitStack):
         super().__init__()
         self._device = device
         self._origin = origin
-        self._host_buffers: list[Any] = []
+        self._buffers: list[Any] = []
+        self.callback(self._buffers.clear)
 
     def __enter__(self) -> Self:
         if self._device != HOST:
@@ -30,34 +49,27 @@ class Visit(ExitStack):
         return 0
 
     def workspace(self, size: int, device: int) -> tuple[Any, int]:
-        if device == HOST:
-            buffer, address = NUMPY.workspace(size, HOST)
-            self._host_buffers.append(buffer)
-        else:
-            address = memory.allocate(size, device, 0)
-            self.callback(memory.free, address, device, 0)
-        return self, address
+        buffer, address = (NUMPY if device == HOST else memory.OWN).workspace(size, device)
+        self._buffers.append(buffer)
+        return buffer, address
 
     def bring(self, view: View, contents: bool = True) -> int:
-        """The address of the array, or of its copy, on the device."""
+        """The address of the array, or of its copy. A host array stays, and travels in panels."""
         home = view.layout.device
         if home != HOST:
             with driver.Current(home):
                 driver.synchronize(self._origin.stream(home))
-        if home == self._device:
+        if home in (self._device, HOST):
             return view.pointer
         low, high = view.layout.span
         _, address = self.workspace(high - low, self._device)
         if contents and high > low:
-            self._copy(address, view.pointer + low, high - low, home)
+            copy(address, self._device, view.pointer + low, home, high - low)
         return address - low
 
     def send_back(self, address: int, result: View) -> None:
         if self._device != HOST:
             driver.synchronize(0)
-        if result.layout.device != self._device:
-            self._copy(result.pointer, address, result.layout.span[1], result.layout.device)
-
-    def _copy(self, target: int, source: int, size: int, home: int) -> None:
-        with driver.Current(home if self._device == HOST else self._device):
-            driver.copy(target, source, size)
+        home = result.layout.device
+        if home not in (self._device, HOST):
+            copy(result.pointer, home, address, self._device, result.layout.span[1])

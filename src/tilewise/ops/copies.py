@@ -113,10 +113,9 @@ def _copy(source: View, framework: Framework, device: int) -> View:
             return source
     target = _empty_like(source.layout, device)
     if size := target.layout.span[1]:
-        from tilewise.gpu import driver
+        from tilewise.gpu import transfer
 
-        with driver.Current(home if device == HOST else device):
-            driver.copy(target.pointer, source.pointer, size)
+        transfer.copy(target.pointer, device, source.pointer, home, size)
     return target
 
 

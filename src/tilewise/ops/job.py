@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from tilewise import hardware
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.overlap import may_overlap, overlaps_itself
-from tilewise.arrays.view import Layout, View, device_name
+from tilewise.arrays.view import HOST, Layout, View, device_name
 from tilewise.caching import plan_cache
 from tilewise.dtypes import DType
 from tilewise.ops import ladder, staging
@@ -38,7 +38,7 @@ class Job:
     plan: Plan | None  # None for an empty result.
     reads_result: bool
     buffered: bool  # The plan writes to a temporary, which is then copied to `out`.
-    staged: bool  # An array must travel to the device.
+    staged: bool  # An array on another GPU must travel to the device.
     kernel: str | None  # The rung of the ladder that was named, if it applies.
 
 
@@ -60,6 +60,13 @@ def _choose_devices(
     if out is not None:
         return out.device, device
     return device if device in homes else homes[0], device
+
+
+def _through_panels(device: int, homes: Sequence[int]) -> Backend:
+    from tilewise.panels.driver import PanelBackend
+    from tilewise.panels.places import HOST_MEMORY
+
+    return PanelBackend(device, [HOST_MEMORY if home == HOST else None for home in homes])
 
 
 @plan_cache
@@ -84,18 +91,23 @@ def _build(
         operation = operation.settled(ladder.Site(device, framework, arrays, dtype))
         kernel = operation.choice.kernel
 
-    result = Layout.dense(shape, dtype, device)
+    # Host arrays reach a GPU in panels. Those on another GPU are copied whole.
+    homes = [*(operand.device for operand in operands), home]
+    if device != HOST and HOST in homes:
+        backend = _through_panels(device, homes)
+    in_place = home in (device, HOST)
+    result = Layout.dense(shape, dtype, home if in_place else device)
     buffered = False
     if out is not None:
-        travels_in_pieces = home != device and out.steps != result.steps
+        travels_in_pieces = not in_place and out.steps != result.steps
         buffered = out_overlaps or travels_in_pieces or not (out.encoding.plain and out.aligned)
-        if not buffered and home == device:
+        if in_place and not buffered:
             result = out
     plan = None
     if 0 not in shape:
         arrived = [staging.layout_on(device, operand) for operand in operands]
         plan = operation.plan(arrived, result, backend)
-    staged = home != device or any(operand.device != device for operand in operands)
+    staged = not set(homes) <= {device, HOST}
     return Job(shape, dtype, home, device, plan, operation.reads_result, buffered, staged, kernel)
 
 

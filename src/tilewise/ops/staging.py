@@ -1,10 +1,10 @@
-"""Runs a plan on another device than its arrays are on, by copying them there and back."""
+"""Runs a plan on another device than the GPU that holds its arrays, by copying them whole."""
 
 import math
 from collections.abc import Sequence
 
 from tilewise.arrays.framework import Framework
-from tilewise.arrays.view import Layout, View, alignment_of
+from tilewise.arrays.view import HOST, Layout, View, alignment_of
 from tilewise.ops.problem import Plan, Scalar
 
 
@@ -18,14 +18,14 @@ def _distinct_shape(layout: Layout) -> tuple[int, ...]:
 def _travels_with_gaps(layout: Layout) -> bool:
     """Whether to copy the bytes from lowest to highest as they lie, without gathering them."""
     low, high = layout.span
-    if layout.device >= 0 and not layout.aligned:
+    if not layout.aligned:
         return True  # A framework's copy faults on unaligned device memory.
     return high - low <= 2 * math.prod(_distinct_shape(layout)) * layout.dtype.itemsize
 
 
 def layout_on(device: int, layout: Layout) -> Layout:
     """The layout that an operand has once it is on the device."""
-    if layout.device == device:
+    if layout.device in (device, HOST):
         return layout
     if _travels_with_gaps(layout):
         return layout._replace(device=device, alignment=alignment_of([layout.span[0]]))
@@ -57,7 +57,9 @@ def run(
     with Visit(device, framework) as visit:
         pointers = []
         for operand in operands:
-            if operand.layout.device != device and not _travels_with_gaps(operand.layout):
+            if operand.layout.device not in (device, HOST) and not _travels_with_gaps(
+                operand.layout
+            ):
                 operand = _gather(operand, framework)
             pointers.append(visit.bring(operand))
         target = visit.bring(result, contents=reads_result)

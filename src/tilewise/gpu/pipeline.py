@@ -1,0 +1,174 @@
+"""A GPU as a Site for panels: one stream loads, one computes, and one unloads.
+
+The driver copies pageable memory slowly. So the CPU's threads move it in chunks through two rings
+of pinned buffers, while the copy engines move the chunks before and after.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Self
+
+from tilewise.arrays.box import Box
+from tilewise.gpu import driver, memory, queues
+from tilewise.gpu.queues import Event
+from tilewise.panels.places import HOST_MEMORY, Store
+
+_CHUNK_SIZE = 16 << 20
+_CHUNKS = 4
+
+
+class _Chunk:
+    def __init__(self) -> None:
+        self.address = queues.allocate_pinned(_CHUNK_SIZE)
+        self.copied = Event()
+        self.delivery: Callable[[], None] | None = None  # Of what arrives in it.
+
+    def empty(self) -> None:
+        self.copied.wait()
+        delivery, self.delivery = self.delivery, None
+        if delivery:
+            delivery()
+
+
+class _Lane:
+    """One direction of the link. Its ring grows when first needed, so a small call pins little."""
+
+    def __init__(self) -> None:
+        self.stream = queues.create_stream()
+        self.chunks: deque[_Chunk] = deque()
+        self.busy = 0  # This many chunks, at the end of the ring, are in use by the current call.
+
+    def pieces(self, size: int) -> Iterator[tuple[_Chunk, int, int]]:
+        """A free chunk for each start and length. The caller queues its copy."""
+        for start in range(0, size, _CHUNK_SIZE):
+            if self.busy == len(self.chunks) < _CHUNKS:
+                self.chunks.appendleft(_Chunk())
+            self.chunks.rotate(-1)
+            self.busy = min(self.busy + 1, _CHUNKS)
+            chunk = self.chunks[-1]
+            chunk.empty()
+            yield chunk, start, min(_CHUNK_SIZE, size - start)
+            chunk.copied.set(self.stream)
+
+    def reset(self) -> None:
+        self.busy = 0
+        for chunk in self.chunks:
+            chunk.delivery = None
+
+
+class _Equipment:
+    """What is slow to make, and so is kept from call to call."""
+
+    def __init__(self) -> None:
+        self.up, self.down = _Lane(), _Lane()
+        self.stream = queues.create_stream()
+        self.events: list[Event] = []
+
+    def destroy(self) -> None:
+        for stream in (self.up.stream, self.down.stream, self.stream):
+            queues.destroy_stream(stream)
+        for chunk in (*self.up.chunks, *self.down.chunks):
+            queues.free_pinned(chunk.address)
+            chunk.copied.destroy()
+        for event in self.events:
+            event.destroy()
+
+
+_idle: defaultdict[int, list[_Equipment]] = defaultdict(list)
+
+
+def _take_idle(device: int) -> _Equipment | None:
+    try:
+        return _idle[device].pop()
+    except IndexError:
+        return None
+
+
+def release() -> None:
+    for device in list(_idle):
+        with driver.Current(device):
+            while equipment := _take_idle(device):
+                equipment.destroy()
+
+
+class Pipeline:
+    """It must be entered. Plans run on `stream`, or with None on one of the pipeline's own."""
+
+    def __init__(self, device: int, buffers: int, workspace: int, stream: int | None) -> None:
+        with ExitStack() as undo:
+            undo.enter_context(driver.Current(device))
+            self._kit = kit = _take_idle(device) or _Equipment()
+            undo.callback(_idle[device].append, kit)
+            self._stream = kit.stream if stream is None else stream
+            self.address = memory.allocate(buffers + workspace, device, self._stream)
+            undo.callback(self._close, device)
+            self._workspace = self.address + buffers
+            self._last_uses: dict[int, Event] = {}
+            # The copies wait for the allocation, and for what the caller has queued.
+            allocated = self._last_use(self.address)
+            allocated.set(self._stream)
+            allocated.hold_up(kit.up.stream)
+            allocated.hold_up(kit.down.stream)
+            self._undo = undo.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        with self._undo:
+            if kind is None:
+                for chunk in self._kit.down.chunks:
+                    chunk.empty()
+
+    def _close(self, device: int) -> None:
+        for lane in (self._kit.up, self._kit.down):
+            lane.reset()
+            driver.synchronize(lane.stream)
+        memory.free(self.address, device, self._stream)
+        driver.synchronize(self._stream)
+
+    def stream(self, device: int) -> int:
+        return self._stream
+
+    def workspace(self, size: int, device: int) -> tuple[Any, int]:
+        return self, self._workspace
+
+    def _last_use(self, slot: int) -> Event:
+        if slot not in self._last_uses:
+            events, taken = self._kit.events, len(self._last_uses)
+            if taken == len(events):
+                events.append(Event())
+            self._last_uses[slot] = events[taken]
+        return self._last_uses[slot]
+
+    @contextmanager
+    def _turn(self, slots: Sequence[int], stream: int) -> Iterator[None]:
+        events = [self._last_use(slot) for slot in slots]
+        for event in events:
+            event.hold_up(stream)
+        yield
+        for event in events:
+            event.set(stream)
+
+    def using(self, slots: Sequence[int]) -> Any:
+        return self._turn(slots, self._stream)
+
+    def load(self, store: Store, box: Box, slot: int) -> None:
+        lane = self._kit.up
+        with self._turn([slot], lane.stream):
+            if store is HOST_MEMORY and queues.is_pinned(box):
+                return queues.copy(box, slot, lane.stream, gathers=True)
+            for chunk, start, size in lane.pieces(box.size):
+                store.gather(box, chunk.address, start, size)
+                queues.copy(Box(chunk.address, size), slot + start, lane.stream, gathers=True)
+
+    def unload(self, store: Store, box: Box, slot: int) -> None:
+        lane = self._kit.down
+        with self._turn([slot], lane.stream):
+            if store is HOST_MEMORY and queues.is_pinned(box):
+                return queues.copy(box, slot, lane.stream, gathers=False)
+            for chunk, start, size in lane.pieces(box.size):
+                queues.copy(Box(chunk.address, size), slot + start, lane.stream, gathers=False)
+                chunk.delivery = partial(store.scatter, box, chunk.address, start, size)

@@ -1,0 +1,105 @@
+"""Driver calls for copies that do not wait: streams, events, pinned memory, and peers."""
+
+from typing import Any
+
+from cuda.bindings import driver as cuda
+
+from tilewise.arrays.box import Box
+from tilewise.caching import memoized
+from tilewise.gpu import driver
+from tilewise.gpu.driver import checked
+
+_SHORTEST_DIRECT_RUN = 2048
+_LONGEST_PITCH = 2**31 - 1
+
+
+def create_stream() -> int:
+    reply = cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING)
+    return int(checked(reply, "creating a stream"))
+
+
+def destroy_stream(stream: int) -> None:
+    cuda.cuStreamDestroy(stream)
+
+
+class Event:
+    """A mark in a stream. One that has not been set has passed."""
+
+    def __init__(self) -> None:
+        reply = cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._handle = checked(reply, "creating an event")
+
+    def set(self, stream: int) -> None:
+        checked(cuda.cuEventRecord(self._handle, stream), "recording an event")
+
+    def hold_up(self, stream: int) -> None:
+        checked(cuda.cuStreamWaitEvent(stream, self._handle, 0), "ordering two streams")
+
+    def wait(self) -> None:
+        checked(cuda.cuEventSynchronize(self._handle), "waiting for the GPU")
+
+    def destroy(self) -> None:
+        cuda.cuEventDestroy(self._handle)
+
+
+def allocate_pinned(size: int) -> int:
+    reply = cuda.cuMemHostAlloc(size, cuda.CU_MEMHOSTALLOC_PORTABLE)
+    if reply[0] == cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise MemoryError(f"the host cannot lock {size} bytes of memory")
+    return int(checked(reply, f"pinning {size} bytes"))
+
+
+def free_pinned(address: int) -> None:
+    cuda.cuMemFreeHost(address)
+
+
+def _pointer_attribute(name: str, address: int) -> Any:
+    """None for memory that the driver does not know."""
+    key = getattr(cuda.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
+    status, value = cuda.cuPointerGetAttribute(key, address)
+    return None if status else int(value)
+
+
+def is_pinned(box: Box) -> bool:
+    """Whether the copy engine can take a box of host memory as it lies."""
+    rows, pitch = box.loops[0] if box.loops else (1, box.run)
+    if box.loops and not (len(box.loops) == 1 and _SHORTEST_DIRECT_RUN <= box.run <= pitch):
+        return False
+    if rows > 1 and pitch > _LONGEST_PITCH:
+        return False
+    if _pointer_attribute("MEMORY_TYPE", box.address) != cuda.CUmemorytype.CU_MEMORYTYPE_HOST:
+        return False
+    last = box.address + (rows - 1) * pitch + box.run - 1
+    return bool(
+        _pointer_attribute("BUFFER_ID", box.address) == _pointer_attribute("BUFFER_ID", last)
+    )
+
+
+def copy(box: Box, dense: int, stream: int, *, gathers: bool) -> None:
+    """Between a pinned box and dense memory on the GPU."""
+    action = f"copying {box.size} bytes"
+    if not box.loops:
+        ends = (dense, box.address) if gathers else (box.address, dense)
+        checked(cuda.cuMemcpyAsync(*ends, box.run, stream), action)
+        return
+    job = cuda.CUDA_MEMCPY2D()
+    ((job.Height, pitch),), job.WidthInBytes = box.loops, box.run
+    job.srcMemoryType = job.dstMemoryType = cuda.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+    sides = (box.address, pitch), (dense, box.run)
+    (job.srcDevice, job.srcPitch), (job.dstDevice, job.dstPitch) = sides[:: 1 if gathers else -1]
+    checked(cuda.cuMemcpy2DAsync(job, stream), action)
+
+
+@memoized
+def connect(device: int, peer: int, pool: Any) -> None:
+    """Open a GPU and its pool to a peer, if the cards allow, so that copies bypass the host."""
+    if not driver.can_access_peer(peer, device):
+        return
+    # Access may be on already. After any other failure here, copies still arrive.
+    with driver.Current(peer):
+        cuda.cuCtxEnablePeerAccess(driver.primary_context(device), 0)
+    access = cuda.CUmemAccessDesc()
+    access.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    access.location.id = peer
+    access.flags = cuda.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+    cuda.cuMemPoolSetAccess(pool, [access], 1)
