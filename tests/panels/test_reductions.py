@@ -18,7 +18,7 @@ from support.sums import assert_reduction
     precision=["full", "exact"],
 )
 def test_any_type_axes_and_layout(limited, name, dtype, axis, layout, precision):
-    target = limited("8K")
+    target = limited("16K" if "complex" in dtype else "8K")
     count = 2 if name == "vecdot" else 1
     operands = [lay_out(random_array((3, 701, 5), dtype, seed), layout) for seed in range(count)]
     if axis == 0:

@@ -1,10 +1,11 @@
 """What every operation shares: from the caller's arrays to a cached Job, and on to the result."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tilewise import hardware
+from tilewise import cpu, hardware
 from tilewise.arrays.framework import Framework
 from tilewise.arrays.overlap import may_overlap, overlaps_itself
 from tilewise.arrays.view import HOST, Layout, View, device_name
@@ -95,6 +96,10 @@ def _build(
     homes = [*(operand.device for operand in operands), home]
     if device != HOST and HOST in homes:
         backend = _through_panels(device, homes)
+        # Linux may grant more memory than it has, and end the process once panels have filled it.
+        size = math.prod(shape) * dtype.itemsize
+        if out is None and home == HOST and size > cpu.description().memory:
+            raise MemoryError(f"the host has no room for {dtype} of shape {shape}")
     in_place = home in (device, HOST)
     result = Layout.dense(shape, dtype, home if in_place else device)
     buffered = False
