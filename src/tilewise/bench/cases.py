@@ -49,6 +49,7 @@ class Work:
     gram: bool = False  # Both operands are views of one array: `a.T @ a`.
     squared: bool = False
     kernel: str | None = None
+    chunks: int | None = None  # The operands are Dask arrays, whose blocks have this side.
 
     @property
     def result_type(self) -> DType:
@@ -109,6 +110,8 @@ class Work:
             words.append("axis " + ",".join(map(str, self.axes)))
         if self.values != "random":
             words.append(self.values)
+        if self.chunks is not None:
+            words.append(f"Dask chunks of {self.chunks}")
         if self.precision != "full":
             words.append(f'"{self.precision}"')
         return " ".join(words) + (f", {self.kernel}" if self.kernel else "")

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import tilewise
@@ -41,6 +42,7 @@ def _round_trip(torch: Any, *operands: Any) -> Any:
 NUMPY = Peer("NumPy", "NumPy")
 NUMPY_FLOAT32 = Peer("NumPy float32", "NumPy", substitute=_in_float32)
 NUMPY_DETOUR = Peer("NumPy via float64", "NumPy", _through_float64)
+DASK = Peer("Dask", "NumPy")
 PYTORCH = Peer("PyTorch", "PyTorch")
 PYTORCH_FLOAT32 = Peer("PyTorch float32", "PyTorch", substitute=_in_float32)
 PYTORCH_INT8 = Peer("PyTorch _int_mm", "PyTorch", lambda torch, a, b: torch._int_mm(a, b))
@@ -63,6 +65,13 @@ def _axis(work: Work) -> dict[str, Any]:
     return {"axis": work.axes[0] if len(work.axes) == 1 else work.axes}
 
 
+def _bind(function: Callable[..., Any], work: Work, arrays: Sequence[Any], **keywords: Any) -> Call:
+    if work.chunks is None:
+        return partial(function, *work.scalars, *arrays, **keywords)
+    lazy = [import_module("dask.array").from_array(array, work.chunks) for array in arrays]
+    return lambda: function(*lazy, **keywords).compute()
+
+
 def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> Call:
     """Pass only the keywords that differ from the defaults, as a user would."""
     keywords = _axis(work)
@@ -76,7 +85,7 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["kernel"] = work.kernel
     if device is not None:
         keywords["device"] = device
-    return partial(getattr(tilewise, work.function), *work.scalars, *operands, **keywords)
+    return _bind(getattr(tilewise, work.function), work, operands, **keywords)
 
 
 def _usual_function(library: Library, name: str) -> Callable[..., Any]:
@@ -104,4 +113,4 @@ def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any])
         return our_call(work, arrays)
     if peer.function is not None:
         return partial(peer.function, library.xp, *arrays)
-    return partial(_usual_function(library, work.function), *work.scalars, *arrays, **_axis(work))
+    return _bind(_usual_function(library, work.function), work, arrays, **_axis(work))

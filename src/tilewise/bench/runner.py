@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 
 import tilewise
 from tilewise import gpu
@@ -43,6 +44,8 @@ class Runner:
     def _applies(self, case: Case) -> bool:
         if not self._has_framework and (NUMPY not in case.peers or case.work.kernel == VENDOR):
             return False  # The GPU's floors are ratios to a framework.
+        if case.work.chunks is not None and find_spec("dask") is None:
+            return False
         has_threads = (case.threads or 1) <= self._device.processors
         return has_threads and (case.tiers is None or self._device.tier in case.tiers)
 

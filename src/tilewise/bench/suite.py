@@ -12,6 +12,7 @@ from tilewise.bench.peers import (
     CUB,
     CUBLAS,
     CUPY,
+    DASK,
     NUMPY,
     NUMPY_DETOUR,
     NUMPY_FLOAT32,
@@ -268,6 +269,9 @@ CPU_ROWS = [
     ]),
     Row("C13", "the cost of a call", [
         Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),
+    ]),
+    Row("C-dask", "int64 on Dask's threads", [
+        Case(product("int64", 2048, chunks=512), [DASK], 10),
     ]),
     Row("C-ladder", "float32 1000³ by kernel", [
         Case(product("float32", 1000, kernel=kernel), [NUMPY])
