@@ -299,6 +299,16 @@ class TestGraph:
             total.compute(scheduler="sync")
 
 
+@on(CUPY)
+@pytest.mark.parametrize("precision", ["full", "reproducible"])
+def test_cupy_blocks_visit_the_cpu(target, precision, large):
+    a, b = random_operands(4, 30, 3, "float32")
+    lazy, options = chunked(a, 10, target), {"device": "cpu", "precision": precision}
+    assert_product(computed(tw.matmul(lazy, target.put(b), **options), target), a, b)
+    total = computed(tw.sum(lazy, 1, **options), target)
+    assert_reduction(total, "sum", [a], 1, exact=precision == "reproducible")
+
+
 class TestKernel:
     @pytest.fixture
     def kernels_run(self, monkeypatch):

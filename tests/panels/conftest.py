@@ -20,9 +20,12 @@ class _CpuInPanels:
         return self
 
     def plan_product(self, problem):
-        return PanelBackend(HOST, [HOST_MEMORY] * 3).plan_product(problem)
+        arrays = 3 if problem.earlier is None else 4
+        return PanelBackend(HOST, [HOST_MEMORY] * arrays).plan_product(problem)
 
     def plan_reduction(self, problem):
+        if problem.merges:  # Records are merged where they lie.
+            return hardware.backend(HOST).plan_reduction(problem)
         arrays = 3 if problem.term.name == "PRODUCT" else 2
         return PanelBackend(HOST, [HOST_MEMORY] * arrays).plan_reduction(problem)
 

@@ -114,4 +114,4 @@ class PanelPlan:
                     raise
                 schedule = smaller
         with site:
-            schedule.run(site, pointers, scalars, self._backend.progress)
+            schedule.run(site, self._work.in_order(pointers), scalars, self._backend.progress)

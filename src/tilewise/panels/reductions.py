@@ -35,6 +35,7 @@ class ReductionWork(Work):
         result = Operand(Encoding(problem.result), problem.result.itemsize)
         sizes, arrays = describe_loops((*problem.kept, *reduced), (problem.x, problem.y, result))
         x, y, out = (a._replace(offset=at) for a, at in zip(arrays, problem.offsets, strict=True))
+        out = out._replace(itemsize=problem.result_size)
         arrays = (x, y, out) if problem.term is Term.PRODUCT else (x, out)
         super().__init__(sizes, len(problem.kept), arrays, reads_result=False)
         self._problem, self._plan = problem, cache(backend.plan_reduction)
@@ -60,7 +61,7 @@ class ReductionWork(Work):
             self._narrowed(panel, (records, panel.arrays[-1] if panel.is_last else records)),
             reduced=(Axis(2, (layer, layer)),),
             merges=True,
-            partial=not panel.is_last,
+            partial=self._problem.partial or not panel.is_last,
         )
         source, target = (0, 2 * layer) if panel.part % 2 else (layer, 0)
         pointers = (SCRATCH, source), result if panel.is_last else (SCRATCH, target)

@@ -69,6 +69,10 @@ class Work(ABC):
     arrays: tuple[Array, ...]  # The result is last.
     reads_result: bool
 
+    def in_order(self, pointers: Sequence[int]) -> Sequence[int]:
+        """The pointers that a Plan takes, in the order of `arrays`."""
+        return pointers
+
     def may_cut_sums(self, sizes: Sizes) -> bool:
         """Whether panels of this shape may cover only a part of the reduced loops."""
         return False
