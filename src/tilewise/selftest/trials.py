@@ -78,6 +78,8 @@ def _ladder(dtype: DType, device: str) -> Iterator[Work]:
         for shape, axes in _REDUCED[:2]:
             for function in ("sum", "vecdot", "norm"):
                 yield streaming(function, dtype.name, shape, axes=axes, kernel=kernel)
+        if dtype.kind >= Kind.FLOAT and kernel != VENDOR:
+            yield streaming("sum", dtype.name, 5001, precision="exact", kernel=kernel)
 
 
 def trials(device: str) -> list[Work]:
