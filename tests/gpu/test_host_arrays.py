@@ -47,7 +47,8 @@ def test_large_reductions(monkeypatch, place):
     x = place(small_integers((5003, 7001), 0))
     for view in x, x[1:, 3:-2], x.T[::-1]:
         for axis in None, 0, 1:
-            assert np.array_equal(tw.sum(view, axis, device="cuda"), view.sum(axis, np.float64))
+            expected = view.sum(axis, np.float64).astype(np.float32)
+            assert np.array_equal(tw.sum(view, axis, device="cuda"), expected)
 
 
 @gpu
