@@ -287,9 +287,10 @@ def test_sharded_arrays_are_refused_but_shard_map_works(two_devices, axis_type):
 def test_a_program_may_end_while_work_is_pending(target):
     code = f"""
         import jax, tilewise as tw
-        x = jax.device_put(jax.numpy.ones((400, 400)), jax.devices({target.platform!r})[0])
-        for _ in range(20):
-            x = tw.matmul(x, x)
+        x = jax.device_put(jax.numpy.ones((700, 700)), jax.devices({target.platform!r})[0])
+        for _ in range(12):
+            x = tw.matmul(x @ x, x)
+        del x
         print("queued")
     """
     assert run_python(code).strip() == "queued"

@@ -4,6 +4,7 @@ Its operands and its result have one rank. A reduction keeps its axes and counts
 so a new leading axis changes nothing, which is all that `vmap` needs.
 """
 
+import atexit
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from jax.interpreters import batching, mlir
 from tilewise.arrays.jax_adapter import FRAMEWORK, SHARDED, number_of
 from tilewise.arrays.numpy_types import numpy_dtype
 from tilewise.arrays.view import HOST
+from tilewise.caching import memoized
 from tilewise.integrations.jax.execution import Task, call_back, dense_layout
 
 PRIMITIVE = Primitive("tilewise")
@@ -49,10 +51,22 @@ def _describe(*operands: Any, task: Task) -> Any:
     return operands[0].update(shape=shape, dtype=numpy_dtype(dtype), weak_type=False)
 
 
+@memoized
+def _finish_at_exit(platform: str) -> None:
+    """A callback that starts while Python shuts down aborts the process."""
+
+    @atexit.register
+    def finish() -> None:
+        for device in jax.local_devices(backend=platform):
+            # A device runs its programs in order, also those whose results were dropped.
+            (jax.device_put(0, device) + 1).block_until_ready()
+
+
 def _lower(platform: str, context: Any, *operands: Any, task: Task) -> Any:
     # XLA cannot split a callback, and would silently gather whole arrays on every device.
     if getattr(context.module_context.axis_context, "num_devices", 1) > 1:
         raise ValueError(SHARDED)
+    _finish_at_exit(platform)
     device = HOST if platform == "cpu" else number_of(jax.local_devices(backend=platform)[0])
     emit = partial(call_back, task, device, *context.avals_out)
     return mlir.lower_fun(emit, multiple_results=False)(context, *operands)
