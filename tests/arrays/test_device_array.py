@@ -5,6 +5,7 @@ import ctypes
 import gc
 import pickle
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,6 +87,7 @@ def test_what_the_array_shows():
             convert(x)
     total = tw.sum(x)
     assert (float(total), int(total), complex(total), bool(total)) == (15, 15, 15, True)
+    assert (total == 15, total != 15, total == 14) == (True, False, False)
 
 
 @gpu
@@ -165,6 +167,9 @@ def test_the_memory_is_shared_unless_a_copy_is_asked_for(target):
         assert_same_bits(read(), A)
     with pytest.raises(BufferError, match="cuda:0"):
         np.from_dlpack(x, device="cpu", copy=False)
+    capsule = x.__dlpack__(max_version=(1, 0), copy=True)
+    with pytest.raises(ValueError, match="only a copy"):
+        tw.axpy(1, x, types.SimpleNamespace(__dlpack__=lambda **_: capsule))
 
 
 @on(CUPY)
@@ -244,11 +249,41 @@ def test_a_call_runs_on_its_arrays_gpu_and_leaves_the_current_context(current):
         pool.submit(in_a_new_thread).result()
 
 
-@gpu
-def test_copies_between_two_gpus():
-    if len(tw.devices()) < 3:
-        pytest.skip("needs two GPUs")
-    first = tw.to_device(A)
-    second = tw.to_device(first.T, "cuda:1")
-    assert tw.to_device(second).device == "cuda:1"
-    assert_same_bits(tw.to_host(tw.matmul(first, second, device="cuda:1")), A @ A.T)
+def test_with_two_cards_every_driver_call_is_made_on_the_arrays_own():
+    """A stand-in for the driver records whose context is current."""
+    pytest.importorskip("cuda.bindings.driver")
+    code = """
+        import itertools, types
+        import tilewise as tw
+        from tilewise.gpu import card, compiler, driver, sharing, transfer
+
+        contexts, seen, addresses = [0], set(), itertools.count(1 << 30, 1 << 20)
+        def stand_in(name, reply=int):
+            return lambda *arguments: seen.add((name, contexts[-1])) or (0, reply())
+        cuda = driver.cuda = sharing.cuda = types.SimpleNamespace(**vars(driver.cuda))
+        cuda.cuCtxPushCurrent = lambda context: contexts.append(context) or (0,)
+        cuda.cuCtxPopCurrent = contexts.pop
+        cuda.cuCtxGetCurrent = cuda.cuCtxGetDevice = lambda: (0, contexts[-1])
+        cuda.cuPointerGetAttribute, cuda.cuDriverGetVersion = lambda *_: (0, 1), lambda: (0, 13000)
+        cuda.cuMemAllocFromPoolAsync = stand_in("allocate", addresses.__next__)
+        for name in (
+            "MemPoolCreate MemPoolSetAttribute MemFreeAsync ModuleLoadData ModuleGetFunction "
+            "FuncSetAttribute LaunchKernel StreamSynchronize StreamWaitEvent EventCreate "
+            "EventRecord CtxRecordEvent EventDestroy"
+        ).split():
+            setattr(cuda, "cu" + name, stand_in(name))
+        driver.device_count, driver.primary_context = lambda: 2, int
+        driver.describe = lambda at: card.Card(at, "", (8, 0), 80, 1 << 34, 99 << 10, "portable")
+        compiler.cubin_for, transfer.copy = lambda *_: b"", lambda *_: None
+
+        x = tw.to_device([[1.0, 2.0], [3.0, 4.0]], "cuda:1")
+        shared = types.SimpleNamespace(__dlpack__=x.__dlpack__)
+        described = types.SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+        results = [tw.matmul(shared, described), tw.gemm(x, x, x.T, beta=1), tw.to_device(x)]
+        results[0].__dlpack__(stream=0x100)
+        assert {result.device for result in results} == {"cuda:1"}
+        del results
+        assert {"LaunchKernel", "CtxRecordEvent", "MemFreeAsync"} <= {name for name, _ in seen}
+        print({context for _, context in seen}, contexts)
+    """
+    assert run_python(code).strip() == "{1} [0]"

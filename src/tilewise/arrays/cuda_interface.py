@@ -28,9 +28,10 @@ def read(array: Any, interface: dict[str, Any]) -> tuple[View, bool]:
     shape, encoding = tuple(map(int, interface["shape"])), _encoding(array, interface)
     pointer, read_only = interface["data"]
     gpu.device_count()
-    from tilewise.gpu import sharing
+    from tilewise.gpu import driver, sharing
 
-    device = sharing.device_at(pointer) if 0 not in shape or pointer else 0
+    has_address = pointer or 0 not in shape
+    device = sharing.device_at(pointer) if has_address else driver.current_device()
     if device is None:
         raise ValueError(
             f"the __cuda_array_interface__ of this {type(array).__name__} "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -79,6 +80,12 @@ class DeviceArray:
     def __complex__(self) -> complex:
         return complex(self._item())
 
+    def __eq__(self, other: object) -> bool:
+        """Or `sum(x) == 0` would be false whatever the sum."""
+        return bool(self._item() == other) if isinstance(other, Number) else NotImplemented
+
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles take the values: an address would be freed twice."""
         from tilewise.ops.copies import to_device, to_host
@@ -102,13 +109,13 @@ class DeviceArray:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != dlpack.CPU or copy is False:
                 raise BufferError(f"this array is on {self.device}; only the CPU can get a copy")
-            return dlpack.write(copy_to(HOST, self), max_version)
+            return dlpack.write(copy_to(HOST, self), max_version, copied=True)
         device = self._view.layout.device
         view = (copy_to(device, self).array if copy else self)._view
         if stream is not None and stream not in (-1, 0, dlpack.DEFAULT_STREAM):
             sharing.follow(device, stream, 0)
         view.array.exported = True
-        return dlpack.write(view, max_version)
+        return dlpack.write(view, max_version, copied=bool(copy))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

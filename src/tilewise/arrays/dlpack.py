@@ -119,7 +119,7 @@ def device_pair(device: int) -> tuple[int, int]:
     return (CPU, 0) if device == HOST else (_CUDA, device)
 
 
-def write(view: View, max_version: tuple[int, int] | None) -> Any:
+def write(view: View, max_version: tuple[int, int] | None, copied: bool = False) -> Any:
     """A capsule that keeps `view.array` alive."""
     layout = view.layout
     carried = dtypes.UINT16 if layout.dtype is dtypes.BFLOAT16 else layout.dtype
@@ -132,4 +132,6 @@ def write(view: View, max_version: tuple[int, int] | None) -> Any:
     tensor.device_type, tensor.device_id = device_pair(layout.device)
     if carried is not layout.dtype:
         tensor.family = _FAMILIES.index("bfloat")
+    if copied and (name := _capsule_name(capsule)) != b"dltensor":
+        _Versioned.from_address(_capsule_pointer(capsule, name)).flags |= _COPIED
     return capsule
