@@ -40,7 +40,7 @@ def test_a_ladder_has_a_bar_for_each_rung_and_one_for_the_peer(tmp_path):
     rungs = [case(1e12, 0.02, kernel="naive"), case(2e14, 4, kernel="tensor")]
     texts, widths = drawn(tmp_path, RowResult("G", "square", "ladder", rungs))
     assert texts == [
-        *["Card", "G: square", "naive", "1.00 TFLOP/s", "tensor", "200 TFLOP/s"],
+        *["Card", "square", "naive", "1.00 TFLOP/s", "tensor", "200 TFLOP/s"],
         *["cuBLAS", "50.0 TFLOP/s"],
     ]
     assert [width / widths[1] for width in widths] == pytest.approx([0.005, 1, 0.25], rel=1e-3)

@@ -85,7 +85,7 @@ def _groups(row: RowResult, prefix: str) -> Iterator[Group]:
     if row.kind == "sweep":
         yield _sweep(prefix + row.title, row)
     elif row.kind == "ladder" and not any(case.parts for case in row.cases):
-        yield _rates(prefix + row.title, row.cases)
+        yield _rates(row.title, row.cases)
     elif row.kind == "memory":
         memory = COLUMNS["extra memory"]
         bars = [_our_bar(case, case.label, case.extra_bytes, memory(case)) for case in row.cases]
