@@ -53,7 +53,8 @@ class Product:
     Plans take the pointers (a, b, c), and the scalars (alpha, beta) if `scaled`.
 
     A product of floats with no batch may resume from `earlier`: the unrounded sums over an earlier
-    part of k, in the accumulator's type. Their pointer comes fourth, and they may be c itself.
+    part of k, in the accumulator's type. Their pointer comes fourth, and they may be c itself. On a
+    GPU, unless "reproducible", they may have a narrower type, and zero strides.
     """
 
     m: int

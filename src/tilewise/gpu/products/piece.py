@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tilewise.arrays import view
 from tilewise.arrays.view import MAX_ALIGNMENT, Layout, alignment_of
-from tilewise.dtypes import BOOL, UINT32, UINT64, DType, Kind
+from tilewise.dtypes import BOOL, FLOAT32, UINT32, UINT64, DType, Kind
 from tilewise.gpu.arguments import Encoding, Workspace, ceil_div, round_up
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import structs
@@ -103,6 +103,18 @@ class Piece:
     @property
     def stores_sums_as_they_are(self) -> bool:
         return not (self.problem.scaled or self.earlier)
+
+    @property
+    def adds_a_shared_row(self) -> bool:
+        """Whether the only change is that all rows resume from one, such as a bias.
+
+        It must be dense, and of the operands' type; float32 sums can then take it in registers.
+        """
+        problem, row = self.problem, self.problem.earlier
+        if not self.earlier or row is None or problem.scaled or problem.accumulator is not FLOAT32:
+            return False
+        dense = (row.row_stride, row.column_stride, row.alignment) == (0, row.dtype.itemsize, 16)
+        return dense and row.dtype is problem.a.dtype is problem.b.dtype
 
     @cached_property
     def traffic(self) -> int:
@@ -215,7 +227,7 @@ def output_struct(piece: Piece, direct: bool) -> structs.Output:
         earlier_row_stride=earlier.row_stride,
         earlier_column_stride=earlier.column_stride,
         type=problem.c.dtype.code,
-        earlier_type=problem.accumulator.code,
+        earlier_type=earlier.dtype.code,
         earlier_itemsize=problem.accumulator.itemsize,
         scaled=problem.scaled,
         reads_c=problem.reads_c,

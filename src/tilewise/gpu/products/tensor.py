@@ -16,7 +16,8 @@ from tilewise.gpu.products.piece import Array, Piece, output_struct, shape_struc
 
 def _has_whole_units(piece: Piece) -> bool:
     """The copy engine writes 16 bytes at a time, even past the end of a row."""
-    return piece.stores_sums_as_they_are and piece.problem.n * piece.c.dtype.itemsize % 16 == 0
+    direct = piece.stores_sums_as_they_are or piece.adds_a_shared_row
+    return direct and piece.problem.n * piece.c.dtype.itemsize % 16 == 0
 
 
 def main_launch(

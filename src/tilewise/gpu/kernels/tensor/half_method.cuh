@@ -22,8 +22,9 @@ struct HalfMethod : OnePass {
       default: engine.template sweep<Item, Item, true, true>(sums, pass, false);
         // clang-format on
     }
-    for_each_strip(sums, tile, [&](const auto& strip_sums, const Tile& strip) {
+    for_each_strip(sums, tile, [&](auto& strip_sums, const Tile& strip) {
       const Output& output = arguments.output;
+      add_shared_row<Item>(strip_sums, arguments, strip);
       if (!output.direct) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
       } else if (output.type == Type::kFloat32) {

@@ -27,6 +27,7 @@ struct SplitMethod : OnePass {
       const bool redo = __any_sync(~0u, !unscale(strip_sums, strip));
       if (lane() == 0) *arguments.redo.flag(strip.batch, strip.row, strip.column) = redo;
       if (redo) return;
+      if constexpr (!kIsComplex<T>) add_shared_row<float>(strip_sums, arguments, strip);
       if (arguments.output.direct) {
         engine.template send<float, kParts<T>>(strip, strip_sums);
       } else {

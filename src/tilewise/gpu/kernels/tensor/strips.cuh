@@ -28,6 +28,23 @@ TW_DEVICE auto stored_pair(Sum first, Sum second) {
   }
 }
 
+// A direct output has earlier sums only if all rows share them, as they do a bias.
+template <class Stored, int N>
+TW_DEVICE void add_shared_row(float (&sums)[N], const TensorArguments& arguments,
+                              const Tile& strip) {
+  if (!arguments.output.direct || !arguments.output.earlier) return;
+  const i64 column = strip.column + lane() % 4 * 2;
+  const int columns_left = smaller<i64>(arguments.shape.n - column, 2 * N);
+  const Stored* first = (const Stored*)arguments.output.earlier + column;
+#pragma unroll
+  for (int j = 0; j < N / 4; ++j) {
+    Vector<Stored, 2> pair = {};
+    if (8 * j < columns_left) pair = *(const Vector<Stored, 2>*)(first + 8 * j);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[4 * j + i] += convert<float>(pair.at[i % 2]);
+  }
+}
+
 // For any output. Pieces of 16 × 32 values are turned so that each lane finishes one column.
 template <class T, class Engine, class Sum, int N>
 TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],
