@@ -11,13 +11,15 @@ import pytest
 
 import tilewise as tw
 from support.data import assert_same_bits, random_operands
+from support.gpu_methods import every_option
 from support.tensors import assert_equal, normal, on_both, on_cuda, tensors, torch, with_gradients
+from tilewise import gpu
 
 F = torch.nn.functional
 MM, ADDMM, BADDBMM = [(3, 4), (4, 5)], [(3, 5), (3, 4), (4, 5)], [(2, 3, 5), (2, 3, 4), (2, 4, 5)]
 
 SPELLINGS = {
-    "operator": (operator.matmul, *MM),
+    "@": (operator.matmul, *MM),
     "in-place operator": (lambda a, b: operator.imatmul(a + 0, b), *MM),
     "reflected operator": (lambda a, b: b.__rmatmul__(a), *MM),
     "vectors": (torch.matmul, (4,), (4,)),
@@ -28,6 +30,7 @@ SPELLINGS = {
     "views": (lambda a, b: a.mH @ b[:, ::2], (4, 3), (4, 6)),
     "empty": (torch.matmul, (3, 0), (0, 5)),
     "mm": (torch.mm, *MM),
+    "operator object": (torch.ops.aten.mm.default, *MM),
     "keywords": (lambda a, b: torch.mm(mat2=b, input=a), *MM),
     "bmm": (torch.Tensor.bmm, *BADDBMM[1:]),
     "mv": (torch.mv, (3, 4), (4,)),
@@ -112,6 +115,26 @@ def test_a_bias_is_added_before_the_rounding_and_ignored_if_beta_is_zero(device)
         assert torch.addmm(bias * torch.nan, x, weight, beta=0).tolist() == [[2048] * 2] * 2
 
 
+@on_cuda
+@pytest.mark.parametrize("tier", ["mma", "wgmma"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize(("m", "k", "n"), [(300, 520, 328), (3, 2048, 37), (1, 256, 264)])
+def test_every_gpu_kernel_adds_an_addend_where_it_lies(m, k, n, dtype, tier, device):
+    a, b, c = tensors((m, k), (k, n), (m + 1, n + 1), dtype=dtype, device=device)
+    a[-1, 0], b[0] = torch.inf, 1  # The float32 split leaves this row to another kernel.
+    addends = [c[0, :n].clone(), c[0, 1:], c[1:, :1], c[1:, 1:], c[0, 0]]
+    expected = [(a.double() @ b.double() + addend).to(dtype) for addend in addends]
+    gpu.cap_tier(tier)
+    try:
+        for addend, wanted in zip(addends, expected, strict=True):
+            for _ in every_option():
+                with tw.accelerate():
+                    actual = torch.addmm(addend, a, b)
+                assert_equal(actual, wanted)
+    finally:
+        gpu.cap_tier(None)
+
+
 @on_both
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "int32", "int64"])
 def test_integers_keep_their_type_and_wrap(dtype, device):
@@ -173,7 +196,13 @@ def counting_flops(x):
     return counter.get_total_flops()
 
 
+@torch.library.custom_op("tilewise_tests::matmul", mutates_args=())
+def namesake(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return a + b
+
+
 UNTOUCHED = {
+    "namesake": lambda x: torch.ops.tilewise_tests.matmul(x, x),
     "sparse": lambda x: x.to_sparse() @ x,
     "nested": lambda x: F.linear(torch.nested.nested_tensor([x]), x)[0],
     "subclass": lambda x: x.as_subclass(Subclass) @ x,
@@ -199,7 +228,7 @@ def test_all_else_is_left_to_pytorch(name):
 
 
 @on_both
-@pytest.mark.parametrize("name", ["operator", "linear", "mv", "baddbmm", "addmm_"])
+@pytest.mark.parametrize("name", ["@", "linear", "mv", "baddbmm", "addmm_"])
 def test_autocast_chooses_the_types(name, device):
     function, *shapes = SPELLINGS[name]
     operands = tensors(*shapes, dtype=torch.float32, device=device, grad=True)

@@ -1,5 +1,7 @@
 """torch.compile, the other tracers, and CUDA graphs."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -117,7 +119,7 @@ def test_a_tracer_is_told_each_results_shape_and_type(device):
 def test_writes_in_place(backend, device):
     def update(a, c, alpha):
         tw.gemm(a, a, c, alpha=alpha, beta=-1)
-        tw.axpy(3, a[0], c)
+        tw.axpy(np.float64(3), a[0], c)
         tw.sum(c, 0, out=a[1])
         return tw.matmul(c, a, out=c) + 1
 
@@ -144,12 +146,19 @@ def test_compiled_code_follows_the_defaults(device):
 
 def test_a_gradient_is_never_dropped():
     x, out = tensors((2, 2), (2, 2))
-    tangent = torch.compile(lambda x: torch.func.jvp(tw.sum, (x,), (x,))[1], fullgraph=True)
-    with pytest.raises(RuntimeError, match="no forward-mode gradients"):
-        tangent(x)
+    for transformed in (lambda x: torch.func.jvp(tw.sum, (x,), (x,)), torch.func.grad(tw.sum)):
+        with pytest.raises(RuntimeError, match="cannot be compiled under"):
+            torch.compile(transformed, fullgraph=True)(x)
     write = torch.compile(lambda x: tw.matmul(x, x, out=out), backend="eager")
     with pytest.raises(ValueError, match="requires a gradient"):
         write(x.requires_grad_())
+
+
+def test_an_axis_may_be_an_argument_of_compiled_code():
+    (x,) = tensors((2, 3))
+    compiled = torch.compile(tw.sum, fullgraph=True, dynamic=True, backend="eager")
+    for axis in (0, 1, (0, 1)):
+        assert_equal(compiled(x, axis), x.sum(axis))
 
 
 def test_vmap_is_compiled():
@@ -218,16 +227,18 @@ def test_forward_and_backward_are_captured_in_a_cuda_graph(function, size, devic
 
 @on_cuda
 @pytest.mark.slow
-def test_the_compiler_captures_cuda_graphs(device):
+@pytest.mark.parametrize(("function", "block"), [(ours, nullcontext), (usual, tw.accelerate)])
+def test_the_compiler_captures_cuda_graphs(function, block, device):
     from torch._dynamo.utils import counters
     from torch._inductor.cudagraph_trees import get_manager
 
     counters.clear()
-    compiled = torch.compile(ours, fullgraph=True, mode="reduce-overhead")
+    compiled = torch.compile(function, fullgraph=True, mode="reduce-overhead")
     for seed in range(4):
         torch.compiler.cudagraph_mark_step_begin()
         inputs = operands(100, device, seed)
-        actual = [each.detach().clone() for each in with_gradients(compiled, *inputs)]
+        with block():
+            actual = [each.detach().clone() for each in with_gradients(compiled, *inputs)]
         torch.testing.assert_close(actual, with_gradients(usual, *inputs))
     assert not counters["inductor"]["cudagraph_skips"]
     assert get_manager(0).roots

@@ -19,7 +19,7 @@ def check_precision(precision: Precision) -> Precision:
 
 
 def _axis_number(axis: Any) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+    if isinstance(axis, bool) or not (isinstance(axis, int) or hasattr(axis, "__index__")):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
     return operator.index(axis)
 

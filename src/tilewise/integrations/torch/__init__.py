@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from numpy import generic, ndarray
 
 from tilewise.arrays import common_framework
 from tilewise.arrays.numpy_types import parse_dtype
@@ -53,14 +54,15 @@ def _request(
     function: str, axis: Any, keepdims: bool, dtype: Any, precision: Any, device: Any, kernel: Any
 ) -> Request:
     """The defaults are read now, so that they reach a backward pass that runs after their block."""
+    default_precision, default_kernel, _ = state.choice
     return Request(
         function,
         parse_axes(axis),
         bool(keepdims),
         None if dtype is None else parse_dtype(dtype).name,
         None if device is None else str(device),
-        state.precision if precision is None else precision,
-        state.kernel if kernel is None else kernel,
+        default_precision if precision is None else precision,
+        default_kernel if kernel is None else kernel,
         kernel is not None,
     )
 
@@ -77,8 +79,8 @@ def _compute(request: Request, operands: list[Any], out: Any) -> Any:
     x, y = (*operands, None)[:2]
     if not torch.compiler.is_dynamo_compiling():
         return differentiable(request, x, y)
-    if state.in_forward_mode():  # An operator would drop the tangents.
-        raise TypeError("tilewise has no forward-mode gradients under torch.compile")
+    if not state.suits_an_operator():
+        raise TypeError("tilewise cannot be compiled under forward mode or torch.func.grad")
     return operators.recorded(request, x, y)
 
 
@@ -90,7 +92,12 @@ def _write(
         raise ValueError(NO_GRADIENT)
     x, y = (*operands, None)[:2]
     if state.is_traced():
-        operators.write(x, y, out, alpha, beta, *request)
+        operators.write(x, y, out, _number(alpha), _number(beta), *request)
     else:
         request.run(x, y, out, alpha, beta)
     return out
+
+
+def _number(scalar: Any) -> Any:
+    """Dynamo sees a NumPy number as an array."""
+    return scalar.item() if isinstance(scalar, (ndarray, generic)) else scalar

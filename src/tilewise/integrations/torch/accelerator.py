@@ -11,7 +11,12 @@ from threading import Lock
 from typing import Any
 
 import torch
-from torch._C import DispatchKey, _pop_torch_dispatch_stack, _push_on_torch_dispatch_stack
+from torch._C import (
+    DispatchKey,
+    _is_any_autocast_enabled,
+    _pop_torch_dispatch_stack,
+    _push_on_torch_dispatch_stack,
+)
 from torch.autograd.graph import Node
 from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
@@ -24,6 +29,7 @@ from tilewise.ops.problem import Precision
 
 _COMPOSITES = {"matmul", "linalg_matmul", "linear", "einsum", "tensordot", "linalg_multi_dot"}
 _FUNCTIONS = {*PRODUCTS, *_COMPOSITES, "__matmul__", "__rmatmul__", "multi_head_attention_forward"}
+_FUNCTIONS |= {f"{name}.default" for name in _FUNCTIONS}  # As an exported program calls them.
 _OPERATORS = {
     getattr(packet, overload): product
     for name, product in PRODUCTS.items()
@@ -56,11 +62,14 @@ class Accelerator(TorchFunctionMode):  # type: ignore[misc]
         if name not in _FUNCTIONS or state.is_transformed():
             return function(*args, **kwargs)
         if is_dynamo_compiling():
-            return compiled.replace(function(*args, **kwargs), name, args, kwargs, self._choice())
-        if state.is_traced() or any(each is not torch.Tensor for each in types):
+            usual = function(*args, **kwargs)
+            if not _is_pytorchs(function, name):
+                return usual
+            return compiled.replace(usual, name, args, kwargs, self._choice())
+        if state.is_traced() or (types and types != (torch.Tensor,)):
             return function(*args, **kwargs)
         choice = self._choice()
-        if not kwargs and (name, len(args)) in _SHORTCUTS and _are_bare_tensors(args):
+        if (name, len(args)) in _SHORTCUTS and not kwargs and _is_bare(function, name, args):
             result = self.take(PRODUCTS[name], choice, args, kwargs)
             return function(*args) if result is None else result
         dispatcher = _Dispatcher(self, choice)
@@ -73,15 +82,15 @@ class Accelerator(TorchFunctionMode):  # type: ignore[misc]
         return result
 
     def _choice(self) -> Choice:
-        precision = self._precision or state.precision
+        precision, kernel, _ = state.choice
         if self._precision is None and precision == "full" and state.allows_tf32:
             precision = "fast"
-        return Choice(precision, state.kernel)
+        return Choice(self._precision or precision, kernel)
 
     def take(self, product: Any, choice: Choice, args: Any, kwargs: Any) -> Any:
         """The result, or None if the call is one for PyTorch."""
         try:
-            with using(choice), torch._C.DisableTorchFunction(), torch.no_grad():
+            with using(choice), torch._C.DisableTorchFunction():
                 result = product(*args, **kwargs)
         except MemoryError as error:  # Programs catch PyTorch's own error, to try a smaller batch.
             raise error.__cause__ or error from None
@@ -91,8 +100,16 @@ class Accelerator(TorchFunctionMode):  # type: ignore[misc]
         return result
 
 
-def _are_bare_tensors(args: Any) -> bool:
-    if torch._C._is_any_autocast_enabled() or state.needs_gradient(args):
+def _is_pytorchs(function: Any, name: str) -> bool:
+    """Another library's operator may have the same name."""
+    for owner in (torch.Tensor, torch, torch.nn.functional, torch._C._linalg):
+        if function is getattr(owner, name, None):
+            return True
+    return False
+
+
+def _is_bare(function: Any, name: str, args: Any) -> bool:
+    if _is_any_autocast_enabled() or state.needs_gradient(args) or not _is_pytorchs(function, name):
         return False
     tensors = args[:-1] if len(args) == 3 and args[-1] is None else args
     return all(isinstance(each, torch.Tensor) for each in tensors)
@@ -113,7 +130,8 @@ class _Dispatcher(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         kwargs = kwargs or {}
         if product := _OPERATORS.get(operator):
-            result = self._accelerator.take(product, self._choice, args, kwargs)
+            with torch.no_grad():  # Autograd has recorded the call already.
+                result = self._accelerator.take(product, self._choice, args, kwargs)
             if result is not None:
                 return result
         elif operator._opname in _COMPOSITES and not types:

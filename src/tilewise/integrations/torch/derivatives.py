@@ -14,7 +14,9 @@ from tilewise.integrations.torch.request import Request
 
 
 def differentiable(request: Request, x: Any, y: Any = None) -> Any:
-    if state.is_transformed() or state.needs_gradient((x, y)):
+    if state.is_transformed():
+        return TransformedTilewise.apply(x, y, *request)
+    if state.needs_gradient((x, y)):
         return Tilewise.apply(x, y, *request)
     return _forward(x, y, *request)
 
@@ -53,10 +55,9 @@ def _stretched_axes(shape: Any, stretched: Any) -> list[int]:
     return [axis for axis, size in enumerate(stretched) if padded[axis] == 1 and size != 1]
 
 
-def _summed_product(request: Request, target: _Outline, left: Any, right: Any) -> Any:
+def _summed_product(request: Request, target: _Outline, left: Any, right: Any, batch: Any) -> Any:
     """`left @ right`, summed over the batch axes that the target lacks. They become part of k."""
-    rank = max(left.ndim, right.ndim)
-    batch = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    rank = len(batch) + 2
     if summed := _stretched_axes(target.shape[:-2], batch):
         kept = [axis for axis in range(rank - 2) if axis not in summed]
         left, right = (each[(None,) * (rank - each.ndim)] for each in (left, right))
@@ -73,9 +74,9 @@ def _product_gradients(ctx: Any, grad: Any) -> tuple[Any, Any]:
     if len(like_a.shape) == 1:
         grad, a = grad.unsqueeze(-2), None if a is None else a.unsqueeze(-2)
     if ctx.needs_input_grad[0]:
-        grad_a = _summed_product(ctx.request, like_a, grad, b.mH)
+        grad_a = _summed_product(ctx.request, like_a, grad, b.mH, grad.shape[:-2])
     if ctx.needs_input_grad[1]:
-        grad_b = _summed_product(ctx.request, like_b, a.mH, grad)
+        grad_b = _summed_product(ctx.request, like_b, a.mH, grad, grad.shape[:-2])
     return grad_a, grad_b
 
 
@@ -86,7 +87,11 @@ def _weighted_sum(request: Request, target: _Outline, weights: Any, other: Any) 
     weights = weights[(..., *[None] * len(axes))]
     other = other.movedim(request.reduced_axes(other.ndim), last)
     weights, other = (each.movedim(last, axes) for each in torch.broadcast_tensors(weights, other))
-    request = request._replace(axes=_stretched_axes(target.shape, other.shape), keepdims=False)
+    summed = _stretched_axes(target.shape, other.shape)
+    alike = weights.dtype == other.dtype == target.dtype and request.device is None
+    if alike and not summed and not other.is_complex():
+        return (weights * other).reshape(target.shape)  # The same values, four times as fast.
+    request = request._replace(axes=summed, keepdims=False)
     return target.compute(request, weights, other).reshape(target.shape)
 
 
@@ -162,6 +167,18 @@ def _tangent(ctx: Any, dx: Any, dy: Any, *_: None) -> Any:
 
 
 class Tilewise(torch.autograd.Function):  # type: ignore[misc]
+    """Without a `setup_context`, which would make `apply` inspect a signature on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = _forward(*inputs)
+        _save(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_backward)
+
+
+class TransformedTilewise(torch.autograd.Function):  # type: ignore[misc]
     forward = staticmethod(_forward)
     setup_context = staticmethod(_save)
     backward = staticmethod(_backward)

@@ -13,6 +13,7 @@ from tilewise import dtypes
 from tilewise.arrays.overlap import may_overlap
 from tilewise.arrays.torch_adapter import FRAMEWORK
 from tilewise.dtypes import Kind
+from tilewise.integrations.torch.addend import can_resume, prepare_resumed
 from tilewise.ops.defaults import resolve
 from tilewise.ops.job import Call, run
 from tilewise.ops.products import prepare_gemm, prepare_matmul
@@ -36,7 +37,7 @@ def are_plain_and_alike(first: Any, *others: Any) -> bool:
 
 def _accepted(prepare: Callable[..., Call], a: Any, *others: Any) -> Call | None:
     try:
-        return prepare(a, *others, None, None, None)
+        return prepare(a, *others)
     except (TypeError, ValueError) as error:
         if resolve(None, None).precision == "exact" and _TYPES[a.dtype].kind >= Kind.FLOAT:
             # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
@@ -44,12 +45,17 @@ def _accepted(prepare: Callable[..., Call], a: Any, *others: Any) -> Call | None
         return None
 
 
-def _multiply(a: Any, b: Any, out: Any) -> Any:
-    call = _accepted(prepare_matmul, a, b, out, _TYPES[a.dtype].name)
+def _result(call: Call | None, out: Any) -> Any:
     if call is None:
         return None
     result = run(*call)
     return result if out is None else out
+
+
+def _multiply(a: Any, b: Any, out: Any) -> Any:
+    return _result(
+        _accepted(prepare_matmul, a, b, out, _TYPES[a.dtype].name, None, None, None), out
+    )
 
 
 def _add_product(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
@@ -57,10 +63,12 @@ def _add_product(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -
     shape = _shape(a, b)
     if broadcast(tuple(addend.shape), shape) != shape:
         return None
+    if alpha == beta == 1 and out is not addend and can_resume(addend, a, b):
+        return _result(_accepted(prepare_resumed, a, b, addend, out), out)
     result = out
     if out is None or (out is not addend and _overlaps(out, a, b, addend)):
         result = a.new_empty(shape)
-    call = _accepted(prepare_gemm, a, b, result, alpha, beta)
+    call = _accepted(prepare_gemm, a, b, result, alpha, beta, None, None, None)
     if call is None:
         return None
     if beta != 0 and result is not addend:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from torch._C import DisableTorchFunction
+
 from tilewise.ops import products, reductions, updates
 from tilewise.ops.defaults import Choice, resolve, using
 from tilewise.ops.job import Call, Operation, run
@@ -50,7 +52,7 @@ class Request(NamedTuple):
     def run(self, x: Any, y: Any, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
         """Run it at once, unseen by PyTorch. `y` is None where there is one operand."""
         resolve(self.precision, self.kernel)  # Refuses unknown names.
-        with using(Choice(self.precision, self.kernel, self.insists)):
+        with using(Choice(self.precision, self.kernel, self.insists)), DisableTorchFunction():
             return run(*self._prepare(x, y, out, alpha, beta))
 
     def _axis(self) -> tuple[int, ...] | None:

@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
+from torch._C import _is_torch_function_mode_enabled as _has_function_mode
+from torch._C._functorch import TransformType
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter as current_transform
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -12,16 +15,16 @@ from tilewise.ops.defaults import resolve
 
 
 def __getattr__(name: str) -> Any:
-    """`precision` and `kernel` are those of `defaults`, and `allows_tf32` is PyTorch's setting.
+    """`choice` is that of `defaults`, and `allows_tf32` is PyTorch's setting.
 
     Dynamo cannot read a context variable. But it reads a module's attribute, checks it before each
     call of the compiled code, and compiles again if it has changed.
     """
     if name == "allows_tf32":  # The older settings show in this one too.
         return torch.backends.cuda.matmul.fp32_precision == "tf32"
-    if name not in ("precision", "kernel"):
-        raise AttributeError(name)
-    return getattr(resolve(None, None), name)
+    if name == "choice":
+        return tuple(resolve(None, None))
+    raise AttributeError(name)
 
 
 def is_traced() -> bool:
@@ -29,13 +32,20 @@ def is_traced() -> bool:
     return bool(is_dynamo_compiling() or _len_torch_dispatch_stack())
 
 
-def in_forward_mode() -> bool:
+def _in_forward_mode() -> bool:
     level: int = forward_ad._current_level
     return level >= 0
 
 
 def is_transformed() -> bool:
-    return in_forward_mode() or _are_functorch_transforms_active()
+    return _in_forward_mode() or _are_functorch_transforms_active()
+
+
+def suits_an_operator() -> bool:
+    """An operator has rules for `backward` and `vmap` alone, and would drop a tangent silently."""
+    if not is_transformed():
+        return True
+    return not _in_forward_mode() and current_transform().key() == TransformType.Vmap
 
 
 def needs_gradient(arrays: Sequence[Any]) -> bool:
@@ -47,4 +57,5 @@ def needs_gradient(arrays: Sequence[Any]) -> bool:
 
 
 def must_record(arrays: Sequence[Any]) -> bool:
-    return is_traced() or is_transformed() or needs_gradient(arrays)
+    """Also under a function mode, which would otherwise be called for each attribute read."""
+    return is_traced() or is_transformed() or needs_gradient(arrays) or _has_function_mode()
