@@ -83,15 +83,15 @@ def test_each_spelling_gives_pytorchs_gradients(name, device):
 
 @on_both
 @pytest.mark.parametrize("name", ["broadcast", "mm", "bmm", "mv", "addmm", "baddbmm", "addmv"])
-@pytest.mark.parametrize("kind", ["empty", "strided"])
-def test_out(name, kind, device):
+@pytest.mark.parametrize(("kind", "inference"), [("empty", False), ("strided", True)])
+def test_out(name, kind, inference, device):
     function, *shapes = SPELLINGS[name]
     function = getattr(torch, function.__name__)
     operands = tensors(*shapes, device=device)
     expected = function(*operands)
     out = expected.new_empty(0) if kind == "empty" else expected.new_zeros(*expected.shape, 2)
     out = out if kind == "empty" else out[..., 0]
-    with tw.accelerate() as context:
+    with torch.inference_mode(inference), tw.accelerate() as context:
         assert function(*operands, out=out) is out
     assert_equal(out, expected)
     assert context.calls == 1
@@ -208,6 +208,7 @@ UNTOUCHED = {
     "subclass": lambda x: x.as_subclass(Subclass) @ x,
     "meta": lambda x: (x.to("meta") @ x.to("meta")).shape,
     "float8": lambda x: (x.to(torch.float8_e5m2) @ x.to(torch.float8_e5m2)).float(),
+    "linear with out": torch.inference_mode()(lambda x: F.linear(x, x, out=x + 0)),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x),
     "convolution": lambda x: F.conv1d(x, x[..., None]),
     "vmap": lambda x: torch.vmap(torch.mv, (None, 0))(x, x),

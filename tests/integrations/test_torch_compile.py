@@ -72,6 +72,7 @@ def test_the_first_call_may_be_compiled(modules):
     assert printed.strip() == "8.0 [[4.0, 4.0], [4.0, 4.0]]"
 
 
+@pytest.mark.slow
 def test_eager_calls_do_not_load_the_compiler():
     printed = run_python("""
         import sys, torch, tilewise

@@ -27,15 +27,26 @@ from tilewise.integrations.torch.products import PRODUCTS
 from tilewise.ops.defaults import Choice, using
 from tilewise.ops.problem import Precision
 
+
+def _overloads(name: str) -> list[Any]:
+    packet = getattr(torch.ops.aten, name)
+    return [getattr(packet, each) for each in ("default", "out") if each in packet.overloads()]
+
+
 _COMPOSITES = {"matmul", "linalg_matmul", "linear", "einsum", "tensordot", "linalg_multi_dot"}
 _FUNCTIONS = {*PRODUCTS, *_COMPOSITES, "__matmul__", "__rmatmul__", "multi_head_attention_forward"}
 _FUNCTIONS |= {f"{name}.default" for name in _FUNCTIONS}  # As an exported program calls them.
 _OPERATORS = {
-    getattr(packet, overload): product
+    operator: product
     for name, product in PRODUCTS.items()
     if name not in _COMPOSITES
-    for packet in [getattr(torch.ops.aten, name)]
-    for overload in {"default", "out"} & set(packet.overloads())
+    for operator in _overloads(name)
+}
+_DECOMPOSED = {
+    operator
+    for name in _COMPOSITES
+    for operator in _overloads(name)
+    if operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd)
 }
 _NODES = {"torch::autograd::CopySlices", *(f"{name.capitalize()}Backward0" for name in PRODUCTS)}
 
@@ -134,7 +145,7 @@ class _Dispatcher(TorchDispatchMode):  # type: ignore[misc]
                 result = self._accelerator.take(product, self._choice, args, kwargs)
             if result is not None:
                 return result
-        elif operator._opname in _COMPOSITES and not types:
+        elif operator in _DECOMPOSED and not types:
             # In inference mode these arrive whole.
             self.start()
             try:
