@@ -283,6 +283,7 @@ def test_sharded_arrays_are_refused_but_shard_map_works(two_devices, axis_type):
     assert_same_bits(gradient, np.ones((2, 2), "float32") @ A)
 
 
+@pytest.mark.slow
 @on(*JAX_DEVICES)
 def test_a_program_may_end_while_work_is_pending(target):
     code = f"""
