@@ -183,8 +183,8 @@ def test_another_library_may_flush_subnormals(call, factor, set_threads):
     assert still_flushing
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_ctrl_c_ends_a_long_call(threads):
+@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (3, None), (1, "naive"), (3, "tiled")])
+def test_ctrl_c_ends_a_long_call(threads, kernel):
     """The signal comes from a Python thread, so the call has also let go of the GIL."""
     code = f"""
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -200,7 +200,7 @@ def test_ctrl_c_ends_a_long_call(threads):
             os.kill(os.getpid(), signal.SIGINT)
         threading.Timer(0.2, interrupt).start()
         try:
-            tw.matmul(a, b)
+            tw.matmul(a, b, kernel={kernel!r})
         except KeyboardInterrupt:
             print(time.clock_gettime(busy) - sent[0] < 0.5, next_call_works())
     """

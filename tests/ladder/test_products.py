@@ -159,3 +159,14 @@ def test_offsets_beyond_32_bits(target):
     assert_product(out.cpu().numpy(), a, a.T)
     result = tw.matmul(operand.T, operand, kernel=target.name)
     assert_product(result.cpu().numpy(), a.T, a)
+
+
+@over([Rung(TORCH_CUDA, name) for name in ("naive", "shared:7", "register")])
+def test_a_result_too_large_for_one_launch(target):
+    import torch
+
+    a, b = random_operands(32_800, 2, 32_800, "int8")
+    x, y = target.place.put(a), target.place.put(b)
+    assert "panels" in tw.explain(tw.matmul, x, y, dtype="int8", kernel=target.name)
+    result = tw.matmul(x, y, dtype="int8", kernel=target.name)
+    assert torch.equal(result, (x[:, :1] * y[:1]).add_(x[:, 1:] * y[1:]))

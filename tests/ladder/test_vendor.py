@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support.data import TYPES, assert_same_bits, kind, random_array, random_operands
+from support.data import assert_same_bits, kind, random_array, random_operands
 from support.layouts import lay_out
 from support.oracle import assert_product
 from support.pairwise import pairwise
@@ -15,6 +15,14 @@ from support.sums import assert_reduction
 from support.targets import CUPY, NUMPY, NUMPY_CUDA, TORCH_CPU, TORCH_CUDA, on
 
 LIBRARIES = NUMPY, TORCH_CPU, TORCH_CUDA, CUPY
+SOME_TYPES = (
+    "bool",
+    "int8",
+    "uint32",
+    "bfloat16",
+    "float32",
+    "complex128",
+)  # CuPy compiles for each.
 
 
 def small(shape, dtype):
@@ -29,7 +37,7 @@ def product_types(target, dtype):
 
 @pairwise(
     target=LIBRARIES,
-    dtype=TYPES,
+    dtype=SOME_TYPES,
     shapes=[
         ((4, 5), (5, 3)),
         ((2, 1, 4, 5), (3, 5, 2)),
@@ -60,7 +68,7 @@ def test_an_output_with_a_larger_batch(target):
     assert_product(out.read(), np.stack([a, a]), a)
 
 
-@pairwise(target=LIBRARIES, dtype=TYPES, scalars=[(3, -2), (1, 0), (0, 1), (0, 0)])
+@pairwise(target=LIBRARIES, dtype=SOME_TYPES, scalars=[(3, -2), (1, 0), (0, 1), (0, 0)])
 def test_gemm(target, dtype, scalars):
     dtype = product_types(target, dtype)
     a, b, c = (small(shape, dtype) for shape in [(2, 4, 5), (5, 3), (2, 4, 3)])
@@ -74,7 +82,7 @@ def test_gemm(target, dtype, scalars):
 
 @pairwise(
     target=LIBRARIES,
-    dtype=TYPES,
+    dtype=SOME_TYPES,
     name=["sum", "vecdot", "norm"],
     axis=[None, 1, (0, 2), ()],
     keepdims=[False, True],

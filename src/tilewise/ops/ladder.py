@@ -33,10 +33,6 @@ _FAMILIES: dict[str, list[Family]] = {
     "norm": ["reductions"],
     "axpy": [],
 }
-_PLAIN_NAMES = (*dict.fromkeys(chain(*chain(*_RUNGS.values()))), VENDOR)
-_NAMES = frozenset(
-    [*_PLAIN_NAMES, *(f"{rung}:{size}" for rung, sizes in TILE_SIZES.items() for size in sizes)]
-)
 
 
 def kernels(op: Callable[..., Any] | str | None = None, device: Any = None) -> list[str]:
@@ -76,11 +72,16 @@ def _lacks_tensor_cores(device: int) -> bool:
         return False
 
 
+_NAMES = frozenset(
+    [*kernels(), *(f"{rung}:{size}" for rung, sizes in TILE_SIZES.items() for size in sizes)]
+)
+
+
 def check_kernel(kernel: str) -> str:
     """Refuse a name that no operation has on any device."""
     if not isinstance(kernel, str) or kernel not in _NAMES:
         sized = (f"'{rung}:{s[0]}' to '{rung}:{s[-1]}'" for rung, s in TILE_SIZES.items())
-        known = ", ".join([*map(repr, _PLAIN_NAMES), *sized])
+        known = ", ".join([*map(repr, kernels()), *sized])
         raise ValueError(f"there is no kernel named {kernel!r}; the names are {known}")
     return kernel
 
