@@ -30,7 +30,6 @@ class Kernel:
         lines = [
             f'#include "{self.header}"',
             "using namespace tw;",
-            "#define OFFSET(type, field) __INTADDR__(&((type*)0)->field)",  # NVRTC has no offsetof.
             *dict.fromkeys(_layout_checks(self.arguments)),
             f'extern "C" __global__ void __launch_bounds__({self.threads}, {self.resident_blocks})',
             f"{cluster} {self.name}({parameter}) {{",
@@ -46,7 +45,7 @@ def _layout_checks(struct: Any) -> Iterator[str]:
         field = getattr(struct, name)
         owner = struct.__name__
         yield (
-            f"static_assert(OFFSET({owner}, {name}) == {field.offset} && "
+            f"static_assert(TW_OFFSET({owner}, {name}) == {field.offset} && "
             f"sizeof({owner}::{name}) == {field.size});"
         )
         element = field_type._type_ if issubclass(field_type, ctypes.Array) else field_type

@@ -1,6 +1,16 @@
 // The fifteen element types and the conversions between them, with no header.
 #pragma once
 
+#ifdef __HIPCC__
+#include <hip/hip_runtime.h>
+#ifndef __grid_constant__
+#define __grid_constant__
+#endif
+#define TW_OFFSET(type, field) __builtin_offsetof(type, field)
+#else
+#define TW_OFFSET(type, field) __INTADDR__(&((type*)0)->field)  // NVRTC has no offsetof.
+#endif
+
 #define TW_DEVICE __device__ __forceinline__
 
 namespace tw {

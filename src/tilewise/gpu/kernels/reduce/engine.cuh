@@ -54,7 +54,13 @@ TW_DEVICE Sum shuffled_down(const Sum& sum, int distance) {
     u64 at[sizeof(Sum) / 8];
   } words = bit_cast<Words>(sum);
 #pragma unroll
-  for (u64& word : words.at) word = __shfl_down_sync(~decltype(__activemask())(0), word, distance);
+  for (u64& word : words.at) {
+#ifdef __HIPCC__
+    word = __shfl_down(word, distance);
+#else
+    word = __shfl_down_sync(~0u, word, distance);
+#endif
+  }
   return bit_cast<Sum>(words);
 }
 

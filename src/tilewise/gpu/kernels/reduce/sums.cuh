@@ -4,6 +4,10 @@
 // devices share one definition of the arithmetic. Nothing here survives contraction or fast-math.
 #pragma once
 
+#ifdef __HIPCC__
+#include <hip/hip_runtime.h>
+#endif
+
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define TILEWISE_ANY_DEVICE __device__ __forceinline__
 #else
