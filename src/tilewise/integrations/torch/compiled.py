@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.integrations.torch import operators
 from tilewise.integrations.torch.products import are_plain_and_alike
 from tilewise.integrations.torch.request import Request
@@ -38,7 +39,7 @@ def replace(usual: Any, name: str, args: Any, kwargs: Any, choice: Choice) -> An
     if not are_plain_and_alike(usual, *operands):
         return usual
     a, b, *addends = operands
-    dtype = str(a.dtype).removeprefix("torch.")
+    dtype = parse_dtype(a.dtype).name
     result = operators.recorded(Request("matmul", None, False, dtype, None, *choice), a, b)
     alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
     if alpha != 1:

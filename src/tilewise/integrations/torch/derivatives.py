@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.integrations.torch import operators, state
 from tilewise.integrations.torch.batching import vectorise
 from tilewise.integrations.torch.request import Request
@@ -46,7 +47,7 @@ class _Outline(NamedTuple):
         dtype = self.dtype
         if x.is_complex() or y.is_complex():
             dtype = torch.promote_types(dtype, torch.complex64)
-        request = request._replace(dtype=str(dtype).removeprefix("torch."), insists=False)
+        request = request._replace(dtype=parse_dtype(dtype).name, insists=False)
         return self.fit(differentiable(request, x, y))
 
 
