@@ -34,7 +34,8 @@ Problem read_problem(nb::handle problem) {
           problem.attr("precision").equal(nb::str("reproducible")),
           field<bool>(problem, "scaled"),
           field<bool>(problem, "reads_c"),
-          earlier.is_none() ? Matrix{} : read_matrix(earlier)};
+          earlier.is_none() ? Matrix{} : read_matrix(earlier),
+          field<bool>(problem.attr("c"), "tabled")};
 }
 
 Isa read_isa(nb::handle name) { return parse_isa(nb::cast<const char*>(name)); }

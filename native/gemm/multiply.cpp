@@ -193,6 +193,10 @@ Task whole_item(const Problem& problem, const Arguments& arguments, int64_t inde
     task.b.data += position * axis->b_stride;
     task.c.data += position * axis->c_stride;
   }
+  if (problem.tabled) {
+    task.c.data = load<char*>(task.c.data);
+    if (problem.k) task.a.data = load<char*>(task.a.data), task.b.data = load<char*>(task.b.data);
+  }
   return task;
 }
 

@@ -24,6 +24,7 @@ struct Problem {
   Type accumulator;
   bool reproducible, scaled, reads_c;
   Matrix earlier{};
+  bool tabled = false;  // The pointers and the batch's strides lead to the matrices' addresses.
 };
 
 // What changes from call to call.

@@ -170,3 +170,17 @@ def test_panels_cover_the_work_once(problem, terms_per_step):
     assert len(shapes) > 1
     assert plan.workspace <= 2 << 30
     assert work * terms_per_step == problem.m * problem.n * problem.k * problem.batch_size
+
+
+@pytest.mark.parametrize(
+    ("dtype", "side", "batch", "expected"),
+    [
+        ("float32", 4, 1_000_000, ["tiny_float32"]),
+        ("float32", 128, 1000, ["tiled_large_float32"]),
+        ("float16", 1024, 64, ["copy_halves_float16", "wgmma_float16_256x256"]),
+    ],
+)
+def test_each_launch_serves_a_whole_table(dtype, side, batch, expected):
+    problem = product(dtype, side, side, side)
+    tabled = {name: replace(getattr(problem, name), tabled=True) for name in "abc"}
+    assert names(replace(problem, batch=(Axis(batch, (8, 8, 8)),), **tabled)) == expected

@@ -31,19 +31,26 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Matrix:
-    """The stride of an axis of size one is zero."""
+    """The stride of an axis of size one is zero.
+
+    If `tabled`, its pointer and the batch's strides lead to an entry in a table of addresses, on
+    the device, and the matrix starts `shift` bytes after that address. Its elements are aligned.
+    """
 
     encoding: Encoding
     row_stride: int
     column_stride: int
     alignment: int  # Of the first element.
+    tabled: bool = False
+    shift: int = 0
 
     @property
     def dtype(self) -> DType:
         return self.encoding.dtype
 
     def transposed(self) -> "Matrix":
-        return Matrix(self.encoding, self.column_stride, self.row_stride, self.alignment)
+        strides = self.column_stride, self.row_stride
+        return Matrix(self.encoding, *strides, self.alignment, self.tabled, self.shift)
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,9 @@ class Product:
     reads_c: bool = False  # ... or, with this, round(beta·c).
     kernel: str | None = None  # A rung of the ladder. None leaves the choice to the back end.
     earlier: Matrix | None = None
+    # For alpha and beta: None, or the type of a scalar on the GPU, whose address is passed instead.
+    # The kernels then ignore the sums if alpha is zero, and do not read c if beta is.
+    device_scalars: tuple[DType | None, ...] = ()
 
     @property
     def batch_size(self) -> int:

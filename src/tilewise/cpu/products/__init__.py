@@ -87,7 +87,7 @@ class ProductPlan:
             quicker.setdefault(needs, route)
         budget = 0.8 * route.total_cycles - sum(values.scan_cycles for values in self._values)
         useful = {needs: way for needs, way in quicker.items() if way.total_cycles < budget}
-        self.conditions = list(useful) if problem.k else []
+        self.conditions = list(useful) if problem.k and not problem.a.tabled else []
         self.routes = [*(useful[needs] for needs in self.conditions), route]
 
     def choose(self, a: Range, b: Range) -> int:

@@ -156,6 +156,7 @@ def _can_stack(kernel: Kernel, problem: Product) -> bool:
     m, n, k = problem.m, problem.n, problem.k
     return (
         bool(problem.batch)
+        and not problem.c.tabled
         and problem.batch[-1].size >= 4
         and kernel.group == 1
         and not kernel.dot

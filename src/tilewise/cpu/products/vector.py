@@ -87,7 +87,8 @@ class VectorPlan:
         if (bands := divide_up(n, columns)) < pieces:
             return 1, columns, divide_up(k, pieces // bands)
         together = min(divide_up(items, 4 * workers), divide_up(_COLUMNS_WORTH_FINISHING, n))
-        return min(together, problem.batch[-1].size) if problem.batch else 1, columns, k
+        evenly_spaced = problem.batch and not problem.c.tabled
+        return min(together, problem.batch[-1].size) if evenly_spaced else 1, columns, k
 
     def _block(self, columns: int, depth: int, reads_once: bool) -> tuple[int, int]:
         """Its columns and its depth. A block that is packed, or read twice, stays in the cache."""

@@ -143,6 +143,13 @@ TW_DEVICE To bit_cast(From from) {
   return to;
 }
 
+// Only a hint, so other makers' cards do without.
+TW_DEVICE void prefetch(const char* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 template <class T>
 TW_DEVICE T smaller(T a, T b) {
   return b < a ? b : a;

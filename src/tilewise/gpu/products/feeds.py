@@ -38,6 +38,8 @@ def _tensor_map(
 
 def in_place(array: Array, box_lines: int = BOX_LINES) -> Feed | None:
     """The array as it lies, if the copy engine can walk its rows."""
+    if array.matrix.tabled:
+        return None
     row_bytes = array.columns * array.dtype.itemsize
     pitch = array.matrix.row_stride if array.rows > 1 else ceil_div(row_bytes, 16) * 16
     strides = [stride for _, stride in array.batch]
@@ -93,6 +95,7 @@ class Prepass:
         address = workspace.reserve(planes * matrices * rows * pitch)
         side = structs.Side(
             source=operand_struct(operand, operand.dtype),
+            table=operand.table,
             rows=operand.rows,
             doubled=doubled,
             bands=ceil_div(operand.rows, PREPASS_TILE),

@@ -42,25 +42,25 @@ def _sizes(problem: Product) -> Sizes:
 
 def _panel(whole: Piece, starts: Sizes, sizes: Sizes) -> Piece:
     problem = whole.problem
-    a, b, c = problem.a, problem.b, problem.c
-    strides = [
-        *(axis.strides for axis in problem.batch),
-        (a.row_stride, 0, c.row_stride),
-        (0, b.column_stride, c.column_stride),
-        (a.column_stride, b.row_stride, 0),
-    ]
-    a_at, b_at, c_at = (
-        address + sum(start * stride[which] for start, stride in zip(starts, strides, strict=True))
-        for which, address in enumerate(whole.addresses)
-    )
+    *batch_starts, row, column, depth = starts
+    corners = (problem.a, row, depth), (problem.b, depth, column), (problem.c, row, column)
+    addresses, matrices = list(whole.addresses), []
+    for which, (matrix, top, left) in enumerate(corners):
+        for start, axis in zip(batch_starts, problem.batch, strict=True):
+            addresses[which] += start * axis.strides[which]
+        shift = top * matrix.row_stride + left * matrix.column_stride
+        addresses[which] += 0 if matrix.tabled else shift
+        matrices.append(replace(matrix, shift=shift) if matrix.tabled else matrix)
+    (a_at, b_at, c_at), (a, b, c) = addresses, matrices
     *batch_sizes, m, n, k = sizes
     batch = tuple(
         Axis(size, axis.strides) for size, axis in zip(batch_sizes, problem.batch, strict=True)
     )
     earlier = whole.earlier
     if sums := problem.earlier:
-        earlier += starts[-3] * sums.row_stride + starts[-2] * sums.column_stride
-    return Piece(replace(problem, batch=batch, m=m, n=n, k=k), (a_at, b_at, c_at), earlier)
+        earlier += row * sums.row_stride + column * sums.column_stride
+    part = replace(problem, batch=batch, m=m, n=n, k=k, a=a, b=b, c=c)
+    return Piece(part, (a_at, b_at, c_at), earlier)
 
 
 def _reserve_sums(whole: Piece, sizes: Sizes, workspace: Workspace) -> int:

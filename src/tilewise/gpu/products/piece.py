@@ -32,6 +32,15 @@ class Array:
         return self.matrix.dtype
 
     @property
+    def data(self) -> int:
+        """What a kernel adds a matrix's offset to."""
+        return 0 if self.matrix.tabled else self.address
+
+    @property
+    def table(self) -> structs.Table:
+        return structs.Table(self.address if self.matrix.tabled else 0, self.matrix.shift)
+
+    @property
     def distinct_batch(self) -> list[tuple[int, int]]:
         return [(size, stride) for size, stride in self.batch if stride]
 
@@ -39,7 +48,12 @@ class Array:
         return Array(self.address, self.matrix.transposed(), self.columns, self.rows, self.batch)
 
     def alignment(self, *strides: int) -> int:
-        """Of every matrix's first element, and of every step by these strides from there."""
+        """Of every matrix's first element, and of every step by these strides from there.
+
+        Of those in a table it is the best that can be, and the kernels check each.
+        """
+        if self.matrix.tabled:
+            return alignment_of(strides)
         return alignment_of(
             [self.matrix.alignment, *(stride for _, stride in self.batch), *strides]
         )
@@ -184,7 +198,11 @@ def shape_struct(
         tile_rows=ceil_div(problem.m, tile.rows),
         tile_columns=ceil_div(problem.n, tile.columns),
         axis_count=len(problem.batch),
+        has_tables=problem.a.tabled or problem.c.tabled,
+        c_table=piece.c.table,
     )
+    if strides is None:  # Otherwise the pre-pass has followed the operands' tables.
+        shape.a_table, shape.b_table = piece.a.table, piece.b.table
     for at, axis in enumerate(problem.batch):
         offsets = structs.Offsets(*(axis.strides if strides is None else strides[at]))
         offsets.k = piece.slab // step if at == 0 else 0
@@ -200,7 +218,7 @@ def operand_struct(operand: Array, sums: DType, k_is_inner: bool | None = None) 
     runs = operand if k_is_inner else operand.transposed()
     alignment = operand.alignment(matrix.row_stride, matrix.column_stride)
     return structs.Operand(
-        data=operand.address,
+        data=operand.data,
         row_stride=matrix.row_stride,
         k_stride=matrix.column_stride,
         encoding=Encoding.of(matrix.encoding, alignment),
@@ -220,7 +238,7 @@ def output_struct(piece: Piece, direct: bool) -> structs.Output:
     problem = piece.problem
     earlier = problem.earlier or problem.c
     return structs.Output(
-        data=piece.c.address,
+        data=piece.c.data,
         row_stride=problem.c.row_stride,
         column_stride=problem.c.column_stride,
         earlier=piece.earlier,
@@ -232,4 +250,5 @@ def output_struct(piece: Piece, direct: bool) -> structs.Output:
         scaled=problem.scaled,
         reads_c=problem.reads_c,
         direct=direct,
+        scalar_sizes=tuple(dtype.itemsize if dtype else 0 for dtype in problem.device_scalars),
     )

@@ -108,7 +108,7 @@ class Thin:
         a, b, sums = piece.a, self._lines(piece), piece.sum_type
         narrow = b.dtype in _STREAMED and sums.itemsize == 4 and b.matrix.encoding.plain
         vectors = a.has_aligned_rows and (a.dtype is b.dtype or a.holds(sums))
-        return narrow and vectors and _has_whole_runs(b)
+        return narrow and vectors and _has_whole_runs(b) and not b.matrix.tabled
 
     def _load_weight(self, piece: Piece) -> float:
         if self._streams(piece):

@@ -1,6 +1,6 @@
 """The argument structs of the product kernels, whose headers explain the fields."""
 
-from ctypes import Structure, c_bool, c_float, c_int32, c_int64, c_uint32
+from ctypes import Structure, c_bool, c_float, c_int32, c_int64, c_uint8, c_uint32
 
 from tilewise.gpu.arguments import MAX_AXES, Address, Encoding, Scalars, TensorMap
 
@@ -19,6 +19,10 @@ class BatchAxis(Structure):
     _fields_ = (("size", c_int64), ("stride", Offsets))
 
 
+class Table(Structure):
+    _fields_ = (("addresses", Address), ("shift", c_int64))
+
+
 class Shape(Structure):
     _fields_ = (
         ("m", c_int64),
@@ -29,6 +33,10 @@ class Shape(Structure):
         ("tile_rows", c_uint32),
         ("tile_columns", c_uint32),
         ("axis_count", c_int32),
+        ("has_tables", c_bool),
+        ("a_table", Table),
+        ("b_table", Table),
+        ("c_table", Table),
         ("axes", BatchAxis * MAX_AXES),
     )
 
@@ -57,6 +65,7 @@ class Output(Structure):
         ("scaled", c_bool),
         ("reads_c", c_bool),
         ("direct", c_bool),
+        ("scalar_sizes", c_uint8 * 2),
     )
 
 
@@ -132,6 +141,7 @@ class SourceAxis(Structure):
 class Side(Structure):
     _fields_ = (
         ("source", Operand),
+        ("table", Table),
         ("rows", c_int64),
         ("doubled", c_bool),
         ("bands", c_uint32),

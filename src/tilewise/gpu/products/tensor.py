@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tilewise.dtypes import DType
+from tilewise.dtypes import BOOL, UINT64, DType, Kind
 from tilewise.gpu.arguments import TensorMap, round_up
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
@@ -14,10 +14,16 @@ from tilewise.gpu.products.kernels import PREPASS_TILE, STRIP_ROWS, ProductKerne
 from tilewise.gpu.products.piece import Array, Piece, output_struct, shape_struct, tile_count
 
 
-def _has_whole_units(piece: Piece) -> bool:
+def _may_be_direct(piece: Piece) -> bool:
     """The copy engine writes 16 bytes at a time, even past the end of a row."""
-    direct = piece.stores_sums_as_they_are or piece.adds_a_shared_row
-    return direct and piece.problem.n * piece.c.dtype.itemsize % 16 == 0
+    problem, c = piece.problem, piece.c
+    if problem.accumulator in (BOOL, UINT64) and (problem.scaled or c.matrix.tabled):
+        return False  # Their kernels only send bare sums.
+    if problem.accumulator.kind is Kind.COMPLEX and problem.scaled:
+        return False  # Theirs lack the registers to scale.
+    if piece.earlier and not piece.adds_a_shared_row:
+        return False
+    return problem.n * c.dtype.itemsize % 16 == 0 and c.has_aligned_rows
 
 
 def main_launch(
@@ -31,9 +37,8 @@ def main_launch(
     **fields: object,
 ) -> Launch:
     """`direct_results` are the types that the kernel can store without the general epilogue."""
-    c = None
-    if _has_whole_units(piece) and piece.c.dtype in direct_results:
-        c = in_place(piece.c, STRIP_ROWS)
+    direct = _may_be_direct(piece) and piece.c.dtype in direct_results
+    c = in_place(piece.c, STRIP_ROWS) if direct else None
     c_steps = c.batch_steps if c else (0,) * len(piece.problem.batch)
     c_strides = [stride for _, stride in piece.c.batch]
     strides = list(zip(a.batch_steps, b.batch_steps, c_strides, c_steps, strict=True))
@@ -41,7 +46,7 @@ def main_launch(
         a=a.map,
         b=b.map,
         c=c.map if c else TensorMap(),
-        output=output_struct(piece, direct=c is not None),
+        output=output_struct(piece, direct=direct if piece.c.matrix.tabled else c is not None),
         a_transposed=a.transposed,
         b_transposed=b.transposed,
         a_box_lines=a.map.box[1],
@@ -64,7 +69,7 @@ def main_cost(piece: Piece, tile: ProductKernel, terms_per_step: int, prepass: f
         tile_count(piece.problem, tile) * tile.kernel.cluster,
         resident_blocks=1,
         terms_per_step=terms_per_step,
-        vector_stores=_has_whole_units(piece) and piece.c.has_aligned_rows,
+        vector_stores=_may_be_direct(piece),
         prepass=prepass,
         filled=min(piece.problem.n / tile.columns + 0.25, 1),
     )

@@ -16,6 +16,7 @@ class MmaEngine {
   static constexpr int kBlockColumns = 128, kWarpsAcross = kBlockColumns / kColumns;
   static constexpr int kWarpRows = kStrips * kStripRows,
                        kRows = kMmaWarps / kWarpsAcross * kWarpRows;
+  static constexpr bool kSendsThroughTables = true;
   static constexpr int kStagingBytes = 8192;  // In the ring, once that is idle.
 
   TW_DEVICE MmaEngine(const TensorArguments& arguments, char* memory, int row, int column)
@@ -78,23 +79,9 @@ class MmaEngine {
     for (int i = 0; i < kSums; ++i) total[i] = fmaf(cross[i], 1 / kLowScale, total[i]);
   }
 
-  // A direct output has rows of whole 16 bytes, so no pair straddles the end of one.
   template <class Stored, int kParts = 1, class Sum>
   TW_DEVICE void send(const Tile& strip, const Sum (&sums)[kSums]) const {
-    const Output& output = arguments_.output;
-    const i64 column = strip.column * kParts + lane() % 4 * 2;
-    const int columns = smaller<i64>(arguments_.shape.n * kParts - column, kColumns);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const i64 row = strip.row + lane() / 4 + 8 * half;
-      if (row >= arguments_.shape.m) return;
-      Stored* first = (Stored*)(output.data + strip.offset.c + row * output.row_stride) + column;
-#pragma unroll
-      for (int i = 2 * half; i < kSums; i += 4) {
-        auto pair = stored_pair<Stored>(sums[i], sums[i + 1]);
-        if (i / 4 * 8 < columns) *(decltype(pair)*)(first + i / 4 * 8) = pair;
-      }
-    }
+    DirectStrip<Stored, kParts>(arguments_, strip).store(sums);
   }
 
   template <class Narrow>

@@ -25,6 +25,7 @@ struct alignas(8) Extent {
 
 struct Side {
   Operand source;
+  Table table;
   i64 rows;
   bool doubled;  // Each complex row becomes two real ones.
   u32 bands;     // Of one matrix.
@@ -70,6 +71,18 @@ TW_DEVICE Task task_at(const PrepassArguments& arguments, u32 overall) {
           i64(band % side.bands) * kPrepassTile};
 }
 
+TW_DEVICE i64 offset_of(const Task& task) {
+  const Side& side = task.side;
+  i64 offset = 0;
+  u32 matrix = task.matrix;
+#pragma unroll 1
+  for (int i = 0; i < side.axis_count; ++i) {
+    offset += matrix % u32(side.axes[i].size) * side.axes[i].stride;
+    matrix /= u32(side.axes[i].size);
+  }
+  return side.table.follow(offset);
+}
+
 // Calls visit(part, row, k, values) for each kGroup neighbours along k in the task. `row` counts
 // within the band, and may lie beyond the operand, where values are zero. Throughout a task, a
 // thread sees one row for each `part`.
@@ -92,13 +105,7 @@ struct TileWalk {
 
     const Side& side = task.side;
     const Operand& source = side.source;
-    const char* band = source.data + task.first_row * source.row_stride;
-    u32 matrix = task.matrix;
-#pragma unroll 1
-    for (int i = 0; i < side.axis_count; ++i) {
-      band += matrix % u32(side.axes[i].size) * side.axes[i].stride;
-      matrix /= u32(side.axes[i].size);
-    }
+    const char* band = source.data + offset_of(task) + task.first_row * source.row_stride;
     const int inner = threadIdx.x * kRun % kPrepassTile, outer = threadIdx.x * kRun / kPrepassTile;
     const bool along_k = source.k_is_inner;
     const i64 outer_stride = along_k ? source.row_stride : source.k_stride;
@@ -106,10 +113,11 @@ struct TileWalk {
     T* deposit = tile + (along_k ? outer * kPitch + inner : inner * kPitch + outer);
     const int rows = smaller<i64>(kPrepassTile, side.rows - task.first_row);
 
-    const i64 chunk_size = i64(arguments.chunk_tiles) * kPrepassTile;
-    const i64 end = smaller(arguments.k, (task.chunk + 1) * chunk_size);
-    for (i64 k = task.chunk * chunk_size; k < end; k += kPrepassTile) {
-      const int depth = smaller<i64>(kPrepassTile, end - k);
+    // Panels keep k within 32 bits.
+    const int chunk_size = arguments.chunk_tiles * kPrepassTile;
+    const int end = smaller<int>(arguments.k, (task.chunk + 1) * chunk_size);
+    for (int k = task.chunk * chunk_size; k < end; k += kPrepassTile) {
+      const int depth = smaller(kPrepassTile, end - k);
       const int lines = ((along_k ? rows : depth) - outer + kLines - 1) / kLines;
       T loaded[kPerThread];
       load_runs<kRun>(loaded, source, band + k * source.k_stride, kLines * outer_stride, lines,

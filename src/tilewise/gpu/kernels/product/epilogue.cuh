@@ -15,7 +15,40 @@ struct Output {
   Type type, earlier_type;
   i32 earlier_itemsize;
   bool scaled, reads_c;
-  bool direct;  // The sums are stored as they are, in aligned rows, so a kernel may skip `finish`.
+  bool direct;  // The rows are aligned, and of a type that the kernel stores without `finish`.
+  u8 scalar_sizes[2];  // Of a scalar on the device, whose address `scalars` holds; else 0.
+
+  TW_DEVICE bool is_direct(const Tile& tile) const {
+    return direct && u32(tile.offset.c) % 16 == 0;
+  }
+
+  // One on the device has the type of the sums, or is a half.
+  template <class T>
+  TW_DEVICE T scalar(int which) const {
+    if (!scalar_sizes[which]) return scalars.get<T>(which);
+    const u64 address = scalars.words[which][0];
+    if constexpr (kSame<T, float>) {
+      if (scalar_sizes[which] == sizeof(Half)) return widen(*(const Half*)address);
+    }
+    return *(const T*)address;
+  }
+
+  // The plan has dealt with a zero that the host could see.
+  template <class T>
+  TW_DEVICE bool is_zero_on_device(int which) const {
+    if (!scalar_sizes[which]) return false;
+    const T value = scalar<T>(which);
+    if constexpr (kIsComplex<T>) {
+      return value.re == 0 && value.im == 0;
+    } else {
+      return value == 0;
+    }
+  }
+
+  template <class T>
+  TW_DEVICE bool needs_c() const {
+    return reads_c && !is_zero_on_device<T>(1);
+  }
 };
 
 // A place relative to another, in the result.
@@ -31,6 +64,22 @@ TW_DEVICE T times(T a, T b) {
     return a * b;
   }
 }
+
+// The last step of gemm. Where c is not needed, pass zero for it.
+template <class T>
+struct Scaling {
+  T alpha, beta;
+  bool ignores_sums;
+
+  TW_DEVICE Scaling(const Output& output, bool needs_c)
+      : alpha(output.scalar<T>(0)),
+        beta(needs_c ? output.scalar<T>(1) : T{}),  // Never -0.
+        ignores_sums(output.is_zero_on_device<T>(0)) {}
+
+  TW_DEVICE T operator()(T sum, T c) const {
+    return multiply_add(alpha, ignores_sums ? T{} : sum, times(beta, c));
+  }
+};
 
 struct Everywhere {
   TW_DEVICE bool operator()(Shift) const { return true; }
@@ -62,7 +111,8 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
                         : output.earlier + tile.batch * shape.m * shape.n * output.earlier_itemsize;
     const auto address = walk(matrix + row * down + column * across, down, across);
     T addends[N] = {};
-    if (turn == 0 || output.reads_c) {
+    const bool reads = turn == 0 || output.needs_c<T>();
+    if (reads) {
       with_result_type<T>(turn ? output.type : output.earlier_type, [&](auto stored) {
         using S = decltype(stored);
         if constexpr (kLoadable<T, S>) load_as<S>(addends, address, present);
@@ -72,10 +122,9 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
 #pragma unroll
       for (int i = 0; i < N; ++i) sums[i] = sums[i] + addends[i];
     } else {
-      const T alpha = output.scalars.get<T>(0);
-      const T beta = output.reads_c ? output.scalars.get<T>(1) : T{};  // Never -0.
+      const Scaling<T> scale(output, reads);
 #pragma unroll
-      for (int i = 0; i < N; ++i) sums[i] = multiply_add(alpha, sums[i], times(beta, addends[i]));
+      for (int i = 0; i < N; ++i) sums[i] = scale(sums[i], addends[i]);
     }
   }
   store(sums, output.type, walk(first, output.row_stride, output.column_stride), present);
@@ -85,7 +134,7 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
 template <class T, int N>
 TW_DEVICE void finish_run(T (&sums)[N], const Output& output, const Shape& shape,
                           const Tile& tile) {
-  if (!output.direct || tile.column + N > shape.n) {
+  if (!output.is_direct(tile) || tile.column + N > shape.n) {
     return finish(sums, output, shape, tile, tile.row, tile.column,
                   [](int i) { return Shift{0, i}; });
   }

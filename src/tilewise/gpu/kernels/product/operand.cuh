@@ -69,7 +69,9 @@ TW_DEVICE void load_runs(T (&values)[N], const Operand& operand, const char* fir
 
   load_with(values, encoding, address, present, [&](auto stored) {
     using Aligned = Runs<decltype(stored), N / kLength, kLength>;
-    if (length >= kLength && operand.run_alignment >= alignof(typename Aligned::Words)) {
+    constexpr int kSize = alignof(typename Aligned::Words);
+    // A matrix from a table may be less aligned than the plan hoped.
+    if (length >= kLength && operand.run_alignment >= kSize && u32(u64(first)) % kSize == 0) {
       Aligned(first, line_stride, lines).convert_to(values);
     } else {
       load_as<decltype(stored)>(values, address, present);

@@ -20,6 +20,17 @@ struct BatchAxis {
   Offsets stride;
 };
 
+// The addresses of a batch's matrices. The array's own `data` is then null, and what the plan says
+// of the alignment of its rows holds only for the matrices that turn out to be aligned.
+struct Table {
+  const char* addresses;  // Null if the matrices lie at their offsets.
+  i64 shift;
+
+  TW_DEVICE i64 follow(i64 offset) const {
+    return addresses ? *(const i64*)(addresses + offset) + shift : offset;
+  }
+};
+
 // A long k may be cut into slabs, which are then one more axis of the batch. On the tensor cores, k
 // counts stages and not terms.
 struct Shape {
@@ -27,6 +38,8 @@ struct Shape {
   u32 tiles;  // Over the whole batch.
   u32 tile_rows, tile_columns;
   i32 axis_count;
+  bool has_tables;
+  Table a_table, b_table, c_table;
   BatchAxis axes[kMaxAxes];  // Innermost first.
 };
 
@@ -60,6 +73,11 @@ TW_DEVICE Tile locate(const Shape& shape, u32 index, int tile_height, int tile_w
     tile.offset.c += at * axis.stride.c;
     tile.offset.c_matrix += at * axis.stride.c_matrix;
     tile.offset.k += at * axis.stride.k;
+  }
+  if (shape.has_tables) {
+    tile.offset.a = shape.a_table.follow(tile.offset.a);
+    tile.offset.b = shape.b_table.follow(tile.offset.b);
+    tile.offset.c = shape.c_table.follow(tile.offset.c);
   }
   tile.depth = smaller(shape.slab, shape.k - tile.offset.k);
   return tile;

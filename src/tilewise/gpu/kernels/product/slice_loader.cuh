@@ -27,7 +27,8 @@ class SliceLoader {
       : operand_(operand),
         next_(operand.data + offset + first_row * operand.row_stride + first_k * operand.k_stride),
         rows_(smaller<i64>(kRows, all_rows - first_row)),
-        in_runs_(operand.holds_sums && operand.run_alignment == sizeof(Run<T>) && rows_ == kRows) {
+        in_runs_(operand.holds_sums && operand.run_alignment == sizeof(Run<T>) && rows_ == kRows &&
+                 u32(offset) % sizeof(Run<T>) == 0) {
     in_runs_ ? take_places<kRun<T>>() : take_places<1>();
   }
 

@@ -24,13 +24,6 @@ struct ThinArguments {
   Shape shape;
 };
 
-// Only a hint, so other makers' cards do without.
-TW_DEVICE void prefetch(const char* address) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 template <class T, int kVectors, bool kAlongK>
 TW_DEVICE void thin_product(const ThinArguments& arguments) {
   constexpr int kRun = 4, kLines = sizeof(T) == 4 && kVectors == 1 ? 8 : 4;

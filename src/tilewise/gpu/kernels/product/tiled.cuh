@@ -105,7 +105,8 @@ struct ThreadSums {
     const u64 strips = strips_to_do<Tiles>(arguments.redo, tile);
     const auto wanted = [&](u32 row) { return u8(strips >> row / Redo::kStripRows * 8) != 0; };
     const Output& output = arguments.output;
-    const bool whole_runs = output.direct && tile.column + Tiles::kColumns <= arguments.shape.n;
+    const bool whole_runs =
+        output.is_direct(tile) && tile.column + Tiles::kColumns <= arguments.shape.n;
 
     // One row of each thread a turn, moved to the top, so that the switch over types is compiled
     // once.

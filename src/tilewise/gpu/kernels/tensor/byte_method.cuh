@@ -70,14 +70,15 @@ struct ByteMethod {
       }
     });
 
-    for_each_strip(sums, tile, [&](const auto& strip_sums, const Tile& strip) {
-      const Output& output = arguments.output;
-      if (!output.direct) {
+    for_each_strip(sums, tile, [&](auto& strip_sums, const Tile& strip) {
+      if (!arguments.output.is_direct(strip)) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
-      } else if (kWide || output.type != Type::kBool) {
+      } else if constexpr (kWide) {
         engine.template send<Sum>(strip, strip_sums);
-      } else if constexpr (!kWide) {
+      } else if (arguments.output.type == Type::kBool) {
         engine.template send<Bool>(strip, strip_sums);
+      } else {
+        send_strip<T, Sum>(engine, strip_sums, arguments, strip);
       }
     });
   }

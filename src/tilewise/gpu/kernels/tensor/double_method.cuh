@@ -14,8 +14,8 @@ struct DoubleMethod : OnePass {
   TW_DEVICE void compute(Engine& engine, const Tile& tile) const {
     double sums[1][Engine::kColumns / 2];
     engine.template sweep<double, double>(sums, whole_pass(tile), false);
-    if (arguments.output.direct) {
-      engine.template send<double, kParts<T>>(tile, sums[0]);
+    if (arguments.output.is_direct(tile)) {
+      send_strip<T, double>(engine, sums[0], arguments, tile);
     } else {
       finish_strip<T>(engine, sums[0], arguments, tile);
     }

@@ -28,8 +28,8 @@ struct SplitMethod : OnePass {
       if (lane() == 0) *arguments.redo.flag(strip.batch, strip.row, strip.column) = redo;
       if (redo) return;
       if constexpr (!kIsComplex<T>) add_shared_row<float>(strip_sums, arguments, strip);
-      if (arguments.output.direct) {
-        engine.template send<float, kParts<T>>(strip, strip_sums);
+      if (arguments.output.is_direct(strip)) {
+        send_strip<T, float>(engine, strip_sums, arguments, strip);
       } else {
         finish_strip<T>(engine, strip_sums, arguments, strip);
       }

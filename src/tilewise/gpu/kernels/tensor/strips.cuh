@@ -45,6 +45,95 @@ TW_DEVICE void add_shared_row(float (&sums)[N], const TensorArguments& arguments
   }
 }
 
+// A strip of a direct output. Its rows are whole 16 bytes, so no pair straddles the end of one.
+template <class Stored, int kParts>
+class DirectStrip {
+ public:
+  TW_DEVICE DirectStrip(const TensorArguments& arguments, const Tile& strip)
+      : output_(arguments.output) {
+    const int row = strip.row + lane() / 4, column = strip.column * kParts + lane() % 4 * 2;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      char* line = output_.data + strip.offset.c + (row + 8 * half) * output_.row_stride;
+      first_[half] = (Stored*)line + column;
+      columns_[half] = row + 8 * half < arguments.shape.m ? arguments.shape.n * kParts - column : 0;
+    }
+  }
+
+  template <class Sum, int N>
+  TW_DEVICE void store(const Sum (&sums)[N]) const {
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+      auto pair = stored_pair<Stored>(sums[i], sums[i + 1]);
+      if (exists(i)) *(decltype(pair)*)address(i) = pair;
+    }
+  }
+
+  // Applies alpha and beta where the sums are, with several loads of c in flight.
+  template <class T, class Sum, int N>
+  TW_DEVICE void scale(Sum (&sums)[N]) const {
+    using Words = Vector<u32, sizeof(Stored) / 2>;
+    constexpr int kAtOnce = N * sizeof(Stored) < 128 ? N : 128 / sizeof(Stored);
+    const bool needs_c = output_.needs_c<T>();
+    const Scaling<T> scaling(output_, needs_c);
+#pragma unroll
+    for (int start = 0; start < N; start += kAtOnce) {
+      Words old[kAtOnce / 2];
+#pragma unroll
+      for (int i = start; i < start + kAtOnce; i += 2) {
+        old[(i - start) / 2] = needs_c && exists(i) ? *(const Words*)address(i) : Words{};
+      }
+#pragma unroll
+      for (int i = start; i < start + kAtOnce; i += 2) {
+        const auto c = bit_cast<Vector<Stored, 2>>(old[(i - start) / 2]);
+        sums[i] = scaling(sums[i], convert<T>(c.at[0]));
+        sums[i + 1] = scaling(sums[i + 1], convert<T>(c.at[1]));
+      }
+    }
+  }
+
+ private:
+  TW_DEVICE bool exists(int i) const { return i / 4 * 8 < columns_[i / 2 % 2]; }
+  TW_DEVICE Stored* address(int i) const { return first_[i / 2 % 2] + i / 4 * 8; }
+
+  const Output& output_;
+  Stored* first_[2];
+  int columns_[2];
+};
+
+// Scales a strip of a direct output. Returns whether it is for the engine to send: the copy engine
+// cannot follow a table, so such a strip is stored here.
+template <class T, class Stored, class Engine, class Sum, int N>
+TW_DEVICE bool prepare_to_send(Sum (&sums)[N], const TensorArguments& arguments,
+                               const Tile& strip) {
+  using Strip = DirectStrip<Stored, kParts<T>>;
+  if constexpr (!kIsComplex<T>) {
+    if (arguments.output.scaled) Strip(arguments, strip).template scale<T>(sums);
+  }
+  if (Engine::kSendsThroughTables || !arguments.shape.c_table.addresses) return true;
+  Strip(arguments, strip).store(sums);
+  return false;
+}
+
+template <class T, class Stored, class Engine, class Sum, int N>
+TW_DEVICE void send_strip(Engine& engine, Sum (&sums)[N], const TensorArguments& arguments,
+                          const Tile& strip) {
+  if (prepare_to_send<T, Stored, Engine>(sums, arguments, strip)) {
+    engine.template send<Stored, kParts<T>>(strip, sums);
+  }
+}
+
+// Calls the lines of a direct c into the L2 cache, well before `scale` reads them.
+TW_DEVICE void prefetch_strip(const TensorArguments& arguments, const Tile& strip, int columns) {
+  const Output& output = arguments.output;
+  const int row = strip.row + lane() / 2, size = output.column_stride;
+  if (!output.direct || !output.reads_c || row >= arguments.shape.m) return;
+  const char* line = output.data + strip.offset.c + row * output.row_stride + strip.column * size;
+  const int bytes = smaller<int>(arguments.shape.n - strip.column, columns) * size;
+#pragma unroll 1
+  for (int at = lane() % 2 * kLineBytes; at < bytes; at += 2 * kLineBytes) prefetch(line + at);
+}
+
 // For any output. Pieces of 16 × 32 values are turned so that each lane finishes one column.
 template <class T, class Engine, class Sum, int N>
 TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],

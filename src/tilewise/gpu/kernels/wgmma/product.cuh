@@ -123,7 +123,8 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
     prefetch_map(arguments.b);
     ring.init();
   }
-  if (threadIdx.x == kWarp && arguments.output.direct) prefetch_map(arguments.c);
+  if (threadIdx.x == kWarp && arguments.output.direct && !arguments.shape.c_table.addresses)
+    prefetch_map(arguments.c);
   kCluster > 1 ? sync_cluster() : __syncthreads();
 
   // The shuffle tells the compiler that a warp agrees, so descriptors stay in uniform registers.
@@ -151,6 +152,7 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
     const Method method{arguments};
     for_each_tile([&](Tile strip) {
       strip.row += warp * kStripRows;
+      prefetch_strip(arguments, strip, kColumns / kColumnsPerSum);
       method.compute(engine, strip);
     });
     engine.close();

@@ -9,6 +9,7 @@ namespace tw {
 template <int kColumns>
 class StripWriter {
  public:
+  static constexpr bool kSendsThroughTables = false;
   static constexpr int kStagingBytes = 2 * kStripRows * kLineBytes;
 
   TW_DEVICE StripWriter(char* staging, const TensorMap& map) : staging_(staging), map_(map) {}
