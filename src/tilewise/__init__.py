@@ -1,7 +1,11 @@
 """Matrix products and reductions for every number type, on the CPU and on NVIDIA GPUs.
 
-The names in `__all__` are the public interface. Every submodule is private.
+The names in `__all__` are the public interface, with those of `blas` and `compat`. Every other
+submodule is private.
 """
+
+from importlib import import_module
+from types import ModuleType
 
 from tilewise.cpu import get_num_threads, set_num_threads
 from tilewise.errors import DeviceError
@@ -38,3 +42,9 @@ __all__ = [
     "to_host",
     "vecdot",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "blas":
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -169,11 +169,14 @@ def create_pool(device: int, kept: int) -> Any:
     properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     properties.location.id = device
-    action = "creating a memory pool"
-    pool = checked(cuda.cuMemPoolCreate(properties), action)
-    threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept)), action)
+    pool = checked(cuda.cuMemPoolCreate(properties), "creating a memory pool")
+    keep_in_pool(pool, kept)
     return pool
+
+
+def keep_in_pool(pool: Any, kept: int) -> None:
+    threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    checked(cuda.cuMemPoolSetAttribute(pool, threshold, cuda.cuuint64_t(kept)), "sizing a pool")
 
 
 def trim_pool(pool: Any) -> None:
@@ -194,6 +197,10 @@ def copy(target: int, source: int, size: int) -> None:
     """Between any two memories. Returns when the bytes have arrived."""
     checked(cuda.cuMemcpy(target, source, size), f"copying {size} bytes")
     synchronize(0)
+
+
+def copy_async(target: int, source: int, size: int, stream: int) -> None:
+    checked(cuda.cuMemcpyAsync(target, source, size, stream), f"copying {size} bytes")
 
 
 def synchronize(stream: int) -> None:

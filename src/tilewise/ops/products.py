@@ -153,16 +153,16 @@ class Multiply(NamedTuple):
             n=c.shape[-1],
             k=a.shape[-1] if self.reads_operands else 0,
             batch=_batch_axes(a, b, c),
-            a=_matrix(a),
-            b=_matrix(b),
-            c=_matrix(c),
+            a=matrix_of(a),
+            b=matrix_of(b),
+            c=matrix_of(c),
             accumulator=promotion.product_accumulator(a.dtype, b.dtype, c.dtype),
             precision=self.choice.precision if c.dtype.kind >= Kind.FLOAT else "full",
             scaled=self.scaled,
             reads_c=self.reads_result,
             kernel=self.choice.kernel,
         )
-        return _fold_batch(problem)
+        return fold_batch(problem)
 
 
 # A look-up is quicker than a NamedTuple's constructor.
@@ -217,7 +217,7 @@ def _stride(layout: Layout, axis: int) -> int:
     return layout.strides[axis] if -axis <= len(layout.shape) and layout.shape[axis] > 1 else 0
 
 
-def _matrix(layout: Layout) -> Matrix:
+def matrix_of(layout: Layout) -> Matrix:
     return Matrix(layout.encoding, _stride(layout, -2), _stride(layout, -1), layout.alignment)
 
 
@@ -244,6 +244,6 @@ def _fold_into_rows(problem: Product) -> Product:
     return replace(problem, m=m * size, batch=problem.batch[:-1], a=a, c=c)
 
 
-def _fold_batch(problem: Product) -> Product:
+def fold_batch(problem: Product) -> Product:
     """Into rows; and into columns, which is the same for the transposed product."""
     return _fold_into_rows(_fold_into_rows(problem).transposed()).transposed()

@@ -1,0 +1,135 @@
+"""Checks all that does not depend on addresses or scalars, in cuBLAS's order, once."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from tilewise.arrays.view import HOST, MAX_ALIGNMENT, Encoding, Layout
+from tilewise.blas import enums, overlap
+from tilewise.blas.enums import COMPUTATIONS, DTYPES, ComputeType, DataType, Op
+from tilewise.blas.operands import Extent
+from tilewise.blas.status import BlasError, Status
+from tilewise.caching import plan_cache
+from tilewise.dtypes import UINT64, DType, Kind
+from tilewise.ops.problem import Precision
+
+_LONGEST_SPAN = 1 << 48  # Bytes. No process has more addresses.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Geometry:
+    """It hashes by identity, which makes a quick key to plans."""
+
+    k: int
+    count: int
+    tabled: bool
+    layouts: tuple[Layout, ...]  # Of op(a), op(b) and c, as count × rows × columns.
+    extents: tuple[Extent, ...]
+    result_extents: tuple[Extent, ...]  # If a and b are not read.
+    scalar_type: DType
+    precision: Precision
+
+
+def _integer(name: str, value: Any, least: int | None = None, meaning: str = "") -> int:
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = int(value)
+    if least is not None and number < least:
+        raise ValueError(f"{name} must be at least {least}{meaning}, not {number}")
+    if not -(2**63) <= number < 2**63:
+        raise BlasError(Status.DIMENSION_OVERFLOW, f"{name} = {number} does not fit 64 bits")
+    return number
+
+
+def _op(name: str, value: Any) -> Op:
+    if isinstance(value, str) and value.upper() in Op.__members__:
+        return Op[value.upper()]
+    if isinstance(value, Integral) and int(value) in tuple(Op):
+        return Op(int(value))
+    raise ValueError(f"{name} must be Op.N, Op.T or Op.C, not {value!r}")
+
+
+def _name_of(code: int) -> str:
+    return next((known.name for known in (*DataType, *ComputeType) if known == code), str(code))
+
+
+def _check_types(a_type: Any, b_type: Any, c_type: Any, compute_type: Any) -> None:
+    for name, code in (("a_type", a_type), ("b_type", b_type), ("c_type", c_type)):
+        if not isinstance(code, Integral) or int(code) not in enums.CUBLAS_DATA_TYPES:
+            raise ValueError(f"{name} must be a DataType, not {code!r}")
+    known = COMPUTATIONS.get(_integer("compute_type", compute_type))
+    options = [signatures for signatures, _ in ([known] if known else COMPUTATIONS.values())]
+    if a_type != b_type or not any((a_type, c_type) in signatures for signatures in options):
+        raise BlasError(
+            Status.NOT_SUPPORTED,
+            "there is no product of {} and {} to {} with compute type {}".format(
+                *map(_name_of, (a_type, b_type, c_type, compute_type))
+            ),
+        )
+
+
+def _layout(
+    name: str, op: Op, shape: tuple[int, int, int], dtype: DType, ld: Any, stride: Any
+) -> Layout:
+    """`shape` is that after the op."""
+    stored_rows = shape[1] if op is Op.N else shape[2]
+    ld = _integer(f"ld{name}", ld, max(stored_rows, 1), f", for the rows of {name} as stored")
+    steps = _integer(f"stride_{name}", stride), *((1, ld) if op is Op.N else (ld, 1))
+    strides = tuple(
+        step * dtype.itemsize if size > 1 else 0 for size, step in zip(shape, steps, strict=True)
+    )
+    encoding = Encoding(dtype, conjugated=op is Op.C and dtype.kind is Kind.COMPLEX)
+    return Layout(shape, strides, encoding, HOST, MAX_ALIGNMENT)
+
+
+def _extent(name: str, layout: Layout, tabled: bool, touched: bool) -> Extent:
+    low, high = layout.span if touched else (0, 0)
+    entries = layout.shape[0] * UINT64.itemsize if high else 0
+    if max(high - low, entries) > _LONGEST_SPAN:
+        raise BlasError(
+            Status.DIMENSION_OVERFLOW,
+            f"the sizes of {name} span {max(high - low, entries):,} bytes, which no memory has",
+        )
+    if tabled:
+        return Extent(f"{name}_array", UINT64, 0, entries)
+    return Extent(name, layout.dtype, low, high, written=name == "c")
+
+
+@plan_cache
+def geometry_of(
+    transa: Any, transb: Any, m: Any, n: Any, k: Any,
+    a_type: Any, lda: Any, b_type: Any, ldb: Any, c_type: Any, ldc: Any,
+    compute_type: Any, algo: Any, count: Any = 1, tabled: bool = False, *strides: Any,
+) -> Geometry:  # fmt: skip
+    _check_types(a_type, b_type, c_type, compute_type)
+    ops = _op("transa", transa), _op("transb", transb)
+    m, n, k = _integer("m", m, 0), _integer("n", n, 0), _integer("k", k, 0)
+    count = _integer("batch_count", count, 0)
+    stride_a, stride_b, stride_c = strides or (0, 0, 0)
+    a = _layout("a", ops[0], (count, m, k), DTYPES[a_type], lda, stride_a)
+    b = _layout("b", ops[1], (count, k, n), DTYPES[b_type], ldb, stride_b)
+    c = _layout("c", Op.N, (count, m, n), DTYPES[c_type], ldc, stride_c)
+    if _integer("algo", algo) not in enums.ALGORITHMS:
+        raise ValueError(f"algo must be -1 (the default), 0 to 23, 99 to 115 or 999, not {algo}")
+    if compute_type not in COMPUTATIONS:
+        # cuBLAS's own functions disagree in this way.
+        status = Status.INVALID_VALUE if tabled or strides else Status.NOT_SUPPORTED
+        raise BlasError(status, f"compute_type must be a ComputeType, not {compute_type}")
+    signatures, precision = COMPUTATIONS[compute_type]
+
+    works = 0 not in c.shape
+    extents, result_extents = (
+        (
+            _extent("a", a, tabled, reads),
+            _extent("b", b, tabled, reads),
+            _extent("c", c, tabled, works),
+        )
+        for reads in (works, False)
+    )
+    if works and not tabled and overlap.batch_overlaps(c):
+        raise BlasError(
+            Status.DIMENSION_OVERLAP,
+            f"results of {m}×{n} with ldc = {ldc} overlap when they are {stride_c} elements apart",
+        )
+    scalar_type = DTYPES[signatures[a_type, c_type]]
+    return Geometry(k, count, tabled, (a, b, c), extents, result_extents, scalar_type, precision)
