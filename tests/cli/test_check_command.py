@@ -7,9 +7,10 @@ import pytest
 
 import tilewise
 from tilewise import dtypes, gpu
+from tilewise.bench.cases import streaming
 from tilewise.cli import main
 from tilewise.gpu.products import choice
-from tilewise.selftest import coverage, trials
+from tilewise.selftest import Trial, coverage, trials
 
 CHECK = ["check", "--device", "cpu"]
 
@@ -110,3 +111,22 @@ def test_a_fault_in_any_named_kernel_is_found(capsys, monkeypatch, only, kernel)
     plant(monkeypatch, "matmul", last_element_off, lambda given: given.get("kernel") == kernel)
     assert main(CHECK) == 1
     assert re.search(rf"WRONG float64 .*, {kernel}: 1 of", capsys.readouterr().out)
+
+
+def test_exact_results_are_compared_with_the_cpus_own_choice(monkeypatch):
+    """A GPU is mocked, whose sums are one step off: within the error bound, but other bits."""
+    sound, off = tilewise.sum, False
+
+    def on_gpu(x, device, kernel=None, **keywords):
+        if device == "cpu":
+            return sound(x, kernel=kernel, **keywords)
+        result = sound(x, **keywords)
+        return np.nextafter(result, 0) if off else result
+
+    monkeypatch.setattr(tilewise, "sum", on_gpu)
+    trial = Trial(
+        streaming("sum", "float64", (99, 2), axes=(0,), precision="exact", kernel="warps")
+    )
+    assert next(trial.outcomes("cuda:0", None)).fault is None
+    off = True
+    assert "bits differ" in next(trial.outcomes("cuda:0", None)).fault

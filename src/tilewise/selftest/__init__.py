@@ -1,6 +1,7 @@
 """The self-test behind `tilewise check`: every trial on one device, through NumPy arrays."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,27 +24,30 @@ class Outcome(NamedTuple):
     fault: str | None
 
 
+def _result(work: Work, device: str) -> Any:
+    return np.asarray(our_call(work, make_operands(_NUMPY, work), device)())
+
+
 class Trial:
     def __init__(self, work: Work) -> None:
         self._work = work
         with np.errstate(all="ignore"):
             self._oracle = make_oracle(_NUMPY, work, make_operands(_NUMPY, work))
 
-    def _result(self, device: str) -> Any:
-        return np.asarray(our_call(self._work, make_operands(_NUMPY, self._work), device)())
-
     def _fault(self, device: str) -> str | None:
         work, oracle = self._work, self._oracle
         try:
-            result = self._result(device)
+            result = _result(work, device)
             if (result.shape, result.dtype) != (oracle.shape, numpy_dtype(work.result_type)):
                 return f"the result is {result.dtype} {result.shape}"
             with np.errstate(all="ignore"):
                 if wrong := oracle.count_wrong(result):
                     return f"{wrong} of {result.size} elements are wrong"
             promises_bits = work.precision in ("exact", "reproducible") and device != "cpu"
-            if promises_bits and result.tobytes() != self._result("cpu").tobytes():
-                return "its bits differ from the CPU's"
+            if promises_bits:
+                reference = _result(replace(work, kernel=None), "cpu")
+                if result.tobytes() != reference.tobytes():
+                    return "its bits differ from the CPU's"
         except Exception as error:  # Whatever one call raises, the others go on.
             return describe_failure(error)
         return None
