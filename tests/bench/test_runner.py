@@ -87,6 +87,7 @@ def test_cupy_alone_can_hold_and_time_the_data(monkeypatch):
     pytest.importorskip("cupy")
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.CuPy(device)])
     cases = [Case(work, [CUPY]) for work in (SMALL, product("int64", 32))]
+    cases += [Case(work, [NUMPY], from_host=True) for work in (SMALL, streaming("sum", "int8", 99))]
     assert_sound(run(Row("R", "", cases), device=1))
 
 

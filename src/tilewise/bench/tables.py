@@ -103,7 +103,9 @@ def _notes(row: RowResult) -> list[str]:
     if any(score.share_timed < 1 for score in scores):
         notes.append("~ A slow contestant was timed on the first rows, and its time scaled up.")
     if any(case.parts for case in row.cases):
-        notes.append(f"time is the whole call; {', '.join(PARTS)} are its steps, each on its own.")
+        notes.append(
+            "The time is the whole call's, in which the three steps beside it may overlap."
+        )
     if row.mean_ratio is not None:
         notes.append(_sweep_note(row, row.mean_ratio))
     return list(dict.fromkeys(notes))
