@@ -119,19 +119,21 @@ def test_queued_work_outlives_growth_a_change_of_stream_and_the_handle(target):
 
 
 @on(TORCH_TENSOR)
-def test_a_graph_reads_scalars_and_tables_when_it_runs_and_outlives_the_handle(target):
+@pytest.mark.parametrize("made_in_capture", [False, True])
+def test_a_graph_reads_scalars_and_tables_when_it_runs_and_outlives_the_handle(
+    target, made_in_capture
+):
     import torch
 
-    graph = torch.cuda.CUDAGraph()
+    graph, first = torch.cuda.CUDAGraph(), blas.create()
     arguments, arrays = WITH_WORKSPACE.arguments(target)
-    with blas.create() as handle:
-        expected = WITH_WORKSPACE.check(handle, target)
-        arguments["alpha"].fill_(7)
-        table = arguments["c_array"].clone()
-        arguments["c_array"].zero_()
-        with torch.cuda.graph(graph):
-            blas.set_stream(handle, torch.cuda.current_stream())
-            blas.gemm_batched_ex(handle, **arguments)
+    expected = WITH_WORKSPACE.check(first, target)
+    arguments["alpha"].fill_(7)
+    table = arguments["c_array"].clone()
+    arguments["c_array"].zero_()
+    with torch.cuda.graph(graph), blas.create() if made_in_capture else first as handle:
+        blas.set_stream(handle, torch.cuda.current_stream())
+        blas.gemm_batched_ex(handle, **arguments)
     arguments["alpha"].fill_(WITH_WORKSPACE.alpha)
     arguments["c_array"].copy_(table)
     graph.replay()

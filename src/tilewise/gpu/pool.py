@@ -2,18 +2,37 @@
 
 import weakref
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from cuda.bindings import driver as cuda
+
+from tilewise.errors import DeviceError
 from tilewise.gpu import driver
 
 _EVERYTHING = 2**64 - 1
+_RELAXED = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 # Emptied pools wait for a new owner: the driver can crash on destroying one with queued work.
 _spare: defaultdict[int, deque[Any]] = defaultdict(deque)
 
 
-def _retire(device: int, handle: Any) -> None:
+@contextmanager
+def _beside_any_capture(device: int) -> Iterator[None]:
+    """Setting up a pool would otherwise spoil a graph that is being captured, on any stream."""
     with driver.Current(device):
+        reply = cuda.cuThreadExchangeStreamCaptureMode(_RELAXED)
+        before = driver.checked(reply, "setting up a memory pool")
+        try:
+            yield
+        finally:
+            cuda.cuThreadExchangeStreamCaptureMode(before)
+
+
+def _retire(device: int, handle: Any) -> None:
+    # A failure here repeats an earlier one, which is the one to report.
+    with suppress(DeviceError), _beside_any_capture(device):
         driver.keep_in_pool(handle, 0)
         driver.trim_pool(handle)
     _spare[device].append(handle)
@@ -24,7 +43,7 @@ class Pool:
 
     def __init__(self, device: int) -> None:
         self.current = driver.Current(device)
-        with self.current:
+        with _beside_any_capture(device):
             try:
                 self.handle = _spare[device].popleft()
                 driver.keep_in_pool(self.handle, _EVERYTHING)
