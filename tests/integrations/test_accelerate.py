@@ -118,7 +118,13 @@ def test_a_bias_is_added_before_the_rounding_and_ignored_if_beta_is_zero(device)
 @on_cuda
 @pytest.mark.parametrize("tier", ["mma", "wgmma"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
-@pytest.mark.parametrize(("m", "k", "n"), [(300, 520, 328), (3, 2048, 37), (1, 256, 264)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [
+        (300, 520, 328),
+        *(pytest.param(*s, marks=pytest.mark.slow) for s in [(3, 2048, 37), (1, 256, 264)]),
+    ],
+)
 def test_every_gpu_kernel_adds_an_addend_where_it_lies(m, k, n, dtype, tier, device):
     a, b, c = tensors((m, k), (k, n), (m + 1, n + 1), dtype=dtype, device=device)
     a[-1, 0], b[0] = torch.inf, 1  # The float32 split leaves this row to another kernel.

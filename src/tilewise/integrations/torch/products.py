@@ -4,7 +4,7 @@ Each function returns None, with nothing written, for a call that PyTorch should
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from tilewise.ops.shapes import broadcast
 
 _TYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
 _PLAIN_CLASSES = (torch.Tensor, torch.nn.Parameter)
+_cached_broadcast = lru_cache(maxsize=1024)(broadcast)
 
 
 def are_plain_and_alike(first: Any, *others: Any) -> bool:
@@ -61,7 +62,7 @@ def _multiply(a: Any, b: Any, out: Any) -> Any:
 def _add_product(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
     """beta * addend + alpha * (a @ b), rounded once."""
     shape = _shape(a, b)
-    if broadcast(tuple(addend.shape), shape) != shape:
+    if _cached_broadcast(addend.shape, shape) != shape:
         return None
     if alpha == beta == 1 and out is not addend and can_resume(addend, a, b):
         return _result(_accepted(prepare_resumed, a, b, addend, out), out)

@@ -57,5 +57,15 @@ def needs_gradient(arrays: Sequence[Any]) -> bool:
 
 
 def must_record(arrays: Sequence[Any]) -> bool:
-    """Also under a function mode, which would otherwise be called for each attribute read."""
-    return is_traced() or is_transformed() or needs_gradient(arrays) or _has_function_mode()
+    """Every call on tensors asks this, so the tests above are spelled out.
+
+    A function mode counts, as it would otherwise be called for each attribute that is read.
+    """
+    return bool(
+        is_dynamo_compiling()
+        or _len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+        or _are_functorch_transforms_active()
+        or _has_function_mode()
+        or needs_gradient(arrays)
+    )
