@@ -255,12 +255,12 @@ def test_with_two_cards_every_driver_call_is_made_on_the_arrays_own():
     code = """
         import itertools, types
         import tilewise as tw
-        from tilewise.gpu import card, compiler, driver, sharing, transfer
+        from tilewise.gpu import card, compiler, driver, queues, transfer
 
         contexts, seen, addresses = [0], set(), itertools.count(1 << 30, 1 << 20)
         def stand_in(name, reply=int):
             return lambda *arguments: seen.add((name, contexts[-1])) or (0, reply())
-        cuda = driver.cuda = sharing.cuda = types.SimpleNamespace(**vars(driver.cuda))
+        cuda = driver.cuda = queues.cuda = types.SimpleNamespace(**vars(driver.cuda))
         cuda.cuCtxPushCurrent = lambda context: contexts.append(context) or (0,)
         cuda.cuCtxPopCurrent = contexts.pop
         cuda.cuCtxGetCurrent = cuda.cuCtxGetDevice = lambda: (0, contexts[-1])

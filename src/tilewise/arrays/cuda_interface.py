@@ -28,17 +28,17 @@ def read(array: Any, interface: dict[str, Any]) -> tuple[View, bool]:
     shape, encoding = tuple(map(int, interface["shape"])), _encoding(array, interface)
     pointer, read_only = interface["data"]
     gpu.device_count()
-    from tilewise.gpu import driver, sharing
+    from tilewise.gpu import driver, queues
 
     has_address = pointer or 0 not in shape
-    device = sharing.device_at(pointer) if has_address else driver.current_device()
+    device = queues.device_at(pointer) if has_address else driver.current_device()
     if device is None:
         raise ValueError(
             f"the __cuda_array_interface__ of this {type(array).__name__} "
             "points to memory that is on no GPU"
         )
     if (stream := interface.get("stream")) is not None:
-        sharing.finish(device, stream)
+        queues.finish(device, stream)
     strides = interface.get("strides") or Layout.dense(shape, encoding.dtype, device).strides
     view = make_view(array, pointer or 0, shape, tuple(map(int, strides)), encoding, device)
     return view, not read_only

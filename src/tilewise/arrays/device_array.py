@@ -103,7 +103,7 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        from tilewise.gpu import sharing
+        from tilewise.gpu import queues
         from tilewise.ops.copies import copy_to
 
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
@@ -113,7 +113,7 @@ class DeviceArray:
         device = self._view.layout.device
         view = (copy_to(device, self).array if copy else self)._view
         if stream is not None and stream not in (-1, 0, dlpack.DEFAULT_STREAM):
-            sharing.follow(device, stream, 0)
+            queues.follow(device, stream, 0)
         view.array.exported = True
         return dlpack.write(view, max_version, copied=bool(copy))
 

@@ -103,9 +103,9 @@ class Foreign(Tilewise):
     def give_back(self, result: Any, operands: Sequence[View], out: View | None) -> Any:
         # Nothing tells on which stream a lender goes on to read, write or free its array.
         for device in {view.layout.device for view in (*operands, out) if view} - {HOST}:
-            from tilewise.gpu import sharing
+            from tilewise.gpu import queues
 
-            sharing.finish(device, 0)
+            queues.finish(device, 0)
         if out is not None:
             return None
         if (imported := _in_kind(result, operands)) is not None:

@@ -54,9 +54,9 @@ def _run(site: Site, geometry: Geometry, alpha: Any, a: Any, b: Any, beta: Any, 
         return
 
     if loans:  # They are ready on the default stream, and their lenders may go on to any.
-        from tilewise.gpu import sharing
+        from tilewise.gpu import queues
 
-        sharing.follow(device, site.stream(device), 0)
+        queues.follow(device, site.stream(device), 0)
     copies: list[Any] = []
     if multiplies and not geometry.tabled:
         if a_at + extents[0].low < high and low < a_at + extents[0].high:
@@ -84,7 +84,7 @@ def _run(site: Site, geometry: Geometry, alpha: Any, a: Any, b: Any, beta: Any, 
         framework_of(type(c)).mark_written(c)
     plan.run((a_at, b_at, c_at), (alpha, beta), site)
     if loans:
-        sharing.finish(device, site.stream(device))
+        queues.finish(device, site.stream(device))
 
 
 def _check_tables(geometry: Geometry, tables: tuple[int, int, int], multiplies: bool) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilewise.gpu import driver, sharing
+from tilewise.gpu import driver, queues
 
 _MOST_KEPT = 2 << 30
 
@@ -54,7 +54,7 @@ class Block:
             return
         if self.exported:
             # Its work may be on any stream, even one that has since been destroyed.
-            sharing.follow_all(*self._place)
+            queues.follow_all(*self._place)
         free(self.address, *self._place)
 
 

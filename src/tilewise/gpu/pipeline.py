@@ -71,9 +71,9 @@ class _Equipment:
             queues.destroy_stream(stream)
         for chunk in (*self.up.chunks, *self.down.chunks):
             queues.free_pinned(chunk.address)
-            chunk.copied.destroy()
+            chunk.copied.close()
         for event in self.events:
-            event.destroy()
+            event.close()
 
 
 _idle: defaultdict[int, list[_Equipment]] = defaultdict(list)

@@ -1,5 +1,6 @@
-"""Driver calls for copies that do not wait: streams, events, pinned memory, and peers."""
+"""Driver calls for work that does not wait: streams, their order, pinned memory, and peers."""
 
+from contextlib import closing
 from typing import Any
 
 from cuda.bindings import driver as cuda
@@ -32,14 +33,40 @@ class Event:
     def set(self, stream: int) -> None:
         checked(cuda.cuEventRecord(self._handle, stream), "recording an event")
 
+    def set_in_all_streams(self) -> None:
+        context = cuda.cuCtxGetCurrent()[1]
+        checked(cuda.cuCtxRecordEvent(context, self._handle), "recording an event")
+
     def hold_up(self, stream: int) -> None:
         checked(cuda.cuStreamWaitEvent(stream, self._handle, 0), "ordering two streams")
 
     def wait(self) -> None:
         checked(cuda.cuEventSynchronize(self._handle), "waiting for the GPU")
 
-    def destroy(self) -> None:
+    def close(self) -> None:
         cuda.cuEventDestroy(self._handle)
+
+
+def finish(device: int, stream: int) -> None:
+    """Return when the stream's work is done."""
+    with driver.Current(device):
+        driver.synchronize(stream)
+
+
+def follow(device: int, stream: int, earlier: int) -> None:
+    """Put a stream's later work after all that another holds now."""
+    with driver.Current(device), closing(Event()) as event:
+        event.set(earlier)
+        event.hold_up(stream)
+
+
+def follow_all(device: int, stream: int) -> None:
+    """Put a stream's later work after all that the GPU's streams hold now."""
+    with driver.Current(device), closing(Event()) as event:
+        if driver.cuda_version() < (12, 5):
+            return driver.synchronize_all()
+        event.set_in_all_streams()
+        event.hold_up(stream)
 
 
 def allocate_pinned(size: int) -> int:
@@ -53,11 +80,16 @@ def free_pinned(address: int) -> None:
     cuda.cuMemFreeHost(address)
 
 
-def _pointer_attribute(name: str, address: int) -> Any:
+def _pointer_attribute(name: str, address: int) -> int | None:
     """None for memory that the driver does not know."""
     key = getattr(cuda.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
     status, value = cuda.cuPointerGetAttribute(key, address)
     return None if status else int(value)
+
+
+def device_at(address: int) -> int | None:
+    """The GPU that can reach this memory, if CUDA knows of it."""
+    return _pointer_attribute("DEVICE_ORDINAL", address)
 
 
 def is_pinned(box: Box) -> bool:
@@ -70,9 +102,7 @@ def is_pinned(box: Box) -> bool:
     if _pointer_attribute("MEMORY_TYPE", box.address) != cuda.CUmemorytype.CU_MEMORYTYPE_HOST:
         return False
     last = box.address + (rows - 1) * pitch + box.run - 1
-    return bool(
-        _pointer_attribute("BUFFER_ID", box.address) == _pointer_attribute("BUFFER_ID", last)
-    )
+    return _pointer_attribute("BUFFER_ID", box.address) == _pointer_attribute("BUFFER_ID", last)
 
 
 def copy(box: Box, dense: int, stream: int, *, gathers: bool) -> None:

@@ -60,9 +60,9 @@ def _is_solid(layout: Layout) -> bool:
 
 def _finish(framework: Framework, device: int) -> None:
     if device != HOST:
-        from tilewise.gpu import sharing
+        from tilewise.gpu import queues
 
-        sharing.finish(device, framework.stream(device))
+        queues.finish(device, framework.stream(device))
 
 
 def _resolved(source: View, framework: Framework) -> View:
