@@ -91,6 +91,24 @@ def test_the_limit_holds_and_a_full_card_gets_smaller_panels(monkeypatch):
 
 
 @gpu
+def test_a_call_that_was_interrupted_twice_writes_nothing_later(monkeypatch):
+    from tilewise.gpu import driver, pipeline
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    a, out = small_integers((500, 500), 0), np.zeros((500, 500), np.float32)
+    unload = pipeline.Pipeline.unload
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline.Pipeline, "unload", lambda *call: interrupt(unload(*call)))
+        patch.setattr(driver, "synchronize", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tw.matmul(a, a, out=out, device="cuda")
+    assert np.array_equal(tw.matmul(a, a, device="cuda"), a @ a)
+    assert not out.any()
+
+
+@gpu
 @pytest.mark.parametrize(("shape", "dtype"), [(5, "int8"), ((), float), ((3, 0), "bfloat16")])
 def test_pinned_empty_is_like_numpys(shape, dtype):
     array, like = tw.pinned_empty(shape, dtype), np.empty(shape, dtype)

@@ -53,6 +53,7 @@ class _Lane:
             chunk.copied.set(self.stream)
 
     def reset(self) -> None:
+        """A call that failed leaves deliveries behind, to memory that may since have been freed."""
         self.busy = 0
         for chunk in self.chunks:
             chunk.delivery = None
@@ -109,8 +110,9 @@ class Pipeline:
             # The copies wait for the allocation, and for what the caller has queued.
             allocated = self._last_use(self.address)
             allocated.set(self._stream)
-            allocated.hold_up(kit.up.stream)
-            allocated.hold_up(kit.down.stream)
+            for lane in (kit.up, kit.down):
+                lane.reset()
+                allocated.hold_up(lane.stream)
             self._undo = undo.pop_all()
 
     def __enter__(self) -> Self:
@@ -124,7 +126,6 @@ class Pipeline:
 
     def _close(self, device: int) -> None:
         for lane in (self._kit.up, self._kit.down):
-            lane.reset()
             driver.synchronize(lane.stream)
         memory.free(self.address, device, self._stream)
         driver.synchronize(self._stream)
