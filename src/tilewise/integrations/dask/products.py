@@ -27,8 +27,8 @@ SHORTEST_K = 2048
 """In a task, so that storing and adding its product cost little beside making it."""
 
 
-def multiply(operation: Multiply, a: Any, b: Any, device: Any) -> Any:
-    operands = Operands((a, b), device)
+def multiply(operation: Multiply, arrays: Sequence[Any], device: Any) -> Any:
+    operands = Operands(arrays, device)
     operation, result = operands.checked(operation)
     a_rank, b_rank = (array.ndim for array in operands.arrays)
     a_labels = (*_batch(a_rank), "m", "k")[-a_rank:]

@@ -18,32 +18,15 @@ from tilewise.arrays.jax_adapter import (
     number_of,
 )
 from tilewise.arrays.view import HOST, device_name
+from tilewise.integrations.functions import functions_of
 from tilewise.integrations.jax import gradients
 from tilewise.integrations.jax.execution import Task, dense_layout
 from tilewise.integrations.jax.primitive import bind
 from tilewise.ops.job import Call
-from tilewise.ops.problem import Term
-from tilewise.ops.products import Multiply, matmul_operation
+from tilewise.ops.products import Multiply
 from tilewise.ops.reduce import Reduce
-from tilewise.ops.reductions import reduce_operation
 
 gradients.register()
-
-
-def matmul(a: Any, b: Any, out: Any, dtype: Any, precision: Any, device: Any, kernel: Any) -> Any:
-    return _call(matmul_operation(dtype, precision, kernel), (a, b), out, device)
-
-
-def sum(x: Any, *options: Any) -> Any:
-    return _reduce(Term.VALUE, False, (x,), *options)
-
-
-def vecdot(x: Any, y: Any, *options: Any) -> Any:
-    return _reduce(Term.PRODUCT, False, (x, y), *options)
-
-
-def norm(x: Any, axis: Any, squared: bool, *options: Any) -> Any:
-    return _reduce(Term.SQUARE, not squared, (x,), axis, *options)
 
 
 def gemm(a: Any, b: Any, c: Any, *options: Any) -> NoReturn:
@@ -59,22 +42,6 @@ def _refuse_output(operands: Sequence[Any], output: Any, role: str) -> NoReturn:
     FRAMEWORK.output(output, role)
 
 
-def _reduce(
-    term: Term,
-    root: bool,
-    arrays: tuple[Any, ...],
-    axis: Any,
-    keepdims: bool,
-    out: Any,
-    dtype: Any,
-    precision: Any,
-    device: Any,
-    kernel: Any,
-) -> Any:
-    operation = reduce_operation(term, root, axis, keepdims, dtype, precision, kernel)
-    return _call(operation, arrays, out, device)
-
-
 def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device: Any) -> Any:
     if out is not None:
         _refuse_output(arrays, out, "out")
@@ -82,6 +49,9 @@ def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device:
     if len(homes := _homes(arrays)) > 1:
         arrays = jax.device_put(arrays, _meeting_place(homes, device))
     return _jitted(Task(operation, None if device is None else str(device)))(*arrays)
+
+
+matmul, sum, vecdot, norm = functions_of(_call)
 
 
 def rehearse(prepare: Callable[..., Call], **arguments: Any) -> Call:
