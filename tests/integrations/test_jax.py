@@ -223,6 +223,8 @@ def test_refusals():
             tw.vecdot(x, operand)
     with pytest.raises(TypeError, match="JAX and NumPy"):
         tw.sum(x, 0, out=np.zeros(3))
+    with pytest.raises(TypeError, match=r"jax\.numpy\.asarray"):
+        jax.grad(tw.vecdot)(x[0], A[0])
     with pytest.raises(TypeError, match="not Ref"):
         jax.jit(tw.sum)(jax.new_ref(x))
     with pytest.raises(TypeError, match="being traced"):
@@ -287,8 +289,10 @@ def test_sharded_arrays_are_refused_but_shard_map_works(two_devices, axis_type):
 @on(*JAX_DEVICES)
 def test_a_program_may_end_while_work_is_pending(target):
     code = f"""
-        import jax, tilewise as tw
+        import sys, jax, tilewise as tw
         x = jax.device_put(jax.numpy.ones((700, 700)), jax.devices({target.platform!r})[0])
+        jax.config.update("jax_transfer_guard", "disallow")
+        sys.unraisablehook = print
         for _ in range(12):
             x = tw.matmul(x @ x, x)
         del x

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tilewise import hardware
-from tilewise.arrays import common_framework
+from tilewise.arrays import common_framework, framework_of
 from tilewise.arrays.jax_adapter import (
     FRAMEWORK,
     JaxOutline,
@@ -17,6 +17,7 @@ from tilewise.arrays.jax_adapter import (
     device_of,
     number_of,
 )
+from tilewise.arrays.numpy_adapter import FRAMEWORK as NUMPY
 from tilewise.arrays.view import HOST, device_name
 from tilewise.integrations.functions import functions_of
 from tilewise.integrations.jax import gradients
@@ -45,6 +46,12 @@ def _refuse_output(operands: Sequence[Any], output: Any, role: str) -> NoReturn:
 def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device: Any) -> Any:
     if out is not None:
         _refuse_output(arrays, out, "out")
+    if any(framework_of(type(array)) is NUMPY for array in arrays):
+        # `jit` converts its arguments and `grad` does not, so this may come as a surprise.
+        raise TypeError(
+            "arrays of two frameworks were given, JAX and NumPy; "
+            "pass NumPy's through jax.numpy.asarray"
+        )
     common_framework(*map(type, arrays))
     if len(homes := _homes(arrays)) > 1:
         arrays = jax.device_put(arrays, _meeting_place(homes, device))
@@ -66,7 +73,7 @@ def rehearse(prepare: Callable[..., Call], **arguments: Any) -> Call:
 
 
 def _anywhere() -> Any:
-    with jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval(), jax.transfer_guard("allow"):
         return jax.device_put(0)
 
 

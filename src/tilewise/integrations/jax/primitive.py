@@ -59,7 +59,8 @@ def _finish_at_exit(platform: str) -> None:
     def finish() -> None:
         for device in jax.local_devices(backend=platform):
             # A device runs its programs in order, also those whose results were dropped.
-            (jax.device_put(0, device) + 1).block_until_ready()
+            with jax.transfer_guard("allow"):
+                (jax.device_put(0, device) + 1).block_until_ready()
 
 
 def _lower(platform: str, context: Any, *operands: Any, task: Task) -> Any:
