@@ -188,18 +188,34 @@ def test_a_full_disk_leaves_the_old_file(operands, capsys, monkeypatch, call):
     assert_nothing_changed()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_a_signal_midway_leaves_the_old_file(operands, number):
+def test_a_file_system_without_nameless_files(operands, monkeypatch):
+    monkeypatch.setattr(os, "O_TMPFILE", 0)
+    assert command("matmul a.npy b.npy -o c.npy") == 0
+    assert_product(np.load("c.npy"), *operands)
+    assert sorted(os.listdir()) == ["a.npy", "b.npy", "c.npy"]
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_a_signal_midway_leaves_the_old_file(operands, number, status):
+    if number is signal.SIGKILL:
+        try:
+            os.close(os.open(".", os.O_TMPFILE | os.O_WRONLY))
+        except OSError:
+            pytest.skip("this file system has no nameless files")
     code = f"""
 import os, signal, sys
 from tilewise.cli import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if {number is not signal.SIGKILL}:
+    os.O_TMPFILE = 0  # The draft has a name, and must be removed.
 write = os.pwritev
 os.pwritev = lambda *arguments: (write(*arguments), signal.raise_signal({int(number)}))[0]
 sys.exit(main("matmul a.npy b.npy -o c.npy".split()))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, "Traceback" in done.stderr) == (128 + number, False)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
     assert_nothing_changed()
 
 

@@ -63,7 +63,7 @@ def sum(
 
 
 def _known(dtype: str | None) -> str | None:
-    return dtype and dtypes.named(dtype).name
+    return None if dtype is None else dtypes.named(dtype).name
 
 
 def _axes(options: list[str] | None) -> tuple[int, ...] | None:
