@@ -9,7 +9,9 @@
 namespace tilewise {
 namespace {
 
-constexpr int64_t kBytesInTask = 256 << 10;
+// Threads that fault in the same fresh huge page wait for each other, so tasks are large if they
+// can be.
+constexpr int64_t kSmallestTask = 256 << 10, kLargestTask = 2 << 20;
 
 struct Loop {
   int64_t size, stride;
@@ -77,9 +79,10 @@ void move(nb::handle box, uintptr_t dense, int64_t start, int64_t size, int thre
   for (nb::handle loop : box.attr("loops")) {
     runs.loops.push_back({nb::cast<int64_t>(loop[0]), nb::cast<int64_t>(loop[1])});
   }
+  const int64_t step = std::clamp((size + threads - 1) / threads, kSmallestTask, kLargestTask);
   without_gil([&] {
-    parallel_for(threads, (size + kBytesInTask - 1) / kBytesInTask, [&](int64_t task) {
-      const int64_t from = task * kBytesInTask, to = std::min(size, from + kBytesInTask);
+    parallel_for(threads, (size + step - 1) / step, [&](int64_t task) {
+      const int64_t from = task * step, to = std::min(size, from + step);
       move_range(runs, reinterpret_cast<char*>(dense) + from, start + from, start + to, gathers);
     });
   });
