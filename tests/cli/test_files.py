@@ -167,6 +167,7 @@ def test_a_bad_file_gets_one_line(operands, capsys, spoil, word):
         ("matmul a.npy b.npy -o c.npy --precision high", "high"),
         ("matmul a.npy b.npy -o c.npy --device cuda:99", "GPU"),
         ("sum a.npy -o c.npy --axis 2", "out of bounds"),
+        (f"sum a.npy -o c.npy --axis {2**70}", "out of bounds"),
         ("sum a.npy -o c.npy --axis rows", "rows"),
     ],
 )

@@ -8,40 +8,70 @@ import pytest
 
 import tilewise as tw
 from support.data import assert_same_bits, random_array, random_operands
-from support.gpu_methods import every_option
+from support.gpu_methods import every_option, forced
 from support.layouts import lay_out
-from support.targets import NUMPY_CUDA, on
-from tilewise import gpu
+from support.oracle import assert_product
+from tilewise import blas, gpu
 
 pytestmark = pytest.mark.gpu
 
 
-@on(NUMPY_CUDA)
+def on_card(function, *arrays, **options):
+    return tw.to_host(function(*map(tw.to_device, arrays), **options))
+
+
 @pytest.mark.parametrize("cap", ["wgmma", "mma"])
 @pytest.mark.parametrize("dtype", ["int8", "int64", "bfloat16", "float32", "complex64", "float64"])
 @pytest.mark.parametrize(
     ("sizes", "layout"), [((5, 259, 7), "contiguous"), ((16, 272, 48), "transposed")]
 )
-def test_products(target, cap, dtype, sizes, layout):
+def test_products(cap, dtype, sizes, layout):
     a, b = random_operands(*sizes, dtype)
     if dtype == "float32":
         a[2, 3] = np.inf
     gpu.cap_tier(cap)
     try:
         for _ in every_option():
-            target.check_matmul(a, lay_out(b, layout))
+            assert_product(on_card(tw.matmul, a, lay_out(b, layout)), a, b, matrix_units=True)
     finally:
         gpu.cap_tier(None)
 
 
-@on(NUMPY_CUDA)
+@pytest.mark.parametrize("kernel", ["naive", "shared", "shared:5", "shared:32", "register"])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+def test_rungs(kernel, dtype):
+    a, b = random_operands(67, 35, 33, dtype)
+    assert_product(on_card(tw.matmul, a, b, kernel=kernel), a, b)
+
+
+@pytest.mark.parametrize("kind", ["tensor", "large", "small", "tiny"])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_tables_of_pointers(kind, dtype):
+    m, k, n = 21, 259, 13
+    pairs = [random_operands(m, k, n, dtype, seed=seed) for seed in (0, 2)]
+    groups = [
+        [tw.to_device(np.asfortranarray(x)) for x in side] for side in zip(*pairs, strict=True)
+    ]
+    groups.append([tw.to_device(np.zeros((m, n), dtype, order="F")) for _ in pairs])
+    a, b, c = (
+        tw.to_device([x.__cuda_array_interface__["data"][0] for x in group]) for group in groups
+    )
+    data = blas.DataType.R_16F if dtype == "float16" else blas.DataType.R_32F
+    arguments = 1, a, data, m, b, data, k, 0, c, data, m, 2, blas.ComputeType.COMPUTE_32F
+    with forced(kind), blas.create("cuda") as handle:
+        blas.gemm_batched_ex(handle, "N", "N", m, n, k, *arguments)
+    for result, pair in zip(groups[2], pairs, strict=True):
+        assert_product(tw.to_host(result), *pair, matrix_units=True)
+
+
+@pytest.mark.parametrize("kernel", ["blocks", "warps", "tuned"])
 @pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
 @pytest.mark.parametrize(("shape", "axis"), [((70001,), 0), ((301, 67), 0), ((301, 3), 1)])
-def test_reductions(target, dtype, shape, axis):
+def test_reductions(kernel, dtype, shape, axis):
     x = random_array(shape, "int8").astype(dtype)
     wide = x.astype(np.int64)
     for precision in ("full", "exact"):
-        options = {"axis": axis, "dtype": "float64", "precision": precision}
-        assert (target.run(tw.sum, x, **options) == wide.sum(axis)).all()
-        assert (target.run(tw.vecdot, x, x, **options) == (wide * wide).sum(axis)).all()
-    assert_same_bits(target.run(tw.axpy, -1, x, x.copy()), np.zeros_like(x))
+        options = {"axis": axis, "dtype": "float64", "precision": precision, "kernel": kernel}
+        assert (on_card(tw.sum, x, **options) == wide.sum(axis)).all()
+        assert (on_card(tw.vecdot, x, x, **options) == (wide * wide).sum(axis)).all()
+    assert_same_bits(on_card(lambda x, y: tw.axpy(-1, x, y), x, x), np.zeros_like(x))

@@ -21,7 +21,9 @@ def check_precision(precision: Precision) -> Precision:
 def _axis_number(axis: Any) -> int:
     if isinstance(axis, bool) or not (isinstance(axis, int) or hasattr(axis, "__index__")):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")
-    return operator.index(axis)
+    if abs(number := operator.index(axis)) >= 2**31:  # NumPy would raise OverflowError.
+        raise np.exceptions.AxisError(f"axis {number} is out of bounds for any array")
+    return number
 
 
 def parse_axes(axis: Any) -> tuple[int, ...] | None:
