@@ -1,5 +1,7 @@
 """Handles, their streams and their workspace."""
 
+import gc
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -116,6 +118,24 @@ def test_queued_work_outlives_growth_a_change_of_stream_and_the_handle(target):
         second.synchronize()
     for (_, arrays), memory in zip(prepared, expected * 2, strict=True):
         assert_same_bits(target.get(arrays[2][0]), memory)
+
+
+@on(TORCH_CUDA)
+def test_an_array_of_to_device_is_not_freed_under_the_handles_work(target, handle):
+    ones = np.ones((8, 8))
+    other, c = tw.to_device(-ones), tw.to_device(ones)
+    blas.dgemm(handle, 0, 0, 8, 8, 8, 1, other, 8, other, 8, 0, c, 8)  # Loading may wait.
+    tw.sum(other, ())
+    gc.collect()
+    a = tw.to_device(ones)
+    with side_stream(target) as (stream, raw), held(stream, raw):
+        blas.set_stream(handle, stream)
+        blas.dgemm(handle, 0, 0, 8, 8, 8, 1, a, 8, other, 8, 0, c, 8)
+        del a
+        successors = [tw.sum(other, ()) for _ in range(50)]
+        time.sleep(0.05)
+    assert_same_bits(tw.to_host(c), -8 * ones)
+    assert_same_bits(tw.to_host(successors[0]), -ones)
 
 
 @on(TORCH_TENSOR)

@@ -55,6 +55,10 @@ class DeviceArray:
         shape, strides = (tuple(each[at] for at in axes) for each in (layout.shape, layout.strides))
         return DeviceArray(View(pointer, layout._replace(shape=shape, strides=strides), owner))
 
+    def _share(self) -> None:
+        """Work on other streams may use the memory, so it must be freed after theirs too."""
+        self._view.array.exported = True
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
@@ -111,18 +115,18 @@ class DeviceArray:
                 raise BufferError(f"this array is on {self.device}; only the CPU can get a copy")
             return dlpack.write(copy_to(HOST, self), max_version, copied=True)
         device = self._view.layout.device
-        view = (copy_to(device, self).array if copy else self)._view
+        array = copy_to(device, self).array if copy else self
         if stream is not None and stream not in (-1, 0, dlpack.DEFAULT_STREAM):
             queues.follow(device, stream, 0)
-        view.array.exported = True
-        return dlpack.write(view, max_version, copied=bool(copy))
+        array._share()
+        return dlpack.write(array._view, max_version, copied=bool(copy))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.dtype.kind == "V":
             raise AttributeError(f"__cuda_array_interface__ has no {self.dtype}; use DLPack")
-        pointer, layout, block = self._view
-        block.exported = True
+        self._share()
+        pointer, layout, _ = self._view
         dense = layout.steps == Layout.dense(layout.shape, layout.dtype, layout.device).steps
         return {
             "version": 3,

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilewise import hardware
 from tilewise.arrays import framework_of
+from tilewise.arrays.device_array import DeviceArray
 from tilewise.arrays.view import HOST, MAX_ALIGNMENT, Layout, View, alignment_of
 from tilewise.blas import overlap
 from tilewise.blas.geometry import Geometry, geometry_of
@@ -26,6 +27,10 @@ def execute(
 ) -> None:
     """`settings` are the arguments of `geometry_of`."""
     site = site_of(handle)
+    if site.stream(site.device):
+        for argument in (alpha, a, b, beta, c):
+            if type(argument) is DeviceArray:
+                argument._share()
     try:
         _run(site, geometry_of(*settings), alpha, a, b, beta, c)
     except FAILURES as error:
