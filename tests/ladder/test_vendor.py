@@ -68,6 +68,20 @@ def test_an_output_with_a_larger_batch(target):
     assert_product(out.read(), np.stack([a, a]), a)
 
 
+@on(*LIBRARIES)
+def test_a_transposed_output_of_a_batch_that_could_fold_into_rows(target):
+    a, b = small((2, 4, 5), "float32"), small((5, 3), "float32")
+    target.check_matmul(a, b, target.guarded((2, 4, 3), a.dtype, "transposed"), kernel="vendor")
+
+
+@on(TORCH_CPU)
+def test_autocast_does_not_narrow_the_operands(target):
+    a, b = random_operands(5, 30, 4, "float32")
+    with target.framework.module.autocast("cpu"):
+        result = target.run(tw.matmul, a, b[:, 0], kernel="vendor")
+    np.testing.assert_allclose(result, a @ b[:, 0], atol=1e-5 * abs(result).max())
+
+
 @pairwise(target=LIBRARIES, dtype=SOME_TYPES, scalars=[(3, -2), (1, 0), (0, 1), (0, 0)])
 def test_gemm(target, dtype, scalars):
     dtype = product_types(target, dtype)

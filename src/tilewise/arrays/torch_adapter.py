@@ -1,5 +1,7 @@
 """PyTorch tensors, on the CPU and on CUDA."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -98,6 +100,13 @@ def _view(tensor: Any) -> View:
     return new_tuple(View, (pointer, layout, tensor))
 
 
+@contextmanager
+def _unaltered(device: int) -> Iterator[None]:
+    """`accelerate` would send a call back here, and autocast would narrow its operands."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+        yield
+
+
 class PyTorch(Framework):
     name = "PyTorch"
     shuns_uint64 = True
@@ -106,7 +115,7 @@ class PyTorch(Framework):
         torch.matmul,
         _TORCH_DTYPES.__getitem__,
         lambda tensor, dtype: tensor.to(_TORCH_DTYPES[dtype]),
-        lambda _: torch._C.DisableTorchFunction(),  # Or `accelerate` would send the call back here.
+        _unaltered,
         multiplies_integers_on_gpu=False,
     )
 

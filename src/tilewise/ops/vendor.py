@@ -64,10 +64,15 @@ class VendorPlan(ABC):
 
 class VendorProduct(VendorPlan):
     def _fills_result(self) -> bool:
-        """Whether the framework's product has just the result's type and shape."""
+        """Whether the framework's product has just the result's type and shape, and can go there.
+
+        PyTorch may fold a batch into rows, which fails unless the result is row-major.
+        """
         a, b = (operand.shape for operand in self.operands)
-        same_shape = min(len(a), len(b)) > 1 and broadcast(a[:-2], b[:-2]) == self.result.shape[:-2]
-        return same_shape and self.working_type is self.result.dtype
+        shape, dtype = self.result.shape, self.result.dtype
+        same_shape = min(len(a), len(b)) > 1 and broadcast(a[:-2], b[:-2]) == shape[:-2]
+        row_major = self.result.steps == Layout.dense(shape, dtype, self.result.device).steps
+        return same_shape and (len(shape) == 2 or row_major) and self.working_type is dtype
 
     def _number(self, scalar: Scalar) -> complex:
         dtype = self.working_type
