@@ -12,6 +12,10 @@ from support.process import run_python
 from tilewise import compat
 
 
+def test_it_is_loaded_on_first_use():
+    assert run_python("import tilewise; print(tilewise.compat.reduce_openmp([1, 2]))") == "3\n"
+
+
 def on_both(cpu, gpu):
     return pytest.mark.parametrize("function", [cpu, pytest.param(gpu, marks=pytest.mark.gpu)])
 

@@ -45,6 +45,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "blas":
+    if name in ("blas", "compat"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
