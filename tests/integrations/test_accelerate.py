@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from threading import Barrier
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ SPELLINGS = {
     "matrix and batch": (torch.matmul, (3, 4), (2, 4, 5)),
     "broadcast": (torch.matmul, (2, 1, 3, 4), (3, 4, 5)),
     "views": (lambda a, b: a.mH @ b[:, ::2], (4, 3), (4, 6)),
+    "empty rows": (lambda x, w, c: F.linear(x[:, :2, :0], w, c), (2, 3, 4), (5, 0), (5,)),
     "empty": (torch.matmul, (3, 0), (0, 5)),
     "mm": (torch.mm, *MM),
     "operator object": (torch.ops.aten.mm.default, *MM),
@@ -234,6 +236,14 @@ def test_all_else_is_left_to_pytorch(name):
     assert (context.calls, type(actual)) == (0, type(expected))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_can_be_traced_in_the_block():
+    layer, (x, y) = torch.nn.Linear(4, 4), normal((4, 4), (4, 4))
+    with tw.accelerate():
+        traced = torch.jit.trace(layer, x)
+    assert_equal(traced(y), layer(y))
+
+
 @on_both
 @pytest.mark.parametrize("name", ["@", "linear", "mv", "baddbmm", "addmm_"])
 def test_autocast_chooses_the_types(name, device):
@@ -291,6 +301,14 @@ def test_the_tf32_setting_is_followed_unless_a_precision_is_named(allow, device)
         torch.set_float32_matmul_precision("highest")
         for level in (torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
             level.fp32_precision = "none"
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_tf32_setting_of_an_older_pytorch_is_read(allowed, monkeypatch):
+    from tilewise.integrations.torch import state
+
+    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=allowed))
+    assert state.allows_tf32 is allowed
 
 
 def test_precisions_that_are_refused():

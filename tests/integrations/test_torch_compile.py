@@ -202,6 +202,17 @@ def test_accelerate_puts_tilewise_in_the_graph(backend, autocast, device):
     assert not {"aten::mm", "aten::bmm", "aten::addmm", "aten::baddbmm"} & set(names)
 
 
+@pytest.mark.parametrize(("dtype", "alpha"), [(torch.float16, 1 / 64), (torch.int32, 2.0)])
+def test_a_scaled_product_keeps_pytorchs_type_and_range(dtype, alpha):
+    def scores(q):
+        return torch.baddbmm(q[..., :1], q, q.mT, alpha=alpha)
+
+    q = torch.full((1, 2, 64), 40, dtype=dtype)  # q @ q.mT overflows float16.
+    with tw.accelerate():
+        actual = torch.compile(scores, fullgraph=True, backend="aot_eager")(q)
+    assert_equal(actual, scores(q))
+
+
 def test_compiled_code_follows_the_precision_of_accelerate():
     a, b = normal((40, 600), (600, 600))
     compiled = torch.compile(lambda a: a @ b, fullgraph=True, backend="aot_eager")

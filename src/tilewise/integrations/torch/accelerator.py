@@ -14,6 +14,7 @@ import torch
 from torch._C import (
     DispatchKey,
     _is_any_autocast_enabled,
+    _is_tracing,
     _pop_torch_dispatch_stack,
     _push_on_torch_dispatch_stack,
 )
@@ -77,7 +78,7 @@ class Accelerator(TorchFunctionMode):  # type: ignore[misc]
             if not _is_pytorchs(function, name):
                 return usual
             return compiled.replace(usual, name, args, kwargs, self._choice())
-        if state.is_traced() or (types and types != (torch.Tensor,)):
+        if state.is_traced() or _is_tracing() or (types and types != (torch.Tensor,)):
             return function(*args, **kwargs)
         choice = self._choice()
         if (name, len(args)) in _SHORTCUTS and not kwargs and _is_bare(function, name, args):

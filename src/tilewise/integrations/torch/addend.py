@@ -22,7 +22,8 @@ def can_resume(addend: Any, a: Any, b: Any) -> bool:
         return False
     if not (a.is_cuda and a.is_floating_point()) or addend.is_neg() or b.ndim != 2:
         return False
-    return bool(a.ndim == 2 or (addend.ndim <= 1 and a.is_contiguous()))
+    # An empty tensor counts as contiguous whatever its strides.
+    return bool(a.ndim == 2 or (addend.ndim <= 1 and a.is_contiguous() and a.numel()))
 
 
 def prepare_resumed(a: Any, b: Any, addend: Any, out: Any) -> Call:

@@ -39,9 +39,16 @@ def replace(usual: Any, name: str, args: Any, kwargs: Any, choice: Choice) -> An
     if not are_plain_and_alike(usual, *operands):
         return usual
     a, b, *addends = operands
-    dtype = parse_dtype(a.dtype).name
-    result = operators.recorded(Request("matmul", None, False, dtype, None, *choice), a, b)
     alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
+    whole = isinstance(alpha, int) and isinstance(beta, int)
+    if not (whole or a.is_floating_point() or a.is_complex()):
+        return usual
+    # A product that is scaled down, as attention's is, need not fit float16 before that.
+    wide = alpha != 1 and a.dtype is torch.float16
+    dtype = "float32" if wide else parse_dtype(a.dtype).name
+    result = operators.recorded(Request("matmul", None, False, dtype, None, *choice), a, b)
     if alpha != 1:
         result = result * alpha
-    return result.add(addends[0], alpha=beta) if addends and beta != 0 else result
+    if addends and beta != 0:
+        result = result.add(addends[0], alpha=beta)
+    return result.to(a.dtype)

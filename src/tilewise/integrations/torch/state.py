@@ -20,8 +20,12 @@ def __getattr__(name: str) -> Any:
     Dynamo cannot read a context variable. But it reads a module's attribute, checks it before each
     call of the compiled code, and compiles again if it has changed.
     """
-    if name == "allows_tf32":  # The older settings show in this one too.
-        return torch.backends.cuda.matmul.fp32_precision == "tf32"
+    if name == "allows_tf32":
+        settings = torch.backends.cuda.matmul
+        try:  # The older setting shows in this one too, and may not be read once this is set.
+            return settings.fp32_precision == "tf32"
+        except AttributeError:  # Before PyTorch 2.9.
+            return settings.allow_tf32
     if name == "choice":
         return tuple(resolve(None, None))
     raise AttributeError(name)
