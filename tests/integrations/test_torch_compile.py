@@ -202,7 +202,10 @@ def test_accelerate_puts_tilewise_in_the_graph(backend, autocast, device):
     assert not {"aten::mm", "aten::bmm", "aten::addmm", "aten::baddbmm"} & set(names)
 
 
-@pytest.mark.parametrize(("dtype", "alpha"), [(torch.float16, 1 / 64), (torch.int32, 2.0)])
+@pytest.mark.parametrize(
+    ("dtype", "alpha"),
+    [(torch.float16, 1 / 64), (torch.int32, 2.0), (torch.float32, torch.tensor(2.0))],
+)
 def test_a_scaled_product_keeps_pytorchs_type_and_range(dtype, alpha):
     def scores(q):
         return torch.baddbmm(q[..., :1], q, q.mT, alpha=alpha)

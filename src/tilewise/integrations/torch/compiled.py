@@ -40,8 +40,8 @@ def replace(usual: Any, name: str, args: Any, kwargs: Any, choice: Choice) -> An
         return usual
     a, b, *addends = operands
     alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
-    whole = isinstance(alpha, int) and isinstance(beta, int)
-    if not (whole or a.is_floating_point() or a.is_complex()):
+    numbers = (int, float, complex) if a.is_floating_point() or a.is_complex() else int
+    if not (isinstance(alpha, numbers) and isinstance(beta, numbers)):
         return usual
     # A product that is scaled down, as attention's is, need not fit float16 before that.
     wide = alpha != 1 and a.dtype is torch.float16
