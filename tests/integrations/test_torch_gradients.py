@@ -206,6 +206,28 @@ def test_transforms_compose(device):
     torch.testing.assert_close(hessians(tw.matmul, tw.norm), expected)
 
 
+@pytest.mark.parametrize(
+    ("ours", "usual"),
+    [
+        (lambda x: tw.matmul(x, x), lambda x: x @ x),
+        (lambda x: tw.vecdot(x, x.sin()), lambda x: (x * x.sin()).sum(-1)),
+        (lambda x: tw.norm(x, 0), lambda x: x.square().sum(0).sqrt()),
+        (lambda x: tw.norm(x, squared=True), lambda x: x.square().sum()),
+    ],
+)
+def test_forward_mode_nests(ours, usual):
+    (x,), jacfwd = normal((2, 2)), torch.func.jacfwd
+    torch.testing.assert_close(jacfwd(jacfwd(ours))(x.double()), jacfwd(jacfwd(usual))(x.double()))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_function_is_linearized():
+    x, dx = normal((3, 3), (3, 3))
+    _, slope = torch.func.linearize(lambda x: tw.matmul(x, x), x)
+    torch.testing.assert_close(slope(dx), x @ dx + dx @ x)
+
+
 @pytest.mark.parametrize("position", range(2))
 def test_writing_in_place_has_no_gradient(position):
     x, out = arrays = tensors((2, 2), (2, 2))

@@ -83,7 +83,9 @@ def _view(tensor: Any) -> View:
     if tensor.layout is not torch.strided:
         raise TypeError(f"sparse and opaque tensors are not supported (layout {tensor.layout})")
     if (tensor.requires_grad and torch.is_grad_enabled()) or (
-        forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+        forward_ad._current_level >= 0
+        and torch._C._is_fwd_grad_enabled()  # Inside an operator, asking for a tangent fails.
+        and forward_ad.unpack_dual(tensor).tangent is not None
     ):
         raise ValueError(NO_GRADIENT)
     pointer = _address(tensor)

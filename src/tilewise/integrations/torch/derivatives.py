@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from tilewise.arrays.numpy_types import parse_dtype
 from tilewise.integrations.torch import operators, state
@@ -153,8 +154,18 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.save_for_forward(*saved)
 
 
-def _tangent(ctx: Any, dx: Any, dy: Any, *_: None) -> Any:
-    request, (x, y) = ctx.request, ctx.saved_tensors
+def _nested_tangent(ctx: Any, dx: Any, dy: Any, *_: None) -> Any:
+    """PyTorch turns forward mode off here, which would drop the tangents of an outer `jvp`."""
+    if not torch._C._are_functorch_transforms_active():  # Only those nest.
+        x, y = ctx.saved_tensors
+        return _tangent(ctx, x, y, dx, dy)
+    with _set_fwd_grad_enabled(True):
+        x, y = (None if each is None else unpack_dual(each).primal for each in ctx.saved_tensors)
+        return _tangent(ctx, x, y, dx, dy)
+
+
+def _tangent(ctx: Any, x: Any, y: Any, dx: Any, dy: Any) -> Any:
+    request = ctx.request
     if request.function == "sum":
         return differentiable(request, dx)
     if request.function in ("matmul", "vecdot"):
@@ -183,7 +194,7 @@ class TransformedTilewise(torch.autograd.Function):  # type: ignore[misc]
     forward = staticmethod(_forward)
     setup_context = staticmethod(_save)
     backward = staticmethod(_backward)
-    jvp = staticmethod(_tangent)
+    jvp = staticmethod(_nested_tangent)
     vmap = staticmethod(partial(vectorise, differentiable))
 
 
