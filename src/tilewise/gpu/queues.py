@@ -80,16 +80,20 @@ def free_pinned(address: int) -> None:
     cuda.cuMemFreeHost(address)
 
 
-def _pointer_attribute(name: str, address: int) -> int | None:
-    """None for memory that the driver does not know."""
-    key = getattr(cuda.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")
-    status, value = cuda.cuPointerGetAttribute(key, address)
-    return None if status else int(value)
-
-
 def device_at(address: int) -> int | None:
     """The GPU that can reach this memory, if CUDA knows of it."""
-    return _pointer_attribute("DEVICE_ORDINAL", address)
+    key = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, device = cuda.cuPointerGetAttribute(key, address)
+    return None if status else int(device)
+
+
+def _pinned_buffer(address: int) -> int | None:
+    keys = cuda.CUpointer_attribute
+    asked = [keys.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, keys.CU_POINTER_ATTRIBUTE_BUFFER_ID]
+    # Unlike its singular, this call takes pageable memory without an error for sanitizers to log.
+    status, found = cuda.cuPointerGetAttributes(len(asked), asked, address)
+    pinned = not status and int(found[0]) == cuda.CUmemorytype.CU_MEMORYTYPE_HOST
+    return int(found[1]) if pinned else None
 
 
 def is_pinned(box: Box) -> bool:
@@ -99,10 +103,8 @@ def is_pinned(box: Box) -> bool:
         return False
     if rows > 1 and pitch > _LONGEST_PITCH:
         return False
-    if _pointer_attribute("MEMORY_TYPE", box.address) != cuda.CUmemorytype.CU_MEMORYTYPE_HOST:
-        return False
-    last = box.address + (rows - 1) * pitch + box.run - 1
-    return _pointer_attribute("BUFFER_ID", box.address) == _pointer_attribute("BUFFER_ID", last)
+    first, last = _pinned_buffer(box.address), box.address + (rows - 1) * pitch + box.run - 1
+    return first is not None and first == _pinned_buffer(last)
 
 
 def copy(box: Box, dense: int, stream: int, *, gathers: bool) -> None:
