@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Protocol
 
-import ml_dtypes
 import numpy as np
 
 from tilewise.arrays.numpy_types import numpy_dtype
@@ -26,12 +25,18 @@ class Oracle(Protocol):
     def count_wrong(self, result: Any) -> int: ...
 
 
+def _limits(dtype: DType) -> Any:
+    import ml_dtypes  # It can take a second to load, which no other command should pay.
+
+    return ml_dtypes.finfo(numpy_dtype(dtype))
+
+
 def _roundoff(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(numpy_dtype(dtype)).eps) / 2
+    return float(_limits(dtype).eps) / 2
 
 
 def _smallest(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(numpy_dtype(dtype)).smallest_subnormal)
+    return float(_limits(dtype).smallest_subnormal)
 
 
 def _widen(library: Library, array: Any, like: DType) -> Any:

@@ -13,7 +13,6 @@ from tilewise.caching import plan_cache
 from tilewise.dtypes import DType
 from tilewise.ops import ladder, staging
 from tilewise.ops.problem import Backend, Plan, Scalar
-from tilewise.ops.vendor import VendorPlan
 
 
 class Operation(Protocol):
@@ -153,7 +152,7 @@ def run(
     elif job.staged:
         target = View(pointer, Layout.dense(job.shape, job.dtype, job.home), result)
         staging.run(job.plan, job.device, framework, operands, target, job.reads_result, scalars)
-    elif job.kernel and isinstance(job.plan, VendorPlan):
+    elif job.kernel and hasattr(job.plan, "run_on"):  # A vendor's plan takes the arrays.
         job.plan.run_on(framework, operands, result, scalars)
     else:
         pointers = [operand.pointer for operand in operands]

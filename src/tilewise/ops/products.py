@@ -17,7 +17,6 @@ from tilewise.ops.job import Call, find_job, run
 from tilewise.ops.options import parse_scalar
 from tilewise.ops.problem import Axis, Backend, Matrix, Plan, Precision, Product, simplify
 from tilewise.ops.shapes import broadcast
-from tilewise.ops.vendor import VendorProduct
 
 
 def matmul(
@@ -143,6 +142,8 @@ class Multiply(NamedTuple):
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         if self.choice.kernel == ladder.VENDOR:
+            from tilewise.ops.vendor import VendorProduct
+
             return VendorProduct(operands, result)
         return backend.plan_product(self.problem(operands, result))
 

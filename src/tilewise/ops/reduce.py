@@ -24,7 +24,6 @@ from tilewise.ops.problem import (
     spacing,
 )
 from tilewise.ops.shapes import broadcast, broadcast_strides
-from tilewise.ops.vendor import VendorReduction
 
 
 class Reduce(NamedTuple):
@@ -61,6 +60,8 @@ class Reduce(NamedTuple):
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         if self.choice.kernel == ladder.VENDOR:
+            from tilewise.ops.vendor import VendorReduction
+
             axes = [self.reduced_axes(len(operand.shape)) for operand in operands]
             return VendorReduction(operands, result, self.term, self.root, axes)
         return backend.plan_reduction(self.problem(operands, result))
