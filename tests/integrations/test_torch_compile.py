@@ -211,6 +211,11 @@ def test_a_scaled_product_keeps_pytorchs_type_and_range(dtype, alpha):
         return torch.baddbmm(q[..., :1], q, q.mT, alpha=alpha)
 
     q = torch.full((1, 2, 64), 40, dtype=dtype)  # q @ q.mT overflows float16.
+    try:
+        torch.compile(scores, fullgraph=True, backend="aot_eager")(q)
+    except torch._dynamo.exc.InternalTorchDynamoError:
+        pytest.skip("this PyTorch cannot compile the call by itself")
+    torch.compiler.reset()
     with tw.accelerate():
         actual = torch.compile(scores, fullgraph=True, backend="aot_eager")(q)
     assert_equal(actual, scores(q))
