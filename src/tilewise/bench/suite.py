@@ -270,9 +270,6 @@ CPU_ROWS = [
     Row("C13", "the cost of a call", [
         Case(product("float32", 4), [NUMPY], 0.2, 0.5, counts="call"),
     ]),
-    Row("C-dask", "int64 on Dask's threads", [
-        Case(product("int64", 2048, chunks=512), [DASK], 10),
-    ]),
     Row("C-ladder", "float32 1000³ by kernel", [
         Case(product("float32", 1000, kernel=kernel), [NUMPY])
         for kernel in ("naive", "tiled", "packed")
@@ -289,6 +286,10 @@ CPU_ROWS = [
         for side in (2048, 4413)  # Ten times the work.
     ], "memory"),
     _layout_sweep("C-layouts"),
+    # Last, since OpenMP's workers wake more slowly once several threads have had teams.
+    Row("C-dask", "int64 on Dask's threads", [
+        Case(product("int64", 2048, chunks=512), [DASK], 10),
+    ]),
 ]
 # fmt: on
 
