@@ -13,6 +13,7 @@ from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.products import choice
+from tilewise.gpu.products.split_k import STREAMED
 from tilewise.gpu.runtime import binaries
 
 T = TypeVar("T")
@@ -44,8 +45,10 @@ def compile_all(card: Card) -> Iterator[None]:
 
 def _way(option: choice.Option) -> str:
     launches = option.method.launches(option.subproblem, Workspace())
-    split_k = " with split-K" if option.part_k < option.subproblem.problem.k else ""
-    return " + ".join(each.kernel.name for each in launches) + split_k
+    way = " + ".join(each.kernel.name for each in launches)
+    if option.part_k >= option.subproblem.problem.k:
+        return way
+    return f"{way} with {'stream-K' if option.part_k == STREAMED else 'split-K'}"
 
 
 def in_every_way(attempt: Callable[[], T], card: Card) -> Iterator[tuple[str, T]]:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewise.gpu.products import choice
-from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.split_k import Limits
+from tilewise.gpu.products.cost import Cost, Division
+from tilewise.gpu.products.split_k import Limits, division
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.gpu.timings import Timings
 from tilewise.gpu.timings.figures import Row, Shared, Timing
@@ -30,8 +30,7 @@ def _columns(records: Sequence[Any]) -> Any:
 class _Split(NamedTuple):
     """The arguments of Estimate.time."""
 
-    k: int
-    parts: int
+    division: Division
     traffic: int
     part_bytes: int
     multiprocessors: int
@@ -47,9 +46,9 @@ def _described(trial: Trial, recording: Recording) -> list[tuple[Sample, Cost, _
     for sample in trial.samples:
         if sample.method in methods:
             cost, limits = methods[sample.method]
-            parts = -(-limits.k // sample.part_k)
+            of_k = division(cost.on(card), limits, sample.part_k)
             sizes = limits.traffic, limits.part_bytes, limits.multiprocessors
-            found.append((sample, cost, _Split(sample.part_k, parts, *sizes)))
+            found.append((sample, cost, _Split(of_k, *sizes)))
     return found
 
 

@@ -28,6 +28,15 @@ class PrepassCost(NamedTuple):
     traffic: int = 0  # In bytes.
 
 
+class Division(NamedTuple):
+    """Of k: by split-K into `parts`, or by stream-K in the last round."""
+
+    k: int  # Of each part.
+    parts: int = 1
+    saved: int = 0  # The terms that a block of the last round leaves to others ...
+    givers: int = 0  # ... and the parts that it waits for.
+
+
 class Cost(NamedTuple):
     row: Row
     blocks: int  # For one part of k.
@@ -46,6 +55,7 @@ class Cost(NamedTuple):
     paired: bool = False  # Its blocks run in clusters of two.
     turned: bool = False  # It stores along the columns of its tiles.
     copied: float = 0  # The boxes of a strip that a warp stores by itself, where TMA cannot.
+    sum_bytes: int = 0  # Of a block, if it can hand them to another.
 
     def on(self, card: Card) -> "Estimate":
         return self.estimate(card.timings[self.row], card.timings.shared)
@@ -61,6 +71,8 @@ class Cost(NamedTuple):
             self.blocks,
             self.resident_blocks,
             self.terms_per_step,
+            1 + self.paired,
+            self.sum_bytes,
             start=timing.launch
             + self.paired * timing.pairing
             + launches * shared.prepass_launch
@@ -76,6 +88,8 @@ class Cost(NamedTuple):
             merge_launch=shared.merge_launch,
             merge_byte=shared.merge_byte,
             turn_byte=self.turned * shared.turn_byte,
+            relay_start=timing.relay + self.sum_bytes * shared.given_byte,
+            relay_part=shared.taken_part + self.sum_bytes * shared.taken_byte,
         )
 
 
@@ -85,6 +99,8 @@ class Estimate(NamedTuple):
     blocks: int
     resident_blocks: int
     terms_per_step: int
+    cluster: int
+    sum_bytes: int
     start: float
     tile_wait: float
     step_wait: float
@@ -95,22 +111,26 @@ class Estimate(NamedTuple):
     merge_launch: float
     merge_byte: float
     turn_byte: float
+    relay_start: float
+    relay_part: float
 
     def time(
-        self, k: int, parts: int, traffic: int, part_bytes: int, multiprocessors: int
+        self, division: Division, traffic: int, part_bytes: int, multiprocessors: int
     ) -> float:
-        """For `parts` parts that are each `k` long and have `part_bytes` of sums.
-
-        `traffic` is the bytes of the operands and the result.
-        """
-        steps = ceil_div(k, self.terms_per_step)
+        """`traffic` is the bytes of the operands and the result, and `part_bytes` those of the sums
+        of one part in split-K."""
+        k, parts, saved, givers = division
+        steps, skipped = ceil_div(k, self.terms_per_step), saved // self.terms_per_step
         share = ceil_div(self.blocks * parts, multiprocessors)
         rounds = ceil_div(share, self.resident_blocks)
-        wait = rounds * (self.tile_wait + steps * self.step_wait)
-        work = share * (self.tile_work + steps * self.step_work)
+        share += (givers > 0) * (rounds * self.resident_blocks - share)
+        wait = rounds * self.tile_wait + (rounds * steps - skipped) * self.step_wait
+        own_steps = share * steps - skipped * self.resident_blocks
+        work = share * self.tile_work + own_steps * self.step_work
         memory = _longer(traffic * self.byte, self.blocks * parts * steps * self.step_fetch)
         slowest: float = (wait * wait + work * work + memory * memory) ** 0.5
         merging = (parts > 1) * (
             self.merge_launch + part_bytes * (parts * self.merge_byte + self.turn_byte)
         )
-        return self.start + slowest + merging
+        relaying = (givers > 0) * self.relay_start + givers * self.relay_part
+        return self.start + slowest + merging + relaying

@@ -74,6 +74,7 @@ class Bytes:
             b,
             LINE_BYTES,
             (INT64, UINT64) if self.wide else (BOOL, INT32, UINT32),
+            workspace,
             a_planes=a.side.bytes,
             b_planes=b.side.bytes,
             result_bytes=self.result_bytes,

@@ -75,5 +75,5 @@ class Plain:
         b = b or prepass.planes(subproblem.b, workspace, doubled=dtype is COMPLEX128, **items)
         direct = dtype, subproblem.problem.accumulator
         step = LINE_BYTES // dtype.itemsize
-        main = tensor.main_launch(subproblem, self.card, self.tile, a, b, step, direct)
+        main = tensor.main_launch(subproblem, self.card, self.tile, a, b, step, direct, workspace)
         return [prepass.launch(kernels.COPY[dtype], a, b), main] if copied else [main]

@@ -33,6 +33,11 @@ class RingTile:
     shared: Shared = ""
 
     @property
+    def sum_bytes(self) -> int:
+        """Or 0, if blocks cannot hand their sums over."""
+        return self.height * self.width * self.ring.sum_itemsize
+
+    @property
     def cluster(self) -> int:
         return 2 if self.shared else 1
 

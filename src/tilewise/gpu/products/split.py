@@ -115,6 +115,7 @@ class Split:
             b,
             self._terms_per_step(problem),
             (dtype,),
+            workspace,
             paired_steps=self.with_low,
             a_scales=structs.Scales(a.side.scales, a.side.bands * PREPASS_TILE),
             b_scales=structs.Scales(b.side.scales, b.side.bands * PREPASS_TILE),

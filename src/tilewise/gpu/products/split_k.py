@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.core.problem import Axis
@@ -10,18 +11,20 @@ from tilewise.gpu.arguments import MAX_AXES, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs
-from tilewise.gpu.products.cost import Estimate
+from tilewise.gpu.products.cost import Division, Estimate
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
+from tilewise.gpu.products.stream_k import GRAIN, LastRound
 from tilewise.gpu.products.subproblem import Method, Subproblem, output_struct, shape_struct
 
-_GRAIN = 64  # Keeps runs aligned, and the float32 split's stages in pairs.
+STREAMED = 0
+"""In place of the length of a part: stream-K."""
 
 _PARTS_PER_THREAD = 4
 
 
 def room(whole: Subproblem) -> int:
     """The share of the workspace that is kept for the sums of the parts."""
-    return minimum(16 << 20, whole.workspace_limit // 4)
+    return minimum(17 << 20, whole.workspace_limit // 4)
 
 
 def _part_bytes(subproblem: Subproblem) -> int:
@@ -34,6 +37,8 @@ def launches(
 ) -> list[Launch]:
     if part_k >= subproblem.problem.k:
         return method.launches(subproblem, workspace)
+    if part_k == STREAMED:
+        return method.launches(replace(subproblem, streamed=True), workspace)
     problem, dtype = subproblem.problem, subproblem.sum_type
     parts = ceil_div(problem.k, part_k)
     sums = workspace.reserve(parts * _part_bytes(subproblem))
@@ -74,14 +79,34 @@ class Limits(NamedTuple):
         return cls(problem.k, subproblem.traffic, card.multiprocessors, *sums)
 
 
+def _last_round(method: Estimate, limits: Limits) -> LastRound:
+    clusters = limits.multiprocessors * method.resident_blocks // method.cluster
+    return LastRound.of(method.blocks // method.cluster, clusters, limits.k)
+
+
+def _streamed(last: LastRound, k: int) -> Division:
+    return Division(k, 1, k - last.length, last.givers)
+
+
+def division(method: Estimate, limits: Limits, part_k: int) -> Division:
+    if part_k == STREAMED:
+        return _streamed(_last_round(method, limits), limits.k)
+    return Division(part_k, ceil_div(limits.k, part_k))
+
+
 def times(method: Estimate, limits: Limits) -> Iterator[tuple[float, int]]:
-    """A time and a part's length, for k whole and for each likely count of parts.
+    """A time and a part's length, for k whole, for stream-K, and for each likely count of parts.
 
     The time is infinite for a count that does not apply.
     """
     k, traffic, multiprocessors, part_bytes, room, longest = limits
-    yield where(k <= longest, method.time(k, 1, traffic, 0, multiprocessors), math.inf), k
-    grain = maximum(method.terms_per_step, _GRAIN)
+    yield where(k <= longest, method.time(Division(k), traffic, 0, multiprocessors), math.inf), k
+    if method.sum_bytes:
+        last = _last_round(method, limits)
+        time = method.time(_streamed(last, k), traffic, 0, multiprocessors)
+        needed = last.givers * last.tiles * method.cluster * method.sum_bytes
+        yield where((needed > 0) & (needed <= room), time, math.inf), STREAMED
+    grain = maximum(method.terms_per_step, GRAIN)
     filling = multiprocessors * method.resident_blocks // method.blocks
     # A few rounds of blocks even out the load, if a single one leaves much of the card idle.
     rounds = where(filling, 4 * filling, 4 * (method.blocks < 2 * multiprocessors))
@@ -93,7 +118,7 @@ def times(method: Estimate, limits: Limits) -> Iterator[tuple[float, int]]:
     for count in [*(1 << log for log in logs), maximum(minimum(filling, most), 1)]:
         part_k = round_up(ceil_div(k, count), grain)
         parts = ceil_div(k, part_k)
-        time = method.time(part_k, parts, traffic, part_bytes, multiprocessors)
+        time = method.time(Division(part_k, parts), traffic, part_bytes, multiprocessors)
         yield where((parts > 1) & (part_k <= longest), time, math.inf), part_k
 
 

@@ -244,6 +244,19 @@ class RingLayout(NamedTuple):
     b: Boxes = Boxes()
 
 
+class StreamK(NamedTuple):
+    first: U32 = 0
+    end: U32 = 0
+    helpers: U32 = 0
+    tiles: Divisor = Divisor()
+    parts: U32 = 0
+    steps: U32 = 0
+    slot_bytes: U32 = 0
+    warp_bytes: U32 = 0
+    slots: Address = 0
+    token: I64 = 0
+
+
 class TensorArguments(NamedTuple):
     a: TensorMap = TensorMap()
     b: TensorMap = TensorMap()
@@ -254,6 +267,7 @@ class TensorArguments(NamedTuple):
     c_by_tma: bool = False
     c_anywhere: bool = False
     ring: RingLayout = RingLayout()
+    stream: StreamK = StreamK()
     a_source: Operand = Operand()
     b_source: Operand = Operand()
     terms: I32 = 0

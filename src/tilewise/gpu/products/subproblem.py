@@ -124,6 +124,7 @@ class Subproblem:
     addresses: tuple[int, ...]  # Of a, b, c and the bias.
     resumed: int = 0  # The address of those sums. A batch of them is dense.
     part_k: int | None = None  # In split-K, the first batch axis runs over parts this long.
+    streamed: bool = False  # By stream-K.
 
     @classmethod
     def whole(cls, problem: Product) -> "Subproblem":

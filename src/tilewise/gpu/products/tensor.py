@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewise.core.dtypes import BOOL, FLOAT32, UINT32, UINT64, DType, Kind
 from tilewise.core.sizes import ceil_div, minimum, round_up, where
-from tilewise.gpu.arguments import TensorMap
+from tilewise.gpu.arguments import TensorMap, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import structs
@@ -19,6 +19,7 @@ from tilewise.gpu.products.kernels import (
 )
 from tilewise.gpu.products.operands import TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
+from tilewise.gpu.products.stream_k import LastRound
 from tilewise.gpu.products.subproblem import (
     AddendForm,
     Array,
@@ -74,6 +75,7 @@ def main_launch(
     b: TmaOperand,
     terms_per_step: int,
     direct_results: Collection[DType],
+    workspace: Workspace,
     paired_steps: bool = False,
     **fields: Any,
 ) -> Launch:
@@ -102,6 +104,12 @@ def main_launch(
         kernel = replace(tile.kernel, shared_memory=ring)
         return Launch(kernel, shape.tiles, arguments._replace(a=a.map, b=b.map))
     layout = tile.layout(problem.m, a.rows_in_a_line, b.rows_in_a_line)
+    stream, clusters = structs.StreamK(shape.tiles, shape.tiles), tile.clusters_on(card)
+    if subproblem.streamed:
+        last, warps = LastRound.of(shape.tiles, clusters, problem.k), tile.height // STRIP_ROWS
+        stream = last.struct(
+            shape.tiles, terms_per_step, tile.cluster * warps, tile.sum_bytes // warps, workspace
+        )
     arguments = arguments._replace(
         a=a.in_boxes(layout.a).map,
         b=b.in_boxes(layout.b).map,
@@ -109,8 +117,9 @@ def main_launch(
         c_by_tma=c is not None,
         c_anywhere=not problem.epilogue.reads_c and direct,
         ring=layout,
+        stream=stream,
     )
-    blocks = minimum(shape.tiles, tile.clusters_on(card)) * tile.cluster
+    blocks = minimum(stream.end, clusters) * tile.cluster
     kernel = tile.ring.kernel(tile.width, a.transposed, b.transposed)
     threads = kernel.threads - (tile.ring.heights[0] - tile.height) // STRIP_ROWS * WARP
     return Launch(kernel, blocks, arguments, threads, cluster=tile.cluster)
@@ -151,6 +160,7 @@ def main_cost(
         copied=where(_has_whole_chunks(c), has_part_of_a_box, boxes),
         paired=tile.cluster > 1,
         turned=where(c.has_dense_rows, False, True),
+        sum_bytes=tile.sum_bytes,
     )
 
 

@@ -39,6 +39,7 @@ _HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
 _LAYOUTS = "nt", "nn", "tt", "tn"  # In the kernels' order, which see b as n × k.
 _RANGE_OF_WIDTHS = 128  # Of one kernel.
 _LINE_TERMS = {Unit.TENSOR_INT8: 128, Unit.TENSOR_FLOAT16: 64, Unit.TENSOR_FLOAT64: 16}
+_SUM_ITEMSIZES = {Unit.TENSOR_INT8: 0, Unit.TENSOR_FLOAT16: 4, Unit.TENSOR_FLOAT64: 8}
 
 # For a step of one line of 16-bit floats: by the rows of a tile on mma, and for 128×256 on Hopper.
 _MMA = {
@@ -60,6 +61,7 @@ class RingKernel:
     widest: int  # In both, a complex column counts twice.
     parts: int  # Real columns in one of the result.
     prior: Prior  # For the largest tile.
+    sum_itemsize: int  # 0 if it has no stream-K.
     stages: int = 0  # Where threads fill the ring. TMA gets as many as fit.
     stage_line_bytes: int = LINE_BYTES
 
@@ -159,7 +161,9 @@ class _Method:
         )
         timing = _BY_TMA.weighted(size * (2.4 if self.unit is Unit.TENSOR_FLOAT64 else 1), size)
         heights, prior = tuple(range(128, lowest - 1, -64)), self._prior(timing, 128 * widest)
-        return RingKernel(name, kernels, heights, narrowest, widest, self.parts, prior)
+        return RingKernel(
+            name, kernels, heights, narrowest, widest, self.parts, prior, _SUM_ITEMSIZES[self.unit]
+        )
 
     def by_threads(
         self, dtype: DType, rows: int, width: int, stages: int, depth: int
@@ -178,7 +182,9 @@ class _Method:
         step = (rows + width) / 384 * (1.1 if in_pieces else 0.75)
         timing = _BY_THREADS.weighted(step, rows * width / (128 * 256))
         prior = self._prior(timing, rows * width, 3 if in_pieces else 1)
-        return RingKernel(name, kernels, (rows,), width, width, 1, prior, stages, line_bytes)
+        return RingKernel(
+            name, kernels, (rows,), width, width, 1, prior, FLOAT32.itemsize, stages, line_bytes
+        )
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class ThreadFed:
             TmaOperand.without_map(b),
             LINE_BYTES // dtype.itemsize,
             (dtype, subproblem.problem.accumulator),
+            workspace,
             a_source=operand_struct(a, dtype, a.has_dense_rows),
             b_source=operand_struct(b, dtype, b.has_dense_rows),
             terms=subproblem.problem.k,

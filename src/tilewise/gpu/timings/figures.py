@@ -25,6 +25,7 @@ class Timing(NamedTuple):
     copied: float = 0.2  # Added to a tile's wait and work, for each box that a Cost says is copied.
     pairing: float = 0.3  # Added to the launch, for clusters.
     turned: float = 0.3  # Added to a tile's work, for stores along its columns.
+    relay: float = 1.2  # Added to the launch, for stream-K.
 
     def weighted(self, step: float, tile: float = 1) -> "Timing":
         """For a like kernel with this many times the work in a step, and in storing a tile."""
@@ -45,6 +46,9 @@ class Shared(NamedTuple):
     merge_launch: float = 2.7
     merge_byte: float = 1 / 2.9e6
     turn_byte: float = 1 / 0.5e6  # Of a result that split-K stores along its columns.
+    given_byte: float = 1 / 0.1e6  # Of the sums that one block hands to another in stream-K.
+    taken_byte: float = 1 / 0.1e6
+    taken_part: float = 0.3
 
     def scaled(self, source: Rates, target: Rates) -> "Shared":
         slower_memory = source.bandwidth / target.bandwidth

@@ -60,6 +60,13 @@ class MmaEngine {
 
   static TW_DEVICE int columns() { return kColumns; }
 
+  static TW_DEVICE bool gives() { return false; }
+
+  template <class Sums>
+  static TW_DEVICE bool relay(Sums&, const Tile&) {
+    return true;
+  }
+
   TW_DEVICE char* staging() const { return memory_ + warp() * kStagingBytes; }
 
   template <class A, class B, bool kATransposed = false, bool kBTransposed = false, class Sum>

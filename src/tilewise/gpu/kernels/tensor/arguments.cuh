@@ -4,6 +4,7 @@
 //   sweep<A, B>(sums, pass, ...)   adds the product over a Pass to the warp's sums
 //   three_products(sums, cross, pass)  for split float32: high * high, and the other two
 //   six_products(sums, pass)       for float32 in pieces
+//   relay(sums, strip)             says whether the warp finishes the tile, and has all its parts
 //   columns()                      how many of the kColumns belong to the warp
 //   send<Stored>(strip, sums)      stores a strip of a direct output
 //   send_halves<Narrow>(strip, ...) the same for a 16-bit one
@@ -63,6 +64,17 @@ struct RingLayout {
   Boxes a, b;
 };
 
+// The tiles from `first` on are cut along k. products/stream_k.py says how.
+struct StreamK {
+  u32 first, end;  // Each tile before is a job; then each helper, and each part of each tile.
+  u32 helpers;
+  Divisor tiles;
+  u32 parts, steps;
+  u32 slot_bytes, warp_bytes;
+  char* slots;  // [giver][tile]
+  u64 token;
+};
+
 struct TensorArguments {
   TensorMap a, b, c;
   Output output;
@@ -70,6 +82,7 @@ struct TensorArguments {
   bool c_by_tma;
   bool c_anywhere;  // The output is direct, at any address that a table may give.
   RingLayout ring;
+  StreamK stream;
 
   Operand a_source, b_source;  // In place of the maps, where threads fill the ring.
   i32 terms;
@@ -119,6 +132,8 @@ TW_DEVICE Pass whole_pass(const Tile& tile) {
 
 // The base of the methods with one plane for each operand.
 struct OnePass {
+  static constexpr bool kRelays = true;
+
   const TensorArguments& arguments;
 
   template <class Visit>

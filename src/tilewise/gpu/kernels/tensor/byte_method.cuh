@@ -13,6 +13,8 @@ namespace tw {
 template <class Sum>
 struct ByteMethod {
   static constexpr bool kWide = kSame<Sum, i64>;
+  static constexpr bool kRelays = false;
+
   using T = Either<kWide, u64, u32>;
   using Item = u8;
   static constexpr int kSafeSteps = 0x7fffffff / (255 * 255) / kLineBytes;

@@ -16,11 +16,12 @@ struct HalfMethod : OnePass {
     with_layout<Engine::kLayout>(arguments, [&](auto a, auto b) {
       engine.template sweep<Item, Item, a.value, b.value>(sums, whole_pass(tile), false);
     });
+    const bool finishes = engine.relay(sums, tile);
     for_each_strip(sums, tile, [&](auto& strip_sums, const Tile& strip) {
       bool sends_halves = false;
-      if (!is_direct(arguments, strip)) {
+      if (finishes && !is_direct(arguments, strip)) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
-      } else {
+      } else if (finishes) {
         apply_epilogue<T, Item>(strip_sums, arguments, strip, engine.columns());
         if (arguments.output.type == Type::kFloat32) {
           engine.template send<float>(strip, strip_sums);

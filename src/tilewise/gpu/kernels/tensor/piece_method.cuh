@@ -11,10 +11,12 @@ struct PieceMethod : OnePass {
 
   template <class Engine>
   TW_DEVICE void compute(Engine& engine, const Tile& strip) const {
-    float sums[Engine::kColumns / 2];
+    float strips[1][Engine::kColumns / 2];
+    auto& sums = strips[0];
     engine.six_products(sums, whole_pass(strip));
     if (strip.row >= arguments.shape.m) return;
     if (!unscale_pieces(sums)) redo(engine, sums, strip);
+    if (!engine.relay(strips, strip)) return;
     if (is_direct(arguments, strip)) {
       send_strip<T, float>(engine, sums, arguments, strip);
     } else {

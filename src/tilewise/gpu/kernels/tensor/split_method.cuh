@@ -21,9 +21,16 @@ struct SplitMethod : OnePass {
     float sums[Engine::kStrips][Engine::kColumns / 2], cross[Engine::kColumns / 2];
     if constexpr (kWithLow) {
       engine.three_products(sums[0], cross, whole_pass(tile));
+      if (engine.gives()) {
+#pragma unroll
+        for (int i = 0; i < Engine::kColumns / 2; ++i) {
+          sums[0][i] = fmaf(cross[i], 1 / kLowScale, sums[0][i]);
+        }
+      }
     } else {
       engine.template sweep<Half, Half>(sums, whole_pass(tile), false);
     }
+    if (!engine.relay(sums, tile)) return;
     for_each_strip(sums, tile, [&](auto& strip_sums, const Tile& strip) {
       const bool redo = __any_sync(~0u, !unscale(strip_sums, cross, strip));
       if (lane() == 0) *arguments.redo.flag(strip.batch, strip.row, strip.column) = redo;

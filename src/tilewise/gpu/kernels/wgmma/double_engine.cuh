@@ -5,23 +5,28 @@
 #pragma once
 
 #include "../mma/instructions.cuh"
-#include "ring.cuh"
+#include "relay.cuh"
 #include "strip_writer.cuh"
 
 namespace tw {
 
 template <int kLayout_>
-class DoubleEngine : public StripWriter<64, kWidthStep / 2> {
+class DoubleEngine : public StripWriter<64, kWidthStep / 2>, public Relay {
  public:
   static constexpr int kStrips = 2, kColumns = 64, kSums = kColumns / 2, kLayout = kLayout_;
 
   TW_DEVICE DoubleEngine(const TensorArguments& arguments, int warp, char* staging)
       : StripWriter(arguments, staging, arguments.ring.columns / 2),
+        Relay(arguments, warp),
         ring_(arguments.ring),
         warp_(warp) {}
 
   TW_DEVICE int first_row() const { return warp_ / 2 * kStrips * kStripRows; }
   TW_DEVICE int first_column() const { return warp_ % 2 * columns(); }
+
+  TW_DEVICE bool relay(double (&sums)[kStrips][kSums], const Tile& strip) const {
+    return strip.row >= arguments().shape.m || pass(sums, columns() / 2);
+  }
 
   template <class A, class B>
   TW_DEVICE void sweep(double (&sums)[kStrips][kSums], const Pass& pass, bool) {

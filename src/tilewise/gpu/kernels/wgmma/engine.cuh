@@ -3,25 +3,30 @@
 
 #include "../tensor/pieces.cuh"
 #include "instruction.cuh"
-#include "ring.cuh"
+#include "relay.cuh"
 #include "strip_writer.cuh"
 
 namespace tw {
 
 // The plan gives the tile's width, from kLeastColumns to kColumns_.
 template <int kColumns_, int kLeastColumns, int kLayout_>
-class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns> {
+class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
  public:
   static constexpr int kStrips = 1, kColumns = kColumns_, kSums = kColumns / 2, kLayout = kLayout_;
 
   TW_DEVICE WgmmaEngine(const TensorArguments& arguments, int warp, char* staging)
       : StripWriter<kColumns, kLeastColumns>(arguments, staging, arguments.ring.columns),
+        Relay(arguments, warp),
         ring_(arguments.ring),
         a_start_(arguments.ring.a_start + warp / kWarpsPerGroup * kBoxBytes),
         warp_(warp) {}
 
   TW_DEVICE int first_row() const { return warp_ * kStripRows; }
   TW_DEVICE int first_column() const { return 0; }
+
+  TW_DEVICE bool relay(float (&sums)[1][kSums], const Tile& strip) const {
+    return strip.row >= this->arguments().shape.m || pass(sums, this->columns() / 2);
+  }
 
   template <class A, class B, bool kATransposed = false, bool kBTransposed = false, class Sum>
   TW_DEVICE void sweep(Sum (&sums)[1][kSums], const Pass& pass, bool accumulate) {

@@ -42,12 +42,13 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
     const int own = warp - kFeederWarps;
     Engine engine(arguments, own, staging + own * Engine::kStagingBytes);
     const Method method{arguments};
-    BlockTiles<T> tiles(arguments);
+    BlockTiles<Method> tiles(arguments);
     Tile strip = tiles.next();
     await_ring(layout);
     while (true) {
       strip.row += engine.first_row(), strip.column += engine.first_column();
       prefetch_strip(arguments, strip, engine.columns() / kParts<T>);
+      engine.begin(tiles.leg());
       method.compute(engine, strip);
       if (!tiles.has_next()) break;
       strip = tiles.next();

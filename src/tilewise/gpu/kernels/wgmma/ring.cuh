@@ -79,32 +79,72 @@ struct PiecePlanes {
   static TW_DEVICE u32 half(const Ring& ring) { return ring.stage() % 2; }
 };
 
+// A cluster's part in a tile: all of it, or one that it gives to a slot, or the last.
+class Leg {
+ public:
+  static TW_DEVICE Leg giving(u32 slot) { return {int(slot + 1)}; }
+  static TW_DEVICE Leg taking(u32 first_slot) { return {-int(first_slot + 1)}; }
+
+  TW_DEVICE Leg(int code = 0) : code_(code) {}
+  TW_DEVICE bool is_whole() const { return code_ == 0; }
+  TW_DEVICE bool gives() const { return code_ > 0; }
+  TW_DEVICE u32 slot() const { return abs(code_) - 1; }
+
+ private:
+  int code_;
+};
+
 // A block's tiles. The two blocks of a cluster lie side by side if they share a, and one above the
 // other if they share b.
-template <class T>
+template <class Method>
 class BlockTiles {
  public:
   TW_DEVICE explicit BlockTiles(const TensorArguments& arguments)
-      : arguments_(arguments), index_(blockIdx.x >> is_paired()) {}
+      : arguments_(arguments), job_(cluster()) {}
 
-  TW_DEVICE bool has_next() const { return index_ < arguments_.shape.tiles; }
+  TW_DEVICE bool has_next() const { return job_ < arguments_.stream.end; }
+  TW_DEVICE Leg leg() const { return leg_; }
 
   TW_DEVICE Tile next() {
-    const RingLayout& layout = arguments_.ring;
-    const int rows = layout.rows, columns = layout.columns / kParts<T>;
-    Tile tile = locate<Order::kBands>(arguments_.shape, index_, rows << layout.b.shared,
-                                      columns << layout.a.shared);
-    if (layout.b.shared) tile.row += blockIdx.x % 2 * rows;
-    if (layout.a.shared) tile.column += blockIdx.x % 2 * columns;
-    index_ += gridDim.x >> is_paired();
+    const StreamK& stream = arguments_.stream;
+    u32 index = job_, part = 0;
+    job_ += gridDim.x >> is_paired();
+    const bool is_cut = Method::kRelays && __builtin_expect(index >= stream.first, false);
+    if (is_cut && cluster() < stream.helpers) {
+      part = stream.parts;
+      job_ = index + stream.helpers < arguments_.shape.tiles ? index + stream.helpers : stream.end;
+      leg_ = Leg::giving((part - 1) * stream.tiles.value + index - stream.first);
+    } else if (is_cut) {
+      const u32 slot = index - stream.first - stream.helpers;
+      part = stream.tiles.into(slot);
+      index = stream.first + slot - part * stream.tiles.value;
+      leg_ = part + 1 < stream.parts ? Leg::giving(slot) : Leg::taking(index - stream.first);
+    }
+    Tile tile = own_part_of(index);
+    if (is_cut) {
+      const u32 start = part * stream.steps, left = u32(tile.depth) - start;
+      tile.offset.k = start, tile.depth = part < stream.parts ? smaller(left, stream.steps) : left;
+    }
     return tile;
   }
 
  private:
   TW_DEVICE int is_paired() const { return arguments_.ring.cluster - 1; }
+  TW_DEVICE u32 cluster() const { return blockIdx.x >> is_paired(); }
+
+  TW_DEVICE Tile own_part_of(u32 index) const {
+    const RingLayout& layout = arguments_.ring;
+    const int rows = layout.rows, columns = layout.columns / kParts<typename Method::T>;
+    Tile tile = locate<Order::kBands>(arguments_.shape, index, rows << layout.b.shared,
+                                      columns << layout.a.shared);
+    if (layout.b.shared) tile.row += blockIdx.x % 2 * rows;
+    if (layout.a.shared) tile.column += blockIdx.x % 2 * columns;
+    return tile;
+  }
 
   const TensorArguments& arguments_;
-  u32 index_;
+  u32 job_;
+  Leg leg_;
 };
 
 // Every warp calls this once, before it touches the ring, and as late as it can.

@@ -165,7 +165,7 @@ class ThreadFeeder {
     const Operand &a_source = arguments.a_source, &b_source = arguments.b_source;
     const Shape& shape = arguments.shape;
     Ring ring(arguments.ring);
-    BlockTiles<S> tiles(arguments);
+    BlockTiles<Method> tiles(arguments);
     A a;
     B b;
     int steps_left = 0, steps_at_edge = 0, slot = 0;

@@ -44,7 +44,7 @@ class TmaFeeder {
     const u32 start = (kIsB ? 0 : layout.a_start) + first * boxes.bytes;
     const Method method{arguments};
     Ring ring(layout);
-    BlockTiles<T> tiles(arguments);
+    BlockTiles<Method> tiles(arguments);
     Tile tile = tiles.next();
     await_ring(layout);
     if (!elect_one()) return;
