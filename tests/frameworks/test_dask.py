@@ -484,3 +484,18 @@ def test_an_activation_follows_the_whole_sum(large):
     a, b = exact_array((9, 30), "bfloat16"), exact_array((30, 11), "bfloat16")
     lazy = tw.matmul(chunked(a, 4), b, activation="silu")
     assert_fused(computed(lazy), a, b, None, "silu")
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+@pytest.mark.parametrize(
+    ("block", "words"),
+    [
+        (np.ma.masked_array([1, 2], [0, 1], "int8"), "masked"),
+        (np.float32([0.5, 1.5]), "of int8 has a block of float32"),
+        (np.int64([1, 300]), "of int8 has a block of int64"),
+    ],
+)
+def test_the_blocks_of_a_bias_are_checked_after_partial_products(dtype, block, words, large):
+    a, b = chunked(np.ones((3, 30), dtype), 4), np.ones((30, 2), dtype)
+    with pytest.raises(TypeError, match=words):
+        computed(tw.matmul(a, b, bias=misdeclared("int8", block)))

@@ -71,7 +71,7 @@ class Finish(Step):
         *bias, sums = blocks
         sums = sums[None, None]  # So that it is a matrix.
         if sums.dtype.kind in "biu":  # These are exact, and so have no way to resume.
-            return (sums + bias[0].astype(sums.dtype))[0, 0]
+            return (sums + as_declared(bias[0], self.types[2].name).astype(sums.dtype))[0, 0]
         return super().__call__(sums[..., :0], sums[..., :0, :], *bias, sums)[0, 0]
 
 
