@@ -9,7 +9,17 @@ from support.epilogue import ACTIVATIONS, assert_activated, assert_fused, check_
 from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, lay_out
 from support.pairwise import pairwise
 from support.reference import reference_product
-from support.targets import CUPY, DEVICES, FRAMEWORKS, KERNELS, NUMPY, NUMPY_CUDA, TARGETS, on
+from support.targets import (
+    CUPY,
+    DEVICES,
+    FRAMEWORKS,
+    KERNELS,
+    NUMPY,
+    NUMPY_CUDA,
+    TARGETS,
+    TORCH_CPU,
+    on,
+)
 
 # Of a, b and the bias.
 SHAPES = {
@@ -144,6 +154,14 @@ def test_every_named_kernel(target, dtype):
         activation = "gelu" if dtype in FLOATS and kernel != "vendor" else None
         for shapes in ("dense", "matrix-vector", "a row for each product"):
             check_fused(target, *operands(shapes, dtype), activation, kernel=kernel)
+
+
+@on(NUMPY, TORCH_CPU)
+@pytest.mark.parametrize(("dtype", "size"), [("float16", 2**16), ("bfloat16", 2**8)])
+@pytest.mark.parametrize("bias_type", ["float32", "int32"])
+def test_the_vendor_does_not_round_a_bias_to_16_bits(target, dtype, size, bias_type):
+    a, b = np.full((2, 2), -0.25, dtype), np.full((2, 2), size // 2, dtype)
+    check_fused(target, a, b, np.full(2, size + 1, bias_type), kernel="vendor")
 
 
 @on(*FRAMEWORKS)

@@ -13,7 +13,7 @@ from typing import Any
 
 from tilewise.api.vendor_libraries import Library, library_of
 from tilewise.core import dtypes
-from tilewise.core.dtypes import BOOL, INT64, REAL_TYPES, DType, Kind
+from tilewise.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, REAL_TYPES, DType, Kind
 from tilewise.core.plan import Scalar
 from tilewise.core.problem import Term
 from tilewise.core.view import HOST, Layout, View, device_name
@@ -120,13 +120,17 @@ class VendorProduct(_VendorCall):
 
     def _compute(self, operands: Sequence[Any], result: Any, scalars: Sequence[Scalar]) -> Any:
         library, module, dtype = self.library, self.library.module, self.working_type
-        a, b, *bias = (library.cast(operand, dtype) for operand in operands)
+        a, b, *bias = operands
+        a, b = library.cast(a, dtype), library.cast(b, dtype)
         if bias and not scalars:
-            return library.matmul(a, b) + bias[0]
+            # 16 bits may not hold a bias of another type, even where they hold the result.
+            if dtype in (FLOAT16, BFLOAT16) and self.operands[2].dtype is not dtype:
+                dtype = FLOAT32
+            return library.cast(library.matmul(a, b), dtype) + library.cast(bias[0], dtype)
         if not scalars:
             return library.matmul(a, b, out=result) if self._fills_result else library.matmul(a, b)
         alpha, beta = map(self._number, scalars)
-        old = bias[0] if bias else library.cast(result, dtype)
+        old = library.cast(bias[0] if bias else result, dtype)
         addend = beta * old if beta else module.zeros_like(old)
         return alpha * library.matmul(a, b) + addend if alpha else addend
 
