@@ -2,9 +2,9 @@
 
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.ladder import kernels as ladder
+from tilewise.gpu.products import bare, tensor_kernels
 from tilewise.gpu.products import kernels as products
-from tilewise.gpu.products import tensor_kernels
 from tilewise.gpu.reductions import kernels as reductions
 
-PRODUCT_KERNELS: tuple[Kernel, ...] = (*tensor_kernels.ALL, *products.ALL)
+PRODUCT_KERNELS: tuple[Kernel, ...] = (*tensor_kernels.ALL, *products.ALL, *bare.TWINS.values())
 KERNELS: tuple[Kernel, ...] = (*PRODUCT_KERNELS, *reductions.ALL, *ladder.ALL)

@@ -23,6 +23,7 @@ class Kernel:
     resident_blocks: int = 1  # The compiler leaves registers for this many per multiprocessor.
     shared_memory: int = 0  # Dynamic.
     waits_itself: bool = False  # For the kernels before it, after what it can do without them.
+    bare: str = ""  # The C++ type of the operands, if it takes only bare products.
 
     @property
     def family(self) -> str:
@@ -32,6 +33,7 @@ class Kernel:
     def source(self) -> str:
         parameter = f"const __grid_constant__ {self.arguments.__name__} arguments"
         lines = [
+            *([f"#define TW_BARE {self.bare}"] if self.bare else []),
             f'#include "{self.header}"',
             "using namespace tw;",
             *dict.fromkeys(_layout_checks(layout_of(self.arguments))),

@@ -12,8 +12,7 @@ from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.products import choice
-from tilewise.gpu.products.split_k import STREAMED
+from tilewise.gpu.products import choice, split_k
 from tilewise.gpu.runtime import binaries
 
 T = TypeVar("T")
@@ -44,11 +43,9 @@ def compile_all(card: Card) -> Iterator[None]:
 
 
 def _way(option: choice.Option) -> str:
-    launches = option.method.launches(option.subproblem, Workspace())
-    way = " + ".join(each.kernel.name for each in launches)
-    if option.part_k >= option.subproblem.problem.k:
-        return way
-    return f"{way} with {'stream-K' if option.part_k == STREAMED else 'split-K'}"
+    launches = split_k.launches(option.subproblem, option.method, option.part_k, Workspace())
+    streamed = option.part_k == split_k.STREAMED
+    return " + ".join(each.kernel.name for each in launches) + " with stream-K" * streamed
 
 
 def in_every_way(attempt: Callable[[], T], card: Card) -> Iterator[tuple[str, T]]:

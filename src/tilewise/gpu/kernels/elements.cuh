@@ -8,6 +8,16 @@
 
 namespace tw {
 
+// A kernel for bare products knows its operands to be plain, aligned values of the type Bare. Its
+// result has dense lines of that type or of the sums', and its epilogue has at most a host's alpha.
+#ifdef TW_BARE
+constexpr bool kBare = true;
+using Bare = TW_BARE;
+#else
+constexpr bool kBare = false;
+using Bare = Bool;  // Never used, but the branches that name it must compile.
+#endif
+
 struct Encoding {
   Type type;
   bool swapped;    // Each component has the other byte order.
@@ -88,11 +98,20 @@ TW_DEVICE void load_as(T (&values)[N], Address address, Present present) {
   for (int i = 0; i < N; ++i) values[i] = convert<T>(raw[i]);
 }
 
+template <class Visit>
+TW_DEVICE void with_operand_type(Type type, Visit visit) {
+  if constexpr (kBare) {
+    visit(Bare{});
+  } else {
+    with_type(type, visit);
+  }
+}
+
 // For any encoding. Where `load_as` would do, load_typed(S{}) does the work.
 template <class T, int N, class Address, class Present, class LoadTyped>
 TW_DEVICE void load_with(T (&values)[N], Encoding encoding, Address address, Present present,
                          LoadTyped load_typed) {
-  if (encoding.swapped || encoding.unaligned) {
+  if (!kBare && (encoding.swapped || encoding.unaligned)) {
 #pragma unroll 1
     for (int i = 0; i < N; ++i) {
       const T value = present(i) ? load_bytewise<T>(address(i), encoding) : T{};
@@ -102,7 +121,7 @@ TW_DEVICE void load_with(T (&values)[N], Encoding encoding, Address address, Pre
       values[N - 1] = value;
     }
   } else {
-    with_type(encoding.type, [&](auto stored) {
+    with_operand_type(encoding.type, [&](auto stored) {
       if constexpr (kLoadable<T, decltype(stored)>) {
         load_typed(stored);
       } else {
@@ -110,7 +129,7 @@ TW_DEVICE void load_with(T (&values)[N], Encoding encoding, Address address, Pre
       }
     });
   }
-  if (encoding.conjugated || encoding.negated) {
+  if (!kBare && (encoding.conjugated || encoding.negated)) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = with_signs(values[i], encoding);
   }
@@ -126,6 +145,9 @@ TW_DEVICE void load(T (&values)[N], Encoding encoding, Address address, Present 
 // type stands in as its unsigned twin, which halves the code.
 template <class T, class Visit>
 TW_DEVICE void with_result_type(Type type, Visit visit) {
+  if constexpr (kBare) {
+    return sizeof(T) == 8 || type == Type::kFloat32 ? visit(T{}) : visit(Bare{});
+  }
   constexpr int kToUnsigned = int(Type::kUInt8) - int(Type::kInt8);
   if (type >= Type::kInt8 && type <= Type::kInt64) type = Type(int(type) + kToUnsigned);
   with_type(type, [&](auto stored) {

@@ -23,7 +23,7 @@ from tilewise.gpu.products.thread_fed import ThreadFed
 
 _MOST_THIN_VECTORS = 1024
 _SHORTEST_THIN_K = 32  # For more vectors than one pass takes, as its stores are slow.
-_MOST_TURNED_ROWS = 4096
+_MOST_TURNED_ROWS, _MOST_TURNED_PIECE_ROWS = 4096, 512
 _LONGEST_THIN_K = 2**30  # That kernel counts terms in 32 bits.
 _LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
 
@@ -113,6 +113,12 @@ def thread_fed(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     ]
 
 
+def turned_in_pieces(subproblem: Subproblem, card: Card) -> Iterable[Method]:
+    """The rows of `a` are the cheaper ones to cut, so a product of few rows may run best turned."""
+    pays = subproblem.a.dtype is FLOAT32 and subproblem.problem.n <= _MOST_TURNED_PIECE_ROWS
+    return thread_fed(subproblem, card) if pays else ()
+
+
 def fragments(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     dtype = type_read_in_place(subproblem, card)
     if dtype is None:
@@ -129,7 +135,7 @@ def turned_on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Metho
     kernel = tensor_kernels.PLAIN[dtype].ring
     if kernel is None or problem.n > _MOST_TURNED_ROWS:
         return ()
-    return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card, turned=True)]
+    return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
 
 
 def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
@@ -177,7 +183,7 @@ def ways(whole: Subproblem) -> list[Way]:
     found += (
         (family, turn) for family in (on_tensor_cores, thread_fed, fragments, stack_methods, tiled)
     )
-    return [*found, (turned_on_tensor_cores, other)]
+    return [*found, (turned_on_tensor_cores, other), (turned_in_pieces, other)]
 
 
 def _limits(subproblem: Subproblem, method: Method, card: Card) -> split_k.Limits:

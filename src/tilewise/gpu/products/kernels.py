@@ -1,6 +1,6 @@
 """The kernels for products on the CUDA cores and for the pre-pass, with their priors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -224,8 +224,15 @@ COPY = {
 }
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}
-SPLIT_IN_CLUSTERS = {
-    dtype: replace(_prepass("split_in_clusters", "split_floats", dtype), tier="wgmma")
+SPLIT_ROWS = {
+    dtype: Kernel(
+        f"split_rows_{dtype}",
+        "planes/split_rows.cuh",
+        f"split_rows<{CXX_NAMES[dtype]}>",
+        structs.PrepassArguments,
+        threads=1024,
+        tier="mma",
+    )
     for dtype in _FLOATS
 }
 SPLIT_BYTES = {dtype: _prepass("split_bytes", "split_bytes", dtype) for dtype in (UINT32, UINT64)}
@@ -241,7 +248,7 @@ _OTHERS = (
     COPY,
     FIND_EXTENTS,
     SPLIT_FLOATS,
-    SPLIT_IN_CLUSTERS,
+    SPLIT_ROWS,
     SPLIT_BYTES,
 )
 ALL = (

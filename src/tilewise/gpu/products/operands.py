@@ -11,8 +11,6 @@ from tilewise.gpu.products import structs
 from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES, PREPASS_TILE
 from tilewise.gpu.products.subproblem import Array, operand_struct
 
-LARGEST_CLUSTER = 8
-
 _LARGEST_STRIDE = 2**40
 _LARGEST_COORDINATE = 2**31
 _TASKS_PER_MULTIPROCESSOR = 16
@@ -78,8 +76,8 @@ def in_place(array: Array, box_lines: int = BOX_LINES) -> TmaOperand | None:
     return TmaOperand(tensor_map, tuple(stride // unit for stride in strides))
 
 
-def band_count(operand: Array) -> int:
-    return operand.matrix_count * ceil_div(operand.rows, PREPASS_TILE)
+def band_count(operand: Array, band_rows: int = PREPASS_TILE) -> int:
+    return operand.matrix_count * ceil_div(operand.rows, band_rows)
 
 
 class Prepass(NamedTuple):
@@ -88,6 +86,7 @@ class Prepass(NamedTuple):
     card: Card
     k: int
     chunk_tiles: int
+    band_rows: int = PREPASS_TILE
 
     @classmethod
     def over(cls, operands: list[Array], k: int, card: Card) -> Self:
@@ -97,9 +96,8 @@ class Prepass(NamedTuple):
         return cls(card, k, minimum(chunk_tiles, _MOST_CHUNK_TILES))
 
     @classmethod
-    def in_clusters(cls, k: int, card: Card) -> Self:
-        """With so few chunks that each band's can be a cluster."""
-        return cls(card, k, ceil_div(k, PREPASS_TILE * LARGEST_CLUSTER))
+    def of_whole_rows(cls, k: int, card: Card, band_rows: int) -> Self:
+        return cls(card, k, ceil_div(k, PREPASS_TILE), band_rows)
 
     @property
     def chunks(self) -> int:
@@ -125,8 +123,8 @@ class Prepass(NamedTuple):
             table=operand.table,
             rows=operand.rows,
             doubled=doubled,
-            bands=ceil_div(operand.rows, PREPASS_TILE),
-            tasks=band_count(operand) * self.chunks,
+            bands=ceil_div(operand.rows, self.band_rows),
+            tasks=band_count(operand, self.band_rows) * self.chunks,
             planes=address,
             pitch=pitch,
             plane_size=matrices * rows * pitch,

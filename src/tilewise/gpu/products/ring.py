@@ -56,11 +56,8 @@ class RingTile:
     def layout(self, m: int, a_across: int = 0, b_across: int = 0) -> structs.RingLayout:
         """The last two are the rows in a line of an operand that is transposed."""
         ring = self.ring
-        if ring.stages:
-            stage = (self.height + ring.widest) * ring.stage_line_bytes
-            return structs.RingLayout(
-                self.height, self.width, ring.stages, stage, ring.widest * LINE_BYTES, self.cluster
-            )
+        if ring.layout:
+            return ring.layout
         # The other rows of a's part belong to the next stage, but their sums are not stored.
         a = _boxes(minimum(m, self.height), a_across, self.shared == "a")
         b = _boxes(self.width, b_across, self.shared == "b")
@@ -108,7 +105,7 @@ def _widths(widest: RingTile, problem: Product, card: Card) -> list[int]:
 
 
 def _sharings(ring: RingKernel, height: int, problem: Product, card: Card) -> list[Shared]:
-    if ring.stages or card.multiprocessors == 1:
+    if ring.layout or card.multiprocessors == 1:
         return [""]
     rounds = _rounds(ring, problem, card)
     has_choice = len(ring.heights) > 1
@@ -126,16 +123,13 @@ def _rounds(ring: RingKernel, problem: Product, card: Card) -> float:
     return area / (card.multiprocessors * ring.heights[0] * ring.widest)
 
 
-def tiles(
-    ring: RingKernel, problem: Product, card: Card, turned: bool = False
-) -> Iterator[RingTile]:
-    """The likely ones, highest first. A `turned` product is the transpose of the one that stores
-    best, and gains only where its widths fit a few rows of that one better than heights do."""
-    has_lower = bool(ring.stages) or len(ring.heights) > 1
+def tiles(ring: RingKernel, problem: Product, card: Card) -> Iterator[RingTile]:
+    """The likely ones, highest first."""
+    has_lower = bool(ring.layout) or len(ring.heights) > 1
     for height in ring.heights:
         if height < ring.heights[0]:
             is_small = _rounds(ring, problem, card) < _MOST_LOW_ROUNDS
-            if turned or not is_small | (problem.m < 4 * height):
+            if not is_small | (problem.m < 4 * height):
                 continue
         elif height > BOX_LINES and has_lower and problem.m <= BOX_LINES:
             continue

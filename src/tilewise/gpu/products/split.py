@@ -4,23 +4,25 @@ from dataclasses import dataclass
 
 from tilewise.core.dtypes import Kind
 from tilewise.core.problem import Product
-from tilewise.core.sizes import round_up
+from tilewise.core.sizes import ceil_div, minimum, round_up
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs, tensor
 from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.kernels import PREPASS_TILE, STRIP_ROWS
-from tilewise.gpu.products.operands import LARGEST_CLUSTER, Prepass, TmaOperand, band_count
+from tilewise.gpu.products.kernels import STRIP_ROWS
+from tilewise.gpu.products.operands import Prepass, TmaOperand, band_count
 from tilewise.gpu.products.portable import Tiled
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import Array, Subproblem
+from tilewise.gpu.products.tensor_kernels import WARP
 
 SHORTEST_K = 256
 """The three products err by up to about 60 u, which the bound (K + 8)·u must have room for."""
 
-_LONGEST_CACHED_K = 2560
-_FEWEST_FOR_CLUSTERS = 16  # Multiprocessors. A smaller share of a card may have no room for one.
+_ROWS_AT_ONCE = 8  # In a block of the pre-pass that is one launch, as are the next.
+_REALS_PER_WARP = 128
+_LONGEST_HELD_ROW, _LONGEST_CACHED_ROW = 4096, 16384
 _RECORD_SIZE = 16  # Of an Extent, and of a RowScale.
 
 
@@ -46,18 +48,13 @@ class Split:
     def _terms_per_step(self, problem: Product) -> int:
         return (32 if self.with_low else 64) // _parts(problem)
 
-    def _in_clusters(self, subproblem: Subproblem) -> bool:
-        """Whether the pre-pass is one launch. That pays if it fills the card, and if what it reads
-        is still in the L2 cache when it reads it again."""
-        k, blocks = (
-            subproblem.problem.k,
-            LARGEST_CLUSTER * (band_count(subproblem.a) + band_count(subproblem.b)),
-        )
-        fills = (blocks >= self.card.multiprocessors) | (k <= LARGEST_CLUSTER * PREPASS_TILE)
-        has_clusters = (
-            self.card.tier == "wgmma" and self.card.multiprocessors >= _FEWEST_FOR_CLUSTERS
-        )
-        return has_clusters and fills & (k * _parts(subproblem.problem) <= _LONGEST_CACHED_K)
+    def _reads_once(self, subproblem: Subproblem) -> bool:
+        """Whether the pre-pass is one launch. With rows too long for its registers, that pays if it
+        fills the card, and if the L2 cache still has their start when it comes to their end."""
+        length = subproblem.problem.k * _parts(subproblem.problem)
+        blocks = sum(band_count(each, _ROWS_AT_ONCE) for each in (subproblem.a, subproblem.b))
+        fills = blocks >= self.card.multiprocessors
+        return (length <= _LONGEST_HELD_ROW) | (fills & (length <= _LONGEST_CACHED_ROW))
 
     def describe(self, subproblem: Subproblem) -> str:
         products = (
@@ -67,9 +64,8 @@ class Split:
 
     def cost(self, subproblem: Subproblem) -> Cost:
         written = 2 * _parts(subproblem.problem) << self.with_low
-        prepass = tensor.prepass_cost(
-            (subproblem.a, subproblem.b), 3 - self._in_clusters(subproblem), written, reads=2
-        )
+        reads = 2 - self._reads_once(subproblem)
+        prepass = tensor.prepass_cost((subproblem.a, subproblem.b), 1 + reads, written, reads)
         cost = tensor.main_cost(
             subproblem, self.tile, self._terms_per_step(subproblem.problem), prepass
         )
@@ -82,17 +78,18 @@ class Split:
             operand, workspace, itemsize=2, items_per_value=parts << self.with_low, doubled=doubled
         )
         is_integer = operand.dtype.kind <= Kind.INTEGER
+        size = prepass.band_rows * _RECORD_SIZE
         return source.with_side(
             integer_limit=256.0**operand.dtype.itemsize - 1 if is_integer else 0,
-            extents=workspace.reserve(source.side.tasks * PREPASS_TILE * _RECORD_SIZE),
-            scales=workspace.reserve(band_count(operand) * PREPASS_TILE * _RECORD_SIZE),
+            extents=workspace.reserve(source.side.tasks * size),
+            scales=workspace.reserve(band_count(operand, prepass.band_rows) * size),
         )
 
     def launches(self, subproblem: Subproblem, workspace: Workspace) -> list[Launch]:
         problem = subproblem.problem
         dtype, tile, parts = problem.accumulator, self.tile, _parts(problem)
-        if in_clusters := self._in_clusters(subproblem):
-            prepass = Prepass.in_clusters(problem.k, self.card)
+        if reads_once := self._reads_once(subproblem):
+            prepass = Prepass.of_whole_rows(problem.k, self.card, _ROWS_AT_ONCE)
         else:
             prepass = Prepass.over([subproblem.a, subproblem.b], problem.k, self.card)
         a = self._planes(subproblem.a, prepass, workspace, parts, doubled=False)
@@ -117,16 +114,17 @@ class Split:
             (dtype,),
             workspace,
             paired_steps=self.with_low,
-            a_scales=structs.Scales(a.side.scales, a.side.bands * PREPASS_TILE),
-            b_scales=structs.Scales(b.side.scales, b.side.bands * PREPASS_TILE),
+            a_scales=structs.Scales(a.side.scales, a.side.bands * prepass.band_rows),
+            b_scales=structs.Scales(b.side.scales, b.side.bands * prepass.band_rows),
             largest_factor=2.0**127 / (2**30 * terms),
             redo=redo,
         )
         floor = 128 if self.with_low else 2 * terms
         losses = expected_losses(tier, self.card.capability)
-        kernel = (kernels.SPLIT_IN_CLUSTERS if in_clusters else kernels.SPLIT_FLOATS)[dtype]
+        kernel = (kernels.SPLIT_ROWS if reads_once else kernels.SPLIT_FLOATS)[dtype]
         split = prepass.launch(kernel, a, b, second=self.with_low, floor=floor, losses=losses)
         redoing = Tiled(kernels.LARGE_TILED[dtype]).launch(subproblem, redo)
-        if in_clusters:
-            return [split._replace(cluster=prepass.chunks), main, redoing]
+        if reads_once:
+            threads = minimum(ceil_div(terms, _REALS_PER_WARP) * WARP, kernel.threads)
+            return [split._replace(fewer_threads=threads), main, redoing]
         return [prepass.launch(kernels.FIND_EXTENTS[dtype], a, b), split, main, redoing]

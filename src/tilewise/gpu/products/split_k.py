@@ -10,7 +10,7 @@ from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, subroutine
 from tilewise.gpu.arguments import MAX_AXES, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import kernels, structs
+from tilewise.gpu.products import bare, kernels, structs
 from tilewise.gpu.products.cost import Division, Estimate
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
 from tilewise.gpu.products.stream_k import GRAIN, LastRound
@@ -35,10 +35,13 @@ def _part_bytes(subproblem: Subproblem) -> int:
 def launches(
     subproblem: Subproblem, method: Method, part_k: int, workspace: Workspace
 ) -> list[Launch]:
+    def own_launches(part: Subproblem) -> list[Launch]:
+        return bare.with_twins(method.launches(part, workspace), part)
+
     if part_k >= subproblem.problem.k:
-        return method.launches(subproblem, workspace)
+        return own_launches(subproblem)
     if part_k == STREAMED:
-        return method.launches(replace(subproblem, streamed=True), workspace)
+        return own_launches(replace(subproblem, streamed=True))
     problem, dtype = subproblem.problem, subproblem.sum_type
     parts = ceil_div(problem.k, part_k)
     sums = workspace.reserve(parts * _part_bytes(subproblem))
@@ -58,7 +61,8 @@ def launches(
         shape=shape_struct(subproblem, tile),
     )
     blocks = ceil_div(arguments.shape.tiles, THREADS // layers)
-    return [*method.launches(in_parts, workspace), Launch(tile.kernel, blocks, arguments)]
+    merging = bare.with_twins([Launch(tile.kernel, blocks, arguments)], subproblem)
+    return own_launches(in_parts) + merging
 
 
 class Limits(NamedTuple):

@@ -62,8 +62,7 @@ class RingKernel:
     parts: int  # Real columns in one of the result.
     prior: Prior  # For the largest tile.
     sum_itemsize: int  # 0 if it has no stream-K.
-    stages: int = 0  # Where threads fill the ring. TMA gets as many as fit.
-    stage_line_bytes: int = LINE_BYTES
+    layout: structs.RingLayout | None = None  # Where threads fill the ring.
 
     @property
     def resident_blocks(self) -> int:
@@ -166,25 +165,26 @@ class _Method:
         )
 
     def by_threads(
-        self, dtype: DType, rows: int, width: int, stages: int, depth: int
+        self, dtype: DType, rows: int, width: int, stages: int, depth: int, feeders: int
     ) -> RingKernel:
         """`depth` steps are on their way to the `stages` of the ring."""
         name, in_pieces = f"wgmma_{self.name}_{rows}x{width}", dtype is FLOAT32
-        line_bytes = 3 * LINE_BYTES // 2 if in_pieces else LINE_BYTES
-        ring = (rows + width) * (stages * line_bytes + depth * _COPIED_LINE_BYTES)
-        memory = BARRIER_BYTES + ring + rows * STAGING_BYTES_PER_ROW
+        stage = width * 3 * LINE_BYTES // 2 if in_pieces else (rows + width) * LINE_BYTES
+        copies = depth * (width if in_pieces else rows + width) * _COPIED_LINE_BYTES
+        memory = BARRIER_BYTES + stages * stage + rows * STAGING_BYTES_PER_ROW + copies
+        layout = structs.RingLayout(rows, width, stages, stage, width * LINE_BYTES, cluster=1)
+        if in_pieces:  # The floats of a stay where they land, until their stage is done.
+            slots = structs.Boxes(depth + stages, rows, rows * LINE_BYTES)
+            layout = layout._replace(a_start=memory, a=slots)
+            memory += slots.number * slots.bytes
         boxes = f"{rows // BOX_LINES}, {width // BOX_LINES}"
-        # One warp to a scheduler cannot keep up. The smallest tile has two blocks instead.
-        feeders = 1 if rows == width == BOX_LINES else 2
-        registers = 48 if rows == width == 128 and in_pieces else 72
+        registers = 56 if rows == width == 128 and in_pieces else 72
         feeder = f"ThreadFeeder<{CXX_NAMES[dtype]}, {boxes}, {depth}, {feeders}, {registers}>"
         kernels = self._on_ring(name, feeder, feeders, rows, width, width, memory)
         step = (rows + width) / 384 * (1.1 if in_pieces else 0.75)
         timing = _BY_THREADS.weighted(step, rows * width / (128 * 256))
         prior = self._prior(timing, rows * width, 3 if in_pieces else 1)
-        return RingKernel(
-            name, kernels, (rows,), width, width, 1, prior, FLOAT32.itemsize, stages, line_bytes
-        )
+        return RingKernel(name, kernels, (rows,), width, width, 1, prior, FLOAT32.itemsize, layout)
 
 
 @dataclass(frozen=True)
@@ -230,12 +230,14 @@ BYTES = {
     UINT64: Engines(_BYTES_64.on_mma(1), _BYTES_64.by_tma(128, 128, feeder_registers=24)),
 }
 # fmt: off
-BY_THREADS = {  # Rows, columns, stages and depth.
+# Rows, columns, stages, depth and feeders. One of those has a warp for each scheduler, which keeps
+# up only with little to do.
+BY_THREADS = {
     dtype: [method.by_threads(dtype, *sizes) for sizes in tiles]
     for dtype, method, tiles in (
-        *((dtype, _half(dtype), [(128, 128, 2, 3), (64, 128, 3, 4), (64, 64, 2, 3)])
+        *((dtype, _half(dtype), [(128, 128, 2, 3, 2), (64, 128, 3, 4, 2), (64, 64, 2, 3, 1)])
           for dtype in _HALVES),
-        (FLOAT32, _PIECES, [(128, 128, 2, 2), (128, 64, 2, 4), (64, 128, 2, 4), (64, 64, 2, 2)]),
+        (FLOAT32, _PIECES, [(128, 128, 2, 3, 1), (128, 64, 4, 3, 2), (64, 64, 2, 3, 1)]),
     )
 }
 # fmt: on

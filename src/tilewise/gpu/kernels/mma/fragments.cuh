@@ -272,7 +272,7 @@ TW_DEVICE void fragment_product(const FragmentArguments& arguments) {
       next += stride * output.row_stride;
     });
   };
-  if (__builtin_expect(!output.direct, false)) {
+  if (!kBare && __builtin_expect(!output.direct, false)) {
     for_each_run([&](int top, float (&sums)[kAtOnce]) {
       finish(sums, output, shape, tile, tile.row + top, tile.column + column,
              [](int i) { return Shift{i, 0}; });

@@ -15,13 +15,22 @@ TW_DEVICE void copy_chunk(u32 target, const char* source, int size) {
                : "memory");
 }
 
-// Or else zeros.
-TW_DEVICE void copy_whole_chunk(u32 target, const char* source, bool exists) {
-  asm volatile(
-      "{ .reg .pred absent; setp.eq.b32 absent, %2, 0;\n"
-      "cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(target),
-      "l"(source), "r"(int(exists))
-      : "memory");
+// Copies 4 or 16 bytes, or else writes zeros.
+template <int kBytes>
+TW_DEVICE void copy_or_clear(u32 target, const char* source, bool exists) {
+  if constexpr (kBytes == 4) {
+    asm volatile(
+        "{ .reg .pred absent; setp.eq.b32 absent, %2, 0;\n"
+        "cp.async.ca.shared.global [%0], [%1], 4, absent; }" ::"r"(target),
+        "l"(source), "r"(int(exists))
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred absent; setp.eq.b32 absent, %2, 0;\n"
+        "cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(target),
+        "l"(source), "r"(int(exists))
+        : "memory");
+  }
 }
 
 TW_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -119,12 +119,13 @@ class MmaEngine {
   }
 
   template <class Stored, int kParts = 1, class Sum>
-  TW_DEVICE void send(const Tile& strip, const Sum (&sums)[kSums]) const {
+  TW_DEVICE void send(const Tile& strip, Sum (&sums)[kSums]) const {
+    if (activates<Sum, kParts>(arguments_)) activate(arguments_, sums);
     DirectStrip<Stored, kParts>(arguments_, strip).store(sums);
   }
 
   template <class Narrow>
-  TW_DEVICE void send_halves(const Tile& strip, const float (&sums)[kSums], bool wanted) const {
+  TW_DEVICE void send_halves(const Tile& strip, float (&sums)[kSums], bool wanted) const {
     if (wanted) send<Narrow>(strip, sums);
   }
 

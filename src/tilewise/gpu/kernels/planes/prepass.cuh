@@ -70,13 +70,14 @@ TW_DEVICE u32 task_count(const PrepassArguments& arguments) {
   return arguments.sides[0].tasks + arguments.sides[1].tasks;
 }
 
+template <int kBandRows = kPrepassTile>
 TW_DEVICE Task task_at(const PrepassArguments& arguments, u32 overall) {
   const u32 first_tasks = arguments.sides[0].tasks;
   const Side& side = arguments.sides[overall >= first_tasks];
   const u32 index = overall >= first_tasks ? overall - first_tasks : overall;
   const u32 band = index / arguments.chunks;
   return {side, index, band / side.bands, index % arguments.chunks,
-          i64(band % side.bands) * kPrepassTile};
+          i64(band % side.bands) * kBandRows};
 }
 
 TW_DEVICE i64 offset_of(const Task& task) {

@@ -18,6 +18,10 @@ using FloatWalk = TileWalk<T, kRealsPerStore * sizeof(float) / sizeof(T)>;
 // Magnitudes compare as integers, with NaNs on top. Zero less one wraps, and so drops out.
 TW_DEVICE Extent no_extent() { return {0, ~0u}; }
 
+TW_DEVICE Extent integer_extent(float limit) {
+  return {bit_cast<u32>(limit), bit_cast<u32>(1.0f) - 1};
+}
+
 TW_DEVICE Extent merged(Extent a, Extent b) {
   return {larger(a.largest, b.largest), smaller(a.smallest_less_one, b.smallest_less_one),
           a.long_entries + b.long_entries, a.long_negatives + b.long_negatives};
@@ -54,7 +58,7 @@ TW_DEVICE void find_extents(const PrepassArguments& arguments) {
   const Task task = task_at(arguments, blockIdx.x);
   const float limit = task.side.integer_limit;
   if (threadIdx.x < kPrepassTile) {
-    band[threadIdx.x] = limit ? Extent{bit_cast<u32>(limit), bit_cast<u32>(1.0f) - 1} : no_extent();
+    band[threadIdx.x] = limit ? integer_extent(limit) : no_extent();
   }
   if (!limit) {
     Tally own[Walk::kParts];
@@ -88,12 +92,15 @@ TW_DEVICE float expected_loss(Extent row, float length, Losses losses) {
   return __fdividef(1.1f * weighted, density + 0.1f);
 }
 
-TW_DEVICE RowScale row_scale(Extent row, float floor, float loss) {
+template <class T>
+TW_DEVICE RowScale row_scale(const PrepassArguments& arguments, Extent row) {
   if (row.largest == 0) return {1.0f, -infinity()};
   if (row.largest >= bit_cast<u32>(infinity())) return {infinity(), 0.0f};
   const int exponent = scale_exponent(row);
   const float smallest = bit_cast<float>(row.smallest_less_one + 1) * power_of_two(-exponent);
-  return {power_of_two(exponent), smallest < 0x1p-14f ? floor : 0.0f, loss * kLowScale};
+  const float length = int(arguments.k) * int(sizeof(T) / sizeof(float));
+  return {power_of_two(exponent), smallest < 0x1p-14f ? arguments.floor : 0.0f,
+          expected_loss(row, length, arguments.losses) * kLowScale};
 }
 
 TW_DEVICE void store_split(char* row, i64 k, const float (&reals)[kRealsPerStore], bool with_low) {
@@ -113,13 +120,26 @@ TW_DEVICE void store_split(char* row, i64 k, const float (&reals)[kRealsPerStore
   }
 }
 
+// The group of a row from term k on, of which scaled(i) gives the reals.
+template <class T, class Scaled>
+TW_DEVICE void store_scaled(const PrepassArguments& arguments, const Side& side, char* row, i64 k,
+                            Scaled scaled) {
+  float reals[kRealsPerStore];
+#pragma unroll
+  for (int i = 0; i < kRealsPerStore; ++i) reals[i] = scaled(i);
+  for_each_real_row<T>(side, row, reals, [&](char* real_row, const auto& row_reals) {
+    store_split(real_row, kIsComplex<T> ? 2 * k : k, row_reals, arguments.second);
+  });
+}
+
 template <class T>
-TW_DEVICE void split_task(const PrepassArguments& arguments, u32 index) {
+TW_DEVICE void split_floats(const PrepassArguments& arguments) {
   constexpr int kLines = kPrepassThreads / kPrepassTile;
   __shared__ Extent parts[kLines][kPrepassTile];
   __shared__ float multipliers[kPrepassTile];
 
-  const Task task = task_at(arguments, index);
+  // Backwards, to begin with what the last launch left in the L2 cache.
+  const Task task = task_at(arguments, gridDim.x - 1 - blockIdx.x);
   const Side& side = task.side;
   const int own_row = threadIdx.x % kPrepassTile, line = threadIdx.x / kPrepassTile;
   const Extent* found = side.extents + u64(task.index - task.chunk) * kPrepassTile + own_row;
@@ -138,36 +158,16 @@ TW_DEVICE void split_task(const PrepassArguments& arguments, u32 index) {
     multipliers[own_row] = power_of_two(-scale_exponent(extent));
     if (task.chunk == 0) {
       const u64 at = u64(task.index / arguments.chunks) * kPrepassTile + own_row;
-      const float length = int(arguments.k) * int(sizeof(T) / sizeof(float));
-      side.scales[at] =
-          row_scale(extent, arguments.floor, expected_loss(extent, length, arguments.losses));
+      side.scales[at] = row_scale<T>(arguments, extent);
     }
   }
 
   FloatWalk<T>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
-    char* target = plane_row(task, row);
-    if (!target) return;
-    float reals[kRealsPerStore];
-#pragma unroll
-    for (int i = 0; i < kRealsPerStore; ++i) reals[i] = real_at(values, i) * multipliers[row];
-    for_each_real_row<T>(side, target, reals, [&](char* real_row, const auto& row_reals) {
-      store_split(real_row, kIsComplex<T> ? 2 * k : k, row_reals, arguments.second);
-    });
+    if (char* target = plane_row(task, row)) {
+      store_scaled<T>(arguments, side, target, k,
+                      [&](int i) { return real_at(values, i) * multipliers[row]; });
+    }
   });
-}
-
-template <class T>
-TW_DEVICE void split_floats(const PrepassArguments& arguments) {
-  // Backwards, to begin with what the last launch left in the L2 cache.
-  split_task<T>(arguments, gridDim.x - 1 - blockIdx.x);
-}
-
-// Both launches in one, where the chunks of a band are a cluster.
-template <class T>
-TW_DEVICE void split_in_clusters(const PrepassArguments& arguments) {
-  find_extents<T>(arguments);
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-  split_task<T>(arguments, blockIdx.x);
 }
 
 }  // namespace tw

@@ -45,28 +45,28 @@ struct Activation {
   float coefficients[kLong];
   bool is_long, logistic;
 
-  // Plans give only real floats an activation. Only the first `count` values matter.
+  // Plans give only real floats an activation.
   template <class T, int N>
-  TW_DEVICE void apply(T (&values)[N], int count = N) const {
-    if constexpr (kIsFloat<T>) {
-      if (kind == ActivationKind::kRelu) {
-#pragma unroll
-        for (T& value : values) value = relu(value);
-      } else if (kind != ActivationKind::kNone) {
-        apply_smooth(values, count);
-      }
-    }
+  TW_DEVICE void apply(T (&values)[N]) const {
+    if constexpr (kIsFloat<T>) is_smooth() ? apply_smooth(values) : rectify(values);
   }
 
- private:
+  TW_DEVICE bool is_smooth() const { return kind > ActivationKind::kRelu; }
+
+  template <class T, int N>
+  TW_DEVICE void rectify(T (&values)[N]) const {
+    if (kind != ActivationKind::kRelu) return;
+#pragma unroll
+    for (T& value : values) value = relu(value);
+  }
+
   // Each choice is made once for several values, so that it costs next to nothing.
   template <int N>
-  TW_DEVICE void apply_smooth(float (&values)[N], int count) const {
+  TW_DEVICE void apply_smooth(float (&values)[N]) const {
     constexpr int kAtOnce = N % 16 == 0 ? 16 : N % 8 == 0 ? 8 : N;
     constexpr float kFar = 128;  // Every tail is zero from here on, and ∞ · 0 would be NaN.
 #pragma unroll
     for (int start = 0; start < N; start += kAtOnce) {
-      if (start >= count) break;
       float t[kAtOnce], tail[kAtOnce];
       const auto each = [](auto step) {
 #pragma unroll
@@ -88,7 +88,7 @@ struct Activation {
   }
 
   template <int N>
-  TW_DEVICE void apply_smooth(double (&values)[N], int) const {
+  TW_DEVICE void apply_smooth(double (&values)[N]) const {
     constexpr double kFar = 1024, kScale = 1.5957691216057308, kCube = 0.044715;
     // Rolled, with the next value moved to the top, so that these long functions are compiled once.
 #pragma unroll 1

@@ -47,7 +47,7 @@ struct Output {
   // One on the device has the type of the sums, or is a half.
   template <class T>
   TW_DEVICE T scalar(int which) const {
-    if (!scalar_sizes[which]) return scalars.get<T>(which);
+    if (kBare || !scalar_sizes[which]) return scalars.get<T>(which);
     const u64 address = scalars.words[which][0];
     if constexpr (kSame<T, float>) {
       if (scalar_sizes[which] == sizeof(Half)) return widen(*(const Half*)address);
@@ -70,6 +70,15 @@ struct Output {
   template <class T>
   TW_DEVICE bool needs_addend() const {
     return addend_form != AddendForm::kNone && !is_zero_on_device<T>(1);
+  }
+
+  // All the epilogue that a bare product has.
+  template <class T, int N>
+  TW_DEVICE void scale(T (&sums)[N]) const {
+    if (!scaled) return;
+    const T alpha = scalar<T>(0);
+#pragma unroll
+    for (T& sum : sums) sum = multiply_add(alpha, sum, T{});
   }
 
   // Of the tile's product of the batch.
@@ -154,7 +163,7 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
   // Two turns through one load, so that its switch is compiled once: resumed sums, then the addend.
   const int turns = output.scaled || output.addend_form != AddendForm::kNone ? 2 : 1;
 #pragma unroll 1
-  for (int turn = !output.resumed.data; turn < turns; ++turn) {
+  for (int turn = !output.resumed.data; !kBare && turn < turns; ++turn) {
     const Addend addend = turn ? output.addend : output.resumed;
     const char* matrix =
         turn ? output.addend_matrix(shape, tile)
@@ -173,7 +182,7 @@ TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, co
       for (int i = 0; i < N; ++i) sums[i] = scaling(sums[i], values[i]);
     }
   }
-  output.activation.apply(sums);
+  kBare ? output.scale(sums) : output.activation.apply(sums);
   store(sums, output.type,
         walk(output.data + tile.offset.c, output.row_stride, output.column_stride), present);
 }

@@ -92,7 +92,7 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
   };
   if constexpr (sizeof(T) == 4) {
     if (arguments.streams && rows == kOwnRows) {
-      with_type(b.encoding.type, [&](auto stored) {
+      with_operand_type(b.encoding.type, [&](auto stored) {
         using S = decltype(stored);
         constexpr bool kNarrow = kSame<S, i8> || kSame<S, u8> || (kIsFloat<S> && sizeof(S) == 2);
         if constexpr (kNarrow && kLoadable<T, S>) stream(stored);

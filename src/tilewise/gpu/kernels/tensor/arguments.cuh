@@ -98,7 +98,7 @@ struct TensorArguments {
 };
 
 TW_DEVICE bool is_direct(const TensorArguments& arguments, const Tile& strip) {
-  return __builtin_expect(arguments.c_anywhere || arguments.output.is_direct(strip), true);
+  return kBare || __builtin_expect(arguments.c_anywhere || arguments.output.is_direct(strip), true);
 }
 
 template <int kValue>

@@ -100,14 +100,15 @@ class StripAddend {
   int rows_left_, columns_left_;
 };
 
-// All of the epilogue but the rounding. The addend has the type Stored, or else T. The strip has
-// this many columns.
+// All of the epilogue but a smooth activation and the rounding, which an Engine does as it sends.
+// The addend has the type Stored, or else T. The strip has this many columns.
 template <class T, class Stored, class Sum, int N>
 TW_DEVICE void apply_epilogue(Sum (&sums)[N], const TensorArguments& arguments, const Tile& strip,
                               int columns) {
   using Other = Either<kSame<T, float>, float, Stored>;
   const Output& output = arguments.output;
   if (__builtin_expect(output.only_rounds, true)) return;
+  if constexpr (kBare) return output.scale(sums);
   if (output.scaled || output.addend_form != AddendForm::kNone) {
     const StripAddend<T> addend(arguments, strip, columns);
     const bool reads = output.needs_addend<T>();
@@ -122,21 +123,39 @@ TW_DEVICE void apply_epilogue(Sum (&sums)[N], const TensorArguments& arguments, 
       addend.template add_dense<Stored>(sums);
     }
   }
-  // The activations of float64 are too long to repeat for each register.
-  if constexpr (kSame<T, float>) output.activation.apply(sums, columns / 2);
+  // Plans give no other type an activation here.
+  if constexpr (kSame<T, float>) output.activation.rectify(sums);
 }
 
-// Calls the lines of a dense addend into the L2 cache, well before they are read.
+// Whether a strip still lacks a smooth activation after apply_epilogue.
+template <class Sum, int kParts>
+TW_DEVICE bool activates(const TensorArguments& arguments) {
+  return !kBare && kSame<Sum, float> && kParts == 1 && arguments.output.activation.is_smooth();
+}
+
+template <class Sum, int N>
+TW_DEVICE void activate(const TensorArguments& arguments, Sum (&sums)[N]) {
+  if constexpr (kSame<Sum, float>) arguments.output.activation.apply_smooth(sums);
+}
+
+// Calls the lines of a dense addend into a cache, well before they are read.
 TW_DEVICE void prefetch_strip(const TensorArguments& arguments, const Tile& strip, int columns) {
   const Output& output = arguments.output;
   const int row = strip.row + lane() / 2, size = output.addend.column_stride;
-  if (__builtin_expect(output.addend_form < AddendForm::kSharedRow, true) || !output.direct) return;
+  if (kBare || __builtin_expect(output.addend_form < AddendForm::kSharedRow, true)) return;
+  if (!output.direct) return;
   if (row >= (output.addend.row_stride ? arguments.shape.m : strip.row + 1)) return;
   const char* line = output.addend_matrix(arguments.shape, strip) + row * output.addend.row_stride +
                      i64(strip.column) * size;
   const int bytes = smaller<int>(arguments.shape.n - strip.column, columns) * size;
 #pragma unroll 1
-  for (int at = lane() % 2 * kLineBytes; at < bytes; at += 2 * kLineBytes) prefetch(line + at);
+  for (int at = lane() % 2 * kLineBytes; at < bytes; at += 2 * kLineBytes) {
+    if (output.addend.row_stride) {
+      prefetch(line + at);
+    } else {
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(line + at));
+    }
+  }
 }
 
 }  // namespace tw

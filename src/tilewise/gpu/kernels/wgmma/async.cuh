@@ -97,6 +97,13 @@ TW_DEVICE void broadcast_box(u32 target, const TensorMap& map, Coordinates at, u
       : "memory");
 }
 
+// The reverse of load_quad.
+TW_DEVICE void store_quad(u32 address, Vector<u32, 4> words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+               "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3])
+               : "memory");
+}
+
 // Lets TMA and wgmma see this thread's stores to shared memory.
 TW_DEVICE void publish_to_copy_engine() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../tensor/pieces.cuh"
+#include "float_copier.cuh"
 #include "instruction.cuh"
 #include "relay.cuh"
 #include "strip_writer.cuh"
@@ -18,6 +19,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
       : StripWriter<kColumns, kLeastColumns>(arguments, staging, arguments.ring.columns),
         Relay(arguments, warp),
         ring_(arguments.ring),
+        floats_(arguments, warp * kStripRows),
         a_start_(arguments.ring.a_start + warp / kWarpsPerGroup * kBoxBytes),
         warp_(warp) {}
 
@@ -102,9 +104,8 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     for (int left = pass.steps; left > 0; left -= kStepsPerStretch) {
       float cross[kSums];
       const int steps = smaller(left, kStepsPerStretch);
-      with_layout<kLayout>(this->arguments(), [&](auto a, auto b) {
-        stretch_of_pieces<a.value, b.value>(total, cross, steps);
-      });
+      this->arguments().b_transposed ? stretch_of_pieces<true>(total, cross, steps)
+                                     : stretch_of_pieces<false>(total, cross, steps);
 #pragma unroll
       for (int i = 0; i < kSums; ++i) total[i] += cross[i];
     }
@@ -131,44 +132,69 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     ring_.release_last();
   }
 
-  template <bool kATransposed, bool kBTransposed>
+  static TW_DEVICE void cut(u32 (&pieces)[kPieces][4], const FloatReader::Slice& pairs) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const Pieces own = pieces_of(bit_cast<u32>(pairs[i].at[0]), bit_cast<u32>(pairs[i].at[1]));
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) pieces[piece][i] = own.at[piece];
+    }
+#pragma unroll
+    for (auto& words : pieces) pin(words);
+  }
+
+  // A narrow tile cuts the next slice of a while the cross products of the last still run. A wide
+  // one lacks the registers for that, and takes even its large product in halves.
+  template <bool kBTransposed>
   TW_DEVICE void stretch_of_pieces(float (&total)[kSums], float (&cross)[kSums], int steps) {
-    const PiecePlanes planes(this->arguments().ring);
-    float large[kSums];
+    constexpr int kBoxes = kColumns / kBoxLines, kPlaneBytes = kBoxes * kBoxBytes;
+    float large[kSums / kBoxes];
+    u32 slices[2 / kBoxes][kPieces][4];
     int step = 0;
 #pragma unroll 1
     do {
       ring_.wait_until_full();
-      const u32 first = ring_.base() + planes.start(ring_);
+      const u32 first = ring_.base() + PiecePlanes::start(ring_);
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        const int slice = 2 * planes.half(ring_) + i;
-        const auto add = [&](float (&sums)[kSums], int a_piece, int b_piece, bool accumulate) {
-          const SharedOperand<kATransposed> a{first + a_piece * planes.bytes + a_start_};
-          const SharedOperand<kBTransposed> b{first + b_piece * planes.bytes};
-          wgmma<kColumns, BFloat, BFloat, kATransposed, kBTransposed>(sums, a.slice(slice),
-                                                                      b.slice(slice), accumulate);
+        const auto b = [&](int piece, int box) {
+          return SharedOperand<kBTransposed>{first + piece * kPlaneBytes + box * kBoxBytes}.slice(
+              2 * PiecePlanes::half(ring_) + i);
         };
-        pin(large);
-        begin_wgmma();
-        add(large, 0, 0, false);
-        commit_wgmma();
-        bool begun = step > 0 || i > 0;
-        for_each_cross_product([&](int a, int b) { add(cross, a, b, begun), begun = true; });
-        commit_wgmma();
-        wait_for_wgmma<1>();
-        if (i == 0 && step > 0) ring_.release_last();
-        pin(large);
+        FloatReader::Slice floats;
+        floats_.read(floats, i);
+        if (kBoxes > 1) wait_for_wgmma<0>();
+        auto& a = slices[i % (2 / kBoxes)];
+        cut(a, floats);
 #pragma unroll
-        for (int j = 0; j < kSums; ++j) total[j] += large[j];
+        for (int box = 0; box < kBoxes; ++box) {
+          pin(large);
+          begin_wgmma();
+          wgmma<kBTransposed>(large, a[0], b(0, box), false);
+          commit_wgmma();
+          int count = 0;
+          for_each_cross_product([&](int a_piece, int b_piece) {
+            if ((kBoxes > 1 && count >= 2) == box) {
+              wgmma<kBTransposed>(cross, a[a_piece], b(b_piece, 0), step || i || count);
+            }
+            ++count;
+          });
+          commit_wgmma();
+          wait_for_wgmma<1>();
+          if (i == 0 && box == 0 && step > 0) ring_.release_last();
+          pin(large);
+#pragma unroll
+          for (int j = 0; j < kSums / kBoxes; ++j) total[box * kSums / kBoxes + j] += large[j];
+        }
       }
-      ring_.advance();
+      ring_.advance(), floats_.advance();
     } while (++step < steps);
     drain();
     pin(cross);
   }
 
   Ring ring_;
+  FloatReader floats_;
   u32 a_start_;
   int warp_;
 };

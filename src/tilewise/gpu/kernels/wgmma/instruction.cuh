@@ -112,7 +112,24 @@ TW_DEVICE void pin(T (&sums)[N]) {
 #define TW_BYTES(types) \
   TW_WGMMA("k32.s32." types, "+r", 128, 64, 65, 66, "") \
   TW_WGMMA("k32.s32." types, "+r", 256, 128, 129, 130, "")
+#define TW_FROM_REGISTERS(width, count, a_at, b_at, keep_at, b_turn) \
+  if constexpr (2 * N == width) { \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #keep_at ", 0;\n" \
+                 "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16" \
+                 " {" TW_NAMES_##count "}, {" a_at "}, %" #b_at ", keep, 1, 1, %" #b_turn "; }" \
+                 : TW_SUMS_##count("+f") \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(accumulate)), \
+                   "n"(int(kBTransposed))); \
+  }
 // clang-format on
+
+// In bfloat16, with a in registers, which must not change until the instruction is done.
+template <bool kBTransposed, int N>
+TW_DEVICE void wgmma(float (&d)[N], const u32 (&a)[4], u64 b, bool accumulate) {
+  static_assert(N == 32 || N == 64);
+  TW_FROM_REGISTERS(64, 32, "%32, %33, %34, %35", 36, 37, 38)
+  TW_FROM_REGISTERS(128, 64, "%64, %65, %66, %67", 68, 69, 70)
+}
 
 // On the first kWidth / 2 sums.
 template <int kWidth, class A, class B, bool kATransposed = false, bool kBTransposed = false,

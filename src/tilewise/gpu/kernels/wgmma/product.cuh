@@ -24,8 +24,8 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
   // The shuffle tells the compiler that a warp agrees, so descriptors stay in uniform registers.
   const int warp = __shfl_sync(~0u, threadIdx.x / kWarp, 0);
 
-  if (warp == 2) Ring::init(layout, Feeder::kArrivals);
-  if (threadIdx.x == 3 * kWarp) {
+  if (warp >= 3) Ring::init(layout, Feeder::kArrivals, warp - 3, blockDim.x / kWarp - 3);
+  if (threadIdx.x == 2 * kWarp) {
     Feeder::prepare(arguments);
     if (arguments.c_by_tma) prefetch_map(arguments.c);
   }

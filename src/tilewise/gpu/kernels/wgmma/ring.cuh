@@ -26,10 +26,12 @@ class Ring {
   TW_DEVICE explicit Ring(const RingLayout& layout)
       : layout_(layout), base_(__shfl_sync(~0u, shared_address(ring_memory()), 0)) {}
 
-  // One warp calls this.
-  static TW_DEVICE void init(const RingLayout& layout, int feeder_arrivals) {
-    if (lane() < layout.stages) {
-      const u32 full = shared_address(ring_memory()) + lane() * kBarriersOfStage;
+  // A warp sets up one barrier after another, even with a lane for each, so `warps` share the work.
+  static TW_DEVICE void init(const RingLayout& layout, int feeder_arrivals, int warp, int warps) {
+    if (!elect_one()) return;
+#pragma unroll 1
+    for (int stage = warp; stage < layout.stages; stage += warps) {
+      const u32 full = shared_address(ring_memory()) + stage * kBarriersOfStage;
       init_barrier(full, feeder_arrivals);
       init_barrier(full + kToEmpty, layout.cluster * layout.rows / kStripRows);
     }
@@ -66,13 +68,9 @@ class Ring {
   u32 base_, barrier_ = 0, start_ = kBarrierBytes, parity_ = 0, last_full_ = 0;
 };
 
-// Two stages of float32 share three planes, one for each piece, and take half of each box's k.
+// The pieces of b. Two stages share three planes, one for each piece, and take half of each box's
+// k. A plane is laid out as a stage of 16-bit floats is.
 struct PiecePlanes {
-  u32 bytes;  // Of a plane, which is laid out as a stage of 16-bit floats is.
-
-  TW_DEVICE explicit PiecePlanes(const RingLayout& layout)
-      : bytes((layout.rows + layout.columns) * kLineBytes) {}
-
   static TW_DEVICE u32 start(const Ring& ring) {
     return ring.start() - half(ring) * ring.layout().stage_bytes;
   }

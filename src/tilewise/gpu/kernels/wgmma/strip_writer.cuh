@@ -6,7 +6,7 @@
 
 #include "../mma/instructions.cuh"
 #include "../tensor/strips.cuh"
-#include "async.cuh"
+#include "ring.cuh"
 
 namespace tw {
 
@@ -34,8 +34,9 @@ class StripWriter {
   TW_DEVICE void send(const Tile& strip, const Sum (&sums)[kColumns / 2]) {
     const auto pair = [&](int i) { return stored_pair<Stored>(sums[2 * i], sums[2 * i + 1]); };
     const Share share = share_of<Stored>(strip, kParts);
-    send_boxes<kColumns * sizeof(Stored) / kLineBytes>(coordinates(strip, kParts), share, pair);
-    copy_boxes<Stored, kParts>(strip, share, pair);
+    const int at_once = activates<Sum, kParts>(arguments_) ? 0 : share.by_tma;
+    send_boxes<kColumns * sizeof(Stored) / kLineBytes>(coordinates(strip, kParts), at_once, pair);
+    send_others<Stored, kParts>(strip, share, at_once, sums);
   }
 
   // Sends what the buffers take. The rest waits in registers for `send_held`, which comes while the
@@ -46,9 +47,10 @@ class StripWriter {
   TW_DEVICE void send_halves(const Tile& strip, const float (&sums)[kColumns / 2], bool wanted) {
     const auto pair = [&](int i) { return round_pair<Narrow>(sums[2 * i], sums[2 * i + 1]); };
     const Share share = wanted ? share_of<Narrow>(strip, 1) : Share{};
-    held_at_ = coordinates(strip, 1), boxes_to_send_ = share.by_tma;
-    send_boxes < kColumns<128 ? 1 : 2>(held_at_, share, pair);
-    copy_boxes<Narrow, 1>(strip, share, pair);
+    held_at_ = coordinates(strip, 1);
+    boxes_to_send_ = activates<float, 1>(arguments_) ? 0 : share.by_tma;
+    send_boxes<(kColumns < 128 ? 1 : 2)>(held_at_, boxes_to_send_, pair);
+    send_others<Narrow, 1>(strip, share, boxes_to_send_, sums);
 #pragma unroll
     for (int i = kSentAtOnce; i < kColumns / 4; ++i) held_[i] = pair(i);
   }
@@ -99,12 +101,21 @@ class StripWriter {
   template <class Pair>
   static TW_DEVICE void lay_out(char* buffer, int box, Pair pair) {
     using Two = decltype(pair(0));
-    constexpr int kPairsPerRow = kLineBytes / sizeof(Two) / 4;
+    constexpr int kPairs = 2 * kLineBytes / sizeof(Two) / 4;
+    if constexpr (sizeof(Two) == sizeof(u32)) {
 #pragma unroll
-    for (int i = 0; i < 2 * kPairsPerRow; ++i) {
-      const int row = lane() / 4 + i % 2 * 8, byte = (i / 2 * 4 + lane() % 4) * sizeof(Two);
-      *(Two*)(buffer + row * kLineBytes + (byte ^ lane() / 4 * 16)) =
-          pair(box * 2 * kPairsPerRow + i);
+      for (int i = 0; i < kPairs; i += 4) {
+        Quad words;
+#pragma unroll
+        for (int j = 0; j < 4; ++j) words.at[j] = bit_cast<u32>(pair(box * kPairs + i + j));
+        store_quad(shared_address(buffer) + swizzled(lane() % 16, i / 2 + lane() / 16), words);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPairs; ++i) {
+        const int row = lane() / 4 + i % 2 * 8, byte = (i / 2 * 4 + lane() % 4) * sizeof(Two);
+        *(Two*)(buffer + row * kLineBytes + (byte ^ lane() / 4 * 16)) = pair(box * kPairs + i);
+      }
     }
   }
 
@@ -112,38 +123,54 @@ class StripWriter {
   TW_DEVICE void send_box(Coordinates strip, int box, Pair pair) {
     char* buffer = next_buffer();
     lay_out(buffer, box, pair);
+    strip.x += box * 2 * kLineBytes / sizeof(pair(0));
+    hand_to_tma(buffer, strip);
+  }
+
+  TW_DEVICE void hand_to_tma(const char* buffer, Coordinates at) const {
     publish_to_copy_engine();
     __syncwarp();
-    strip.x += box * 2 * kLineBytes / sizeof(pair(0));
-    if (lane() == 0) store_box(arguments_.c, strip, shared_address(buffer));
+    if (lane() == 0) store_box(arguments_.c, at, shared_address(buffer));
   }
 
   template <int kMost, class Pair>
-  TW_DEVICE void send_boxes(Coordinates strip, Share share, Pair pair) {
+  TW_DEVICE void send_boxes(Coordinates strip, int count, Pair pair) {
 #pragma unroll
     for (int box = 0; box < kMost; ++box) {
-      if (box >= share.by_tma) break;
+      if (box >= count) break;
       send_box(strip, box, pair);
     }
   }
 
-  // The boxes that TMA does not take. Rolled, so that the copy is compiled once.
-  template <class Stored, int kParts, class Pair>
-  TW_DEVICE void copy_boxes(const Tile& strip, Share share, Pair pair) {
-    constexpr int kBoxColumns = kLineBytes / sizeof(Stored);
+  // The boxes from `box` on: those that TMA does not take, or that need an activation. The loop is
+  // rolled, since instructions that run only once come more slowly than they would be executed.
+  template <class Stored, int kParts, class Sum>
+  TW_DEVICE void send_others(const Tile& strip, Share share, int box,
+                             const Sum (&sums)[kColumns / 2]) {
+    constexpr int kBoxColumns = kLineBytes / sizeof(Stored), kBoxSums = kBoxColumns / 2;
     const Output& output = arguments_.output;
     const int rows = arguments_.shape.m - strip.row;
 #pragma unroll 1
-    for (int box = share.by_tma; box * kBoxColumns < share.columns; ++box) {
-      // The last box that TMA took is in the other buffer.
-      if (lane() == 0) wait_for_stores<1>();
-      __syncwarp();
-      char* buffer = staging_ + (turn_ ^ kStagingBytes / 2);
+    for (; box * kBoxColumns < share.columns; ++box) {
+      Sum own[kBoxSums];
+      with_width<kWidthStep, kColumns / kBoxColumns * kWidthStep>(
+          (box + 1) * kWidthStep, [&](auto which) {
 #pragma unroll
-      for (int i = 0; i < kColumns / kBoxColumns; ++i) {
-        if (i == box) lay_out(buffer, i, pair);
+            for (int i = 0; i < kBoxSums; ++i) {
+              own[i] = sums[(which.value / kWidthStep - 1) * kBoxSums + i];
+            }
+          });
+      if (activates<Sum, kParts>(arguments_)) activate(arguments_, own);
+      char* buffer = next_buffer();
+      lay_out(buffer, 0, [&](int i) { return stored_pair<Stored>(own[2 * i], own[2 * i + 1]); });
+      if (!kBare && box < share.by_tma) {
+        Coordinates at = coordinates(strip, kParts);
+        at.x += box * kBoxColumns;
+        hand_to_tma(buffer, at);
+        continue;
       }
       __syncwarp();
+      turn_ ^= kStagingBytes / 2;  // The last box that TMA took is still in the other buffer.
       char* first = output.data + strip.offset.c + strip.row * output.row_stride +
                     (strip.column + box * kBoxColumns / kParts) * output.column_stride;
       const int count = smaller(share.columns - box * kBoxColumns, kBoxColumns);

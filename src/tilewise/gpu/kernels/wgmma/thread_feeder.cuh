@@ -4,11 +4,12 @@
 // A step takes 128 bytes of k. Each line of 128 bytes is copied as the nine aligned chunks that
 // cover it, kDepth steps ahead and without holding a register. The warp that copied it later shifts
 // it into place. The first chunk may start before the operand, but never in another page.
+// A float32 a needs none of this: float_copier.cuh takes it.
 #pragma once
 
 #include "../mma/instructions.cuh"
 #include "../tensor/pieces.cuh"
-#include "ring.cuh"
+#include "float_copier.cuh"
 
 namespace tw {
 
@@ -126,7 +127,7 @@ class ChunkCopier {
       });
     } else {
       copy_all([](u32 target, const char* source, bool exists, int bytes) {
-        copy_whole_chunk(target, source, exists && bytes > 0);
+        copy_or_clear<kChunkBytes>(target, source, exists && bytes > 0);
       });
     }
   }
@@ -161,14 +162,15 @@ class ThreadFeeder {
 
   template <class Method, int kLayout>
   static TW_DEVICE void run(const TensorArguments& arguments, int, char* memory) {
-    constexpr int kTerms = kLineBytes / sizeof(S), kSlotBytes = A::kCopiedBytes + B::kCopiedBytes;
+    constexpr int kTerms = kLineBytes / sizeof(S),
+                  kSlotBytes = B::kCopiedBytes + (kCuts ? 0 : A::kCopiedBytes);
     const Operand &a_source = arguments.a_source, &b_source = arguments.b_source;
     const Shape& shape = arguments.shape;
     Ring ring(arguments.ring);
     BlockTiles<Method> tiles(arguments);
-    A a;
+    Either<kCuts, Floats, A> a;
     B b;
-    int steps_left = 0, steps_at_edge = 0, slot = 0;
+    int steps_left = 0, steps_at_edge = 0, slot = 0, float_slot = 0;
     // For each step in flight, the newest lowest: a bit, and a byte with half of each shift.
     u32 in_flight = 0, shifts = 0;
     static_assert(kDepth <= sizeof shifts);
@@ -179,17 +181,28 @@ class ThreadFeeder {
       if (!steps_left && tiles.has_next()) {
         const Tile tile = tiles.next();
         const int k = tile.offset.k * kTerms;
-        const int inside =
-            smaller(a.open(a_source, tile.offset.a, tile.row, shape.m, k, arguments.terms),
-                    b.open(b_source, tile.offset.b, tile.column, shape.n, k, arguments.terms));
+        int inside = b.open(b_source, tile.offset.b, tile.column, shape.n, k, arguments.terms);
+        const auto open_a = [&] {
+          return a.open(a_source, tile.offset.a, tile.row, shape.m, k, arguments.terms);
+        };
+        if constexpr (kCuts) {
+          open_a();
+        } else {
+          inside = smaller(inside, open_a());
+        }
         steps_left = tile.depth, steps_at_edge = steps_left - inside;
       }
       in_flight <<= 1, shifts <<= 8;
       if (steps_left) {
         const u32 copies = shared_address(memory) + slot * kSlotBytes;
         const bool inside = steps_left > steps_at_edge;
-        shifts |= a.copy(a_source, copies, inside) >> 1;
-        shifts |= b.copy(b_source, copies + A::kCopiedBytes, inside) << 3;
+        shifts |= b.copy(b_source, copies, inside) << 3;
+        if constexpr (kCuts) {
+          a.copy(a_source, ring.base() + arguments.ring.a_start + float_slot * Floats::kSlotBytes);
+          float_slot = float_slot + 1 == arguments.ring.a.number ? 0 : float_slot + 1;
+        } else {
+          shifts |= a.copy(a_source, copies + B::kCopiedBytes, inside) >> 1;
+        }
         ++in_flight, --steps_left;
       }
       commit_copies();
@@ -201,8 +214,10 @@ class ThreadFeeder {
         ring.wait_until_empty();
         wait_for_copies<kDepth - 1>();
         __syncwarp();
-        place<A>(ring, kBBoxes, a_source, copies, oldest << 1 & 30);
-        place<B>(ring, 0, b_source, copies + A::kCopiedBytes, oldest >> 3 & 30);
+        place<B>(ring, 0, b_source, copies, oldest >> 3 & 30);
+        if constexpr (!kCuts) {
+          place<A>(ring, kBBoxes, a_source, copies + B::kCopiedBytes, oldest << 1 & 30);
+        }
         publish_to_copy_engine();
         __syncwarp();
         if (lane() == 0) arrive(ring.full());
@@ -212,6 +227,9 @@ class ThreadFeeder {
   }
 
  private:
+  static constexpr bool kCuts = kSame<S, float>;
+
+  using Floats = FloatCopier<kABoxes * kBoxLines, kGroups * kGroupThreads>;
   using A = ChunkCopier<S, kABoxes, kGroups * kGroupThreads>;
   using B = ChunkCopier<S, kBBoxes, kGroups * kGroupThreads>;
 
@@ -219,15 +237,14 @@ class ThreadFeeder {
   static TW_DEVICE void place(const Ring& ring, int first_box, const Operand& operand,
                               const char* copies, u32 shift) {
     const int line = Copier::line(), chunk = Copier::chunk();
-    if constexpr (kSame<S, float>) {
-      constexpr int kPlaneBytes = (kABoxes + kBBoxes) * kBoxBytes;
+    if constexpr (kCuts) {
+      constexpr int kPlaneBytes = kBBoxes * kBoxBytes;
       using Words = Vector<u32, 2>;
       const u32 half = PiecePlanes::half(ring);
       const u32 own = operand.k_is_inner ? swizzled(Copier::first_row(), 4 * half + chunk / 2)
                                          : swizzled(32 * half + line / 2, line % 2 * 4 + chunk / 2);
       const u32 next_line = Copier::kLinesAtOnce * kLineBytes >> !operand.k_is_inner;
-      char* first = ring_memory() + PiecePlanes::start(ring) + first_box * kBoxBytes + own +
-                    chunk % 2 * sizeof(Words);
+      char* first = ring_memory() + PiecePlanes::start(ring) + own + chunk % 2 * sizeof(Words);
       Copier::read(copies, shift, [&](int box, int j, Quad floats) {
         const Pieces left = pieces_of(floats.at[0], floats.at[1]);
         const Pieces right = pieces_of(floats.at[2], floats.at[3]);
