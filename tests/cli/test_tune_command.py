@@ -59,7 +59,7 @@ def test_each_run_follows_a_flush_and_is_repeated_if_the_host_was_late():
         found = calls("launch", "record")
         assert {call.context for call in found} == {CONTEXTS[1]}
         return "".join(
-            "|" if call.call == "record" else "P" if call.kernel == "tiny_float32" else "f"
+            "|" if call.call == "record" else "P" if call.kernel == "tiny_float32_bare" else "f"
             for call in found
         )
 

@@ -5,7 +5,9 @@ import pytest
 
 import tilewise as tw
 from support.data import assert_same_bits, random_array, random_operands
+from support.gpu_methods import every_option
 from support.hostile import HOSTILE, infinities
+from support.layouts import lay_out
 from support.reference import reference_product
 from support.tensor_core import lean
 
@@ -87,3 +89,16 @@ def test_the_error_is_below_a_plain_loop(pieces, k, positive):
     for column, row in zip(a.T.astype(float), b.astype(float), strict=True):
         plain = (plain + np.outer(column, row)).astype("float32")
     assert np.linalg.norm(pieces.run(tw.matmul, a, b) - true) < 0.6 * np.linalg.norm(plain - true)
+
+
+@pytest.mark.parametrize("k", [1, 37, 301])
+@pytest.mark.parametrize("layout", ["contiguous", "transposed"])
+def test_from_aligned_copies(hopper, k, layout):
+    rng = np.random.default_rng(k)
+    a, b = (
+        rng.integers(-99, 100, shape).astype("float32") for shape in ((2, 1, 515, k), (2, k, 517))
+    )
+    expected = hopper.put(a @ b)
+    a, b = hopper.put(lay_out(a, layout)), hopper.put(b)
+    for _ in every_option(lambda option: getattr(option.method, "copies", False)):
+        assert (tw.matmul(a, b) == expected).all()

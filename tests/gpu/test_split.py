@@ -115,3 +115,17 @@ def test_the_error_is_below_a_plain_loop(tensor_cores, k, positive):
     split = tensor_cores.check_matmul(a, b)
     plain = tensor_cores.run(tw.matmul, a, b, precision="reproducible")
     assert np.linalg.norm(split - true) < np.linalg.norm(plain - true) * 0.6
+
+
+@pairwise(
+    dtype=TYPES,
+    k=[2047, 2049, 4096, 4097, 8200, 16384, 16385],
+    layout=["contiguous", "transposed", "sliced"],
+)
+def test_a_row_is_scaled_by_its_largest_entry_wherever_that_is(tensor_cores, dtype, k, layout):
+    """There are enough rows for the pre-pass that is one launch, as long as k allows."""
+    rng = np.random.default_rng(k)
+    a, b = rng.integers(-3, 4, (1061, k), "int8").astype(dtype), rng.integers(-1, 2, (k, 3))
+    a[np.arange(1061), np.linspace(0, k - 1, 1061).astype(int)] = 2**20
+    a, b = lay_out(a, layout), b.astype(dtype)
+    assert (tensor_cores.run(tw.matmul, a, b) == a @ b).all()

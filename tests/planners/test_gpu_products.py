@@ -14,6 +14,7 @@ from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.products import choice, plan_product
 from tilewise.gpu.products.structs import Divisor
+from tilewise.gpu.products.stream_k import LastRound
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.ops import promotion
 
@@ -50,7 +51,36 @@ def product(dtype, m, n, k, layout="nn", *, result=None, batch=1, precision="ful
 
 
 def names(problem, card=H100):
-    return [launch.kernel.name for launch in plan_product(problem, card).launches]
+    """Of the general kernels, whether or not their bare twins run."""
+    return [each.kernel.name.split("_bare")[0] for each in plan_product(problem, card).launches]
+
+
+@pytest.mark.parametrize("sizes", [(1, 300, 5000), (40, 30, 20), (2000, 2000, 2000)])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_only_a_bare_product_ends_in_a_bare_kernel(dtype, sizes):
+    plain = product(dtype, *sizes)
+
+    def is_bare(**changes):
+        return bool(plan_product(plain._replace(**changes), H100).launches[-1].kernel.bare)
+
+    assert is_bare()
+    assert is_bare(epilogue=Epilogue(scaled=True))
+    assert not is_bare(epilogue=Epilogue(scaled=True, reads_c=True))
+    assert not is_bare(epilogue=Epilogue(scaled=True, device_scalars=(dtypes.FLOAT32, None)))
+    assert not is_bare(epilogue=Epilogue(bias=plain.c))
+    assert not is_bare(epilogue=Epilogue(activation="relu"))
+    assert not is_bare(a=plain.a._replace(alignment=1))
+    assert not is_bare(b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
+    assert not is_bare(c=plain.c._replace(encoding=Encoding(dtypes.FLOAT16)))
+
+
+@given(tiles=st.integers(1, 2000), clusters=st.integers(1, 300), k=st.integers(1, 2**22))
+def test_stream_k_covers_k_once_with_the_clusters_that_there_are(tiles, clusters, k):
+    last = LastRound.of(tiles, clusters, k)
+    assert (tiles - last.tiles) % clusters == 0
+    assert last.clusters <= clusters
+    assert last.length * (last.parts - 1) < k
+    assert (last.length * last.parts < k) == (last.helpers > 0)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -58,7 +88,7 @@ def names(problem, card=H100):
 def test_aligned_halves_take_one_launch_and_no_workspace(dtype, layout):
     plan = plan_product(product(dtype, 4096, 4096, 4096, layout), H100)
     (launch,) = plan.launches
-    assert launch.kernel.name == f"wgmma_{dtype}_wide_{layout}"
+    assert launch.kernel.name == f"wgmma_{dtype}_wide_{layout}_bare"
     assert (launch.blocks, launch.cluster, plan.workspace) == (132, 2, 0)
     assert launch.arguments.a_transposed == (layout[0] == "t")
     assert launch.arguments.b_transposed == (layout[1] == "n")
@@ -102,7 +132,7 @@ def test_the_rest_goes_to_the_portable_kernels(problem, kernels):
 @pytest.mark.parametrize(
     ("problem", "kernel"),
     [
-        (product("float32", 4096, 4096, 255), "wgmma_pieces"),
+        (product("float32", 4096, 4096, 252), "wgmma_pieces"),
         (product("float32", 1024, 64, 1024, batch=96), "wgmma_pieces"),
         (product("float32", 24, 24, 24, batch=30_000), "fragments_float32"),
         (product("float16", 17, 17, 17, batch=30_000), "fragments_float16"),
@@ -235,7 +265,9 @@ def test_every_ring_fits_its_shared_memory_and_its_boxes(dtype, sizes, layout):
             assert 2 <= ring.stages <= 32
             assert ring.stage_bytes % 1024 == ring.a_start % 1024 == 0
             assert 1024 + ring.stages * ring.stage_bytes + ring.rows * 256 <= launch.shared_memory
-            if ring.a.number:
+            if "pieces" in launch.kernel.name:
+                assert ring.a_start + ring.a.number * ring.a.bytes == launch.shared_memory
+            elif ring.a.number:
                 assert ring.b.number * ring.b.bytes <= ring.a_start
                 assert ring.a_start + ring.a.number * ring.a.bytes <= ring.stage_bytes
                 assert ring.a.number * ring.a.rows >= min(ring.rows, launch.arguments.shape.m)

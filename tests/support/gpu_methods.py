@@ -69,17 +69,18 @@ def on_tile(turned=False, **sizes):
     return choice.steered(choose)
 
 
-def every_option():
+def every_option(wanted=lambda option: True):
     """Each turn of a loop over this plans its one product in another way, until all are done.
 
-    Of each method's counts of parts for split-K, it takes the smallest and the largest.
+    Of each method's ways to cut k, it takes the first two and the last.
     """
     turn, count = 0, 1
 
     def choose(options):
         nonlocal count
+        options = filter(wanted, options)
         by_method = [list(group) for _, group in groupby(options, lambda each: id(each.method))]
-        options = [each for group in by_method for each in (*group[:2], *group[2:][-1:])]
+        options = [each for group in by_method for each in (*group[:3], *group[3:][-1:])]
         count = len(options)
         return options[turn]
 

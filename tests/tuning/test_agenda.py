@@ -23,12 +23,13 @@ def test_every_product_kernel_is_run_on_some_tier():
         card, ways = replace(CARD, tier=tier), {}
         for shape, _, options in items(count, tier):
             for option in options:
-                split = option.part_k < shape.k
+                split = option.part_k < shape.k, getattr(option.method, "copies", False)
                 ways[row_of(option).name, shape.dtype, shape.layout, split] = shape, option
         for shape, option in ways.values():
             plan = plan_product(shape.problem(), card, lambda *_, option=option: option)
             launched |= {launch.kernel.name for launch in plan.launches}
-    assert {kernel.name for kernel in kernels.ALL} - launched == set()
+    general = {name.split("_bare")[0] for name in launched}
+    assert {kernel.name for kernel in kernels.ALL} - general == set()
 
 
 def test_each_row_is_soon_run_on_enough_products():

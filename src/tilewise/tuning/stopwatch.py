@@ -23,7 +23,7 @@ from tilewise.gpu import runtime
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import PRODUCT_KERNELS
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.products import plan_product
+from tilewise.gpu.products import bare, plan_product
 from tilewise.gpu.products.choice import Option
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.gpu.runtime import binaries
@@ -40,7 +40,10 @@ _LONG = 500  # Microseconds. Noise matters little to a longer run.
 
 
 def product_kernels(card: Card) -> list[Kernel]:
-    return [each for each in PRODUCT_KERNELS if TIERS.index(each.tier) <= TIERS.index(card.tier)]
+    """All that is measured is a bare product, so a kernel with a twin for that is not needed."""
+    needless = {kernel for kernel, _ in bare.TWINS}
+    runnable = TIERS[: TIERS.index(card.tier) + 1]
+    return [each for each in PRODUCT_KERNELS if each.tier in runnable and each not in needless]
 
 
 def load_kernels(wanted: Sequence[Kernel], card: Card) -> Iterator[object]:

@@ -20,10 +20,10 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
     for ring in filter(None, (engines.ring, *tensor_kernels.BY_THREADS.get(dtype, ()))):
         yield from ring.kernels
     yield from (tile.kernel for tile in tensor_kernels.FRAGMENTS.get(dtype, ()))
-    yield kernels.MERGE_SPLIT_K[sums]
-    yield kernels.SPLIT_ROWS[dtype] if dtype is FLOAT32 else kernels.COPY[dtype]
+    yield from (kernels.MERGE_SPLIT_K[sums], kernels.COPY[dtype])
     if dtype is FLOAT32:
-        yield kernels.SMALL_TILED[dtype].kernel
+        yield kernels.SPLIT_ROWS[dtype]
+        yield from (table[dtype].kernel for table in (kernels.SMALL_TILED, kernels.LARGE_TILED))
     if sums is FLOAT32:
         yield kernels.TINY[sums]
         yield from (kernel for (own, *_), kernel in kernels.THIN.items() if own is sums)

@@ -19,11 +19,12 @@ from tilewise.gpu.products.stacks import stack_methods
 from tilewise.gpu.products.subproblem import Method, Subproblem
 from tilewise.gpu.products.tensor import AnyTile
 from tilewise.gpu.products.tensor_kernels import Engines
-from tilewise.gpu.products.thread_fed import ThreadFed
+from tilewise.gpu.products.thread_fed import ThreadFed, has_aligned_lines
 
 _MOST_THIN_VECTORS = 1024
 _SHORTEST_THIN_K = 32  # For more vectors than one pass takes, as its stores are slow.
 _MOST_TURNED_ROWS, _MOST_TURNED_PIECE_ROWS = 4096, 512
+_FEWEST_ROWS_FOR_COPIES = 512
 _LONGEST_THIN_K = 2**30  # That kernel counts terms in 32 bits.
 _LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
 
@@ -106,10 +107,15 @@ def thread_fed(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     dtype = type_read_in_place(subproblem, card)
     if dtype is None or card.tier != "wgmma":
         return ()
+    problem = subproblem.problem
+    may_copy = dtype is FLOAT32 and not (problem.a.tabled or problem.b.tabled)
+    is_reused = minimum(problem.m, problem.n) >= _FEWEST_ROWS_FOR_COPIES
+    copying = may_copy and is_reused and not has_aligned_lines(subproblem)
     return [
-        ThreadFed(card, tile, dtype)
+        ThreadFed(card, tile, dtype, copies)
+        for copies in ((False, True) if copying else (False,))
         for kernel in tensor_kernels.BY_THREADS[dtype]
-        for tile in ring.tiles(kernel, subproblem.problem, card)
+        for tile in ring.tiles(kernel, problem, card)
     ]
 
 

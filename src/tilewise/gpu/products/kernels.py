@@ -191,12 +191,14 @@ STACKS = {
     }.items()
 }
 MERGE_SPLIT_K = {
-    dtype: _simple(
+    dtype: Kernel(
         f"merge_split_k_{dtype}",
-        "split_k",
+        "product/split_k.cuh",
         f"merge_split_k<{CXX_NAMES[dtype]}>",
         structs.SplitKArguments,
-        2,
+        THREADS,
+        resident_blocks=2,
+        waits_itself=True,
     )
     for dtype in LARGE_TILED
 }
@@ -220,7 +222,7 @@ _HALVES, _FLOATS, _DOUBLES = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64), (FLOAT64
 
 COPY = {
     **{dtype: _prepass("copy_halves", "copy", dtype) for dtype in _HALVES},
-    **{dtype: _prepass("copy_doubles", "copy", dtype) for dtype in _DOUBLES},
+    **{dtype: _prepass("copy_reals", "copy", dtype) for dtype in (FLOAT32, *_DOUBLES)},
 }
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple, Self
 
+from tilewise.core.problem import Matrix
 from tilewise.core.sizes import ceil_div, gcd, maximum, minimum, where
+from tilewise.core.view import MAX_ALIGNMENT, Encoding
 from tilewise.gpu.arguments import TensorMap, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
@@ -40,6 +42,14 @@ class TmaOperand(NamedTuple):
         if not self.map.box:
             return self
         return self._replace(map=self.map._replace(box=(self.map.box[0], boxes.rows, 1)))
+
+    def copy_of(self, source: Array) -> Array:
+        """Its one plane, which the pre-pass has copied from `source`."""
+        pitch, size = self.map.strides
+        matrix = Matrix(Encoding(source.dtype), pitch, source.dtype.itemsize, MAX_ALIGNMENT)
+        steps = zip(source.batch, self.batch_steps, strict=True)
+        batch = tuple((count, step * size) for (count, _), step in steps)
+        return Array(self.map.address, matrix, source.rows, source.columns, batch)
 
     def with_side(self, **fields: Any) -> "TmaOperand":
         return self._replace(side=self.side._replace(**fields))

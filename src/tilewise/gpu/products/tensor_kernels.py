@@ -178,7 +178,7 @@ class _Method:
             layout = layout._replace(a_start=memory, a=slots)
             memory += slots.number * slots.bytes
         boxes = f"{rows // BOX_LINES}, {width // BOX_LINES}"
-        registers = 56 if rows == width == 128 and in_pieces else 72
+        registers = 64 if rows == width == 128 and in_pieces else 72
         feeder = f"ThreadFeeder<{CXX_NAMES[dtype]}, {boxes}, {depth}, {feeders}, {registers}>"
         kernels = self._on_ring(name, feeder, feeders, rows, width, width, memory)
         step = (rows + width) / 384 * (1.1 if in_pieces else 0.75)

@@ -250,7 +250,7 @@ TW_DEVICE void fragment_product(const FragmentArguments& arguments) {
       float sums[kAtOnce];
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) sums[i] = cells[i * kSide];
-#pragma unroll 1
+#pragma unroll(kBare ? 3 : 1)
       for (u32 left = layers - 1; left; --left) {
         cells += kSide * kSide;
 #pragma unroll

@@ -22,17 +22,24 @@ TW_DEVICE void copy_halves(const PrepassArguments& arguments) {
   });
 }
 
+// For float32, float64 and complex128.
 template <class T>
-TW_DEVICE void copy_doubles(const PrepassArguments& arguments) {
-  using Pair = Vector<double, 2>;
+TW_DEVICE void copy_reals(const PrepassArguments& arguments) {
+  using Real = Either<kSame<T, float>, float, double>;
+  constexpr int kReals = 16 / sizeof(Real);
+  using Group = Vector<Real, kReals>;
   const Task task = task_at(arguments, blockIdx.x);
-  TileWalk<T, sizeof(Pair) / sizeof(T)>::run(
+  TileWalk<T, sizeof(Group) / sizeof(T)>::run(
       arguments, task, [&](int, int row, i64 k, auto& values) {
         char* target = plane_row(task, row);
         if (!target) return;
-        double reals[2] = {real_at(values, 0), real_at(values, 1)};
-        for_each_real_row<T>(task.side, target, reals, [&](char* real_row, const auto& pair) {
-          *(Pair*)(real_row + k * sizeof(T)) = {pair[0], pair[1]};
+        Real reals[kReals];
+#pragma unroll
+        for (int i = 0; i < kReals; ++i) reals[i] = real_at(values, i);
+        for_each_real_row<T>(task.side, target, reals, [&](char* real_row, const auto& own) {
+          Group group;
+          memcpy(&group, own, sizeof group);
+          *(Group*)(real_row + k * sizeof(T)) = group;
         });
       });
 }

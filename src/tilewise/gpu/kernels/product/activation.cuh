@@ -60,30 +60,30 @@ struct Activation {
     for (T& value : values) value = relu(value);
   }
 
-  // Each choice is made once for several values, so that it costs next to nothing.
   template <int N>
   TW_DEVICE void apply_smooth(float (&values)[N]) const {
-    constexpr int kAtOnce = N % 16 == 0 ? 16 : N % 8 == 0 ? 8 : N;
+    if (logistic) {
+      subtract_tails<kShort, true>(values);
+    } else if (is_long) {
+      subtract_tails<kLong, false>(values);
+    } else {
+      subtract_tails<kShort, false>(values);
+    }
+  }
+
+  // With no branch inside, the exponentials of some values overlap the polynomials of others.
+  template <int kCoefficients, bool kLogistic, int N>
+  TW_DEVICE void subtract_tails(float (&values)[N]) const {
     constexpr float kFar = 128;  // Every tail is zero from here on, and ∞ · 0 would be NaN.
 #pragma unroll
-    for (int start = 0; start < N; start += kAtOnce) {
-      float t[kAtOnce], tail[kAtOnce];
-      const auto each = [](auto step) {
+    for (float& value : values) {
+      const float t = fminf(fabsf(value), kFar);
+      float tail = coefficients[0];
 #pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) step(i);
-      };
-      const auto horner = [&](int first, int end) {
-#pragma unroll
-        for (int at = first; at < end; ++at) {
-          each([&](int i) { tail[i] = fmaf(tail[i], t[i], coefficients[at]); });
-        }
-      };
-      each([&](int i) { t[i] = fminf(fabsf(values[start + i]), kFar), tail[i] = coefficients[0]; });
-      horner(1, kShort);
-      if (is_long) horner(kShort, kLong);
-      each([&](int i) { tail[i] = quick_exp2(tail[i]); });
-      if (logistic) each([&](int i) { tail[i] *= quick_reciprocal(1 + tail[i]); });
-      each([&](int i) { values[start + i] = fmaf(-t[i], tail[i], relu(values[start + i])); });
+      for (int i = 1; i < kCoefficients; ++i) tail = fmaf(tail, t, coefficients[i]);
+      tail = quick_exp2(tail);
+      if (kLogistic) tail *= quick_reciprocal(1 + tail);
+      value = fmaf(-t, tail, relu(value));
     }
   }
 

@@ -43,7 +43,7 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
   const Tile tile = locate<Order::kBands>(shape, blockIdx.x, kVectors, width);
   const i64 row = tile.column + row_thread * kOwnRows, k = tile.offset.k + k_thread * kOwnTerms;
   const int rows = smaller<i64>(shape.n - row, kOwnRows);
-  const int vectors = smaller<i64>(shape.m - tile.row, kVectors);
+  const int vectors = kVectors == 1 ? 1 : smaller(shape.m - tile.row, kVectors);
   const char* a_at = a.data + tile.offset.a + tile.row * a.row_stride + k * a.k_stride;
   const char* b_at = b.data + tile.offset.b + row * b.row_stride + k * b.k_stride;
 

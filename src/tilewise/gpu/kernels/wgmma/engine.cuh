@@ -132,7 +132,10 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     ring_.release_last();
   }
 
-  static TW_DEVICE void cut(u32 (&pieces)[kPieces][4], const FloatReader::Slice& pairs) {
+  // The warp's rows of a, for one of the two slices of a step.
+  TW_DEVICE void cut(u32 (&pieces)[kPieces][4], int which) const {
+    FloatReader::Slice pairs;
+    floats_.read(pairs, which);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const Pieces own = pieces_of(bit_cast<u32>(pairs[i].at[0]), bit_cast<u32>(pairs[i].at[1]));
@@ -161,11 +164,9 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
           return SharedOperand<kBTransposed>{first + piece * kPlaneBytes + box * kBoxBytes}.slice(
               2 * PiecePlanes::half(ring_) + i);
         };
-        FloatReader::Slice floats;
-        floats_.read(floats, i);
         if (kBoxes > 1) wait_for_wgmma<0>();
         auto& a = slices[i % (2 / kBoxes)];
-        cut(a, floats);
+        cut(a, i);
 #pragma unroll
         for (int box = 0; box < kBoxes; ++box) {
           pin(large);
@@ -185,6 +186,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
           pin(large);
 #pragma unroll
           for (int j = 0; j < kSums / kBoxes; ++j) total[box * kSums / kBoxes + j] += large[j];
+          if (kBoxes > 1) pin(total);  // Or the compiler would give `large` two places.
         }
       }
       ring_.advance(), floats_.advance();

@@ -87,18 +87,21 @@ class FloatReader {
   // The first or the second 16 terms of the step.
   TW_DEVICE void read(Slice& pairs, int which) const {
     const RingLayout& layout = arguments_.ring;
-    const char* slot = ring_memory() + layout.a_start + slot_ * layout.a.bytes;
+    // The slot comes first, or the compiler would keep a register for each swizzled place.
+    const u32 first = layout.a_start + slot_ * layout.a.bytes + place_;
+    const auto at = [&](u32 byte, u32 line) {
+      return ring_memory() + (first ^ byte) + line * kLineBytes;
+    };
     if (arguments_.a_transposed) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const int k = 16 * which + i / 4 * 8 + i % 2;
-        pairs[i / 2].at[i % 2] = *(const float*)(slot + (place_ ^ i / 2 % 2 * 32) + k * kLineBytes);
+        pairs[i / 2].at[i % 2] = *(const float*)at(i / 2 % 2 * 32, k);
       }
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const u32 place = (place_ ^ (2 * which + i / 2) * 32) + i % 2 * 8 * kLineBytes;
-        pairs[i] = *(const Vector<float, 2>*)(slot + place);
+        pairs[i] = *(const Vector<float, 2>*)at((2 * which + i / 2) * 32, i % 2 * 8);
       }
     }
   }
