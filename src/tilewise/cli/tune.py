@@ -21,7 +21,7 @@ from tilewise.tuning.fit import Outcome, mean_regret
 from tilewise.tuning.recording import Recording
 from tilewise.tuning.stopwatch import load_kernels, product_kernels, stopwatch
 
-_FITTING_SHARE = 0.12  # Of the time for measuring.
+_FITTING_SHARE = 0.3  # Of the time for measuring.
 _LEAST_MEASURING_SHARE = 0.4  # Of the whole time, however long compiling takes.
 _FEWEST_PRODUCTS = 20
 

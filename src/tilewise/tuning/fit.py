@@ -66,8 +66,10 @@ def _solve(samples: Samples, start: Floats, shared_start: Floats) -> tuple[Float
         errors, weights = _weighted_errors(samples, predicted, choosing=step >= _STEPS // 2)
         slopes = _slopes(samples, rows, shared, predicted)
         weighted = slopes * weights[:, None]
-        curvature = np.array([weighted[each].T @ slopes[each] for each in members])
-        gradient = np.array([errors[each] @ weighted[each] for each in members])[..., None]
+        # Not by `@`: on a busy machine, BLAS's threads take far longer to meet than this takes.
+        curvature = np.array([np.einsum("si,sj", weighted[each], slopes[each]) for each in members])
+        gradient = np.array([np.einsum("s,si", errors[each], weighted[each]) for each in members])
+        gradient = gradient[..., None]
 
         # Rows meet only in the shared figures, so each is solved in terms of those.
         stiffness = _PULL + _DAMPING

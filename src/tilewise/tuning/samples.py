@@ -41,11 +41,12 @@ def _described(trial: Trial, recording: Recording) -> list[tuple[Sample, Cost, _
     card, methods = recording.card, {}
     for family, turn in choice.ways(Subproblem.whole(trial.shape.problem())):
         for method in family(turn, card):
-            methods[method_name(method, turn)] = method.cost(turn), Limits.of(turn, card)
+            methods[method_name(method, turn)] = method, turn
     found = []
     for sample in trial.samples:
         if sample.method in methods:
-            cost, limits = methods[sample.method]
+            method, turn = methods[sample.method]
+            cost, limits = method.cost(turn), Limits.of(turn, card)
             of_k = division(cost.on(card), limits, sample.part_k)
             sizes = limits.traffic, limits.part_bytes, limits.multiprocessors
             found.append((sample, cost, _Split(of_k, *sizes)))

@@ -191,14 +191,12 @@ STACKS = {
     }.items()
 }
 MERGE_SPLIT_K = {
-    dtype: Kernel(
+    dtype: _simple(
         f"merge_split_k_{dtype}",
-        "product/split_k.cuh",
+        "split_k",
         f"merge_split_k<{CXX_NAMES[dtype]}>",
         structs.SplitKArguments,
-        THREADS,
-        resident_blocks=2,
-        waits_itself=True,
+        2,
     )
     for dtype in LARGE_TILED
 }

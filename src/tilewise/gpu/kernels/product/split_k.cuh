@@ -18,35 +18,6 @@ TW_DEVICE void merge_split_k(const SplitKArguments& arguments) {
   constexpr int kRun = LayeredRuns::kRun;
   const Shape& shape = arguments.shape;
   const LayeredRuns block(arguments.log_runs, shape);
-  // Only the sums are not ready yet: the kernel that makes them has waited for all before it.
-  const Tile tile = locate<Order::kRows>(shape, smaller(block.index, shape.tiles - 1), 1, kRun);
-#ifdef X_M0
-  await_earlier_kernels();
-#elif defined(X_M2)
-#pragma unroll 1
-  for (int pass = blockIdx.x >= 264; pass < 2; ++pass) {
-  if (pass) await_earlier_kernels();
-  Total<T> totals[kRun] = {};
-#pragma unroll 4
-  for (int part = block.layer; block.inside && part < arguments.k_parts * pass; part += block.layers()) {
-    const auto run =
-        ((const Vector<T, kRun>*)arguments.sums)[u64(part) * shape.tiles + block.index];
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) totals[i].add(run.at[i]);
-  }
-  T sums[kRun];
-  block.add_up(totals, sums);
-  Tile own = tile;
-  if (!pass) own.row = shape.m, own.column = shape.n;
-  if (block.stores()) finish_run(sums, arguments.output, shape, own);
-  __syncthreads();
-  }
-  return;
-#else
-  asm volatile("" ::"r"(tile.row), "r"(tile.column), "l"(tile.offset.c));
-  if (tile.row < 0) return;
-  await_earlier_kernels();
-#endif
   Total<T> totals[kRun] = {};
 #pragma unroll 4
   for (int part = block.layer; block.inside && part < arguments.k_parts; part += block.layers()) {
@@ -57,7 +28,8 @@ TW_DEVICE void merge_split_k(const SplitKArguments& arguments) {
   }
   T sums[kRun];
   block.add_up(totals, sums);
-  if (block.stores()) finish_run(sums, arguments.output, shape, tile);
+  if (block.stores())
+    finish_run(sums, arguments.output, shape, locate<Order::kRows>(shape, block.index, 1, kRun));
 }
 
 }  // namespace tw

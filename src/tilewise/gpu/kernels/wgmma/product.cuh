@@ -24,9 +24,6 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
   // The shuffle tells the compiler that a warp agrees, so descriptors stay in uniform registers.
   const int warp = __shfl_sync(~0u, threadIdx.x / kWarp, 0);
 
-#ifdef X_C2
-  if (warp >= 4 && ((const u32*)&arguments)[96 + (warp - 4) * 32] == 0x9abc1237) __nanosleep(1);
-#endif
   if (warp >= 3) Ring::init(layout, Feeder::kArrivals, warp - 3, blockDim.x / kWarp - 3);
   if (threadIdx.x == 2 * kWarp) {
     Feeder::prepare(arguments);
