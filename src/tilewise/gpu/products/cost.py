@@ -52,6 +52,7 @@ class Cost(NamedTuple):
     busy: float = 1  # A factor on a step's work, where the plan sizes the block.
     fetched: float = 0  # The bytes that reach a block in a step.
     multicast: float = 0  # Those of them that the other block of its cluster asks for.
+    straddling: float = 0  # Those of them in lines that lie across two of the cache.
     paired: bool = False  # Its blocks run in clusters of two.
     turned: bool = False  # It stores along the columns of its tiles.
     copied: float = 0  # The boxes of a strip that a warp stores by itself, where TMA cannot.
@@ -66,7 +67,8 @@ class Cost(NamedTuple):
         loads = _factor(1 - self.vector_loads, timing.narrow_loads)
         loads *= _factor(self.scattered, timing.scattered) * _factor(self.streamed, timing.streamed)
         stores = (1 - self.vector_stores) * timing.narrow_stores + self.turned * timing.turned
-        kibibytes = self.fetched / 1024
+        fetched = self.fetched + self.straddling * timing.straddling
+        kibibytes = fetched / 1024
         return Estimate(
             self.blocks,
             self.resident_blocks,
@@ -83,7 +85,10 @@ class Cost(NamedTuple):
             step_work=(timing.step_work * self.busy + kibibytes * timing.fetch_work)
             * loads
             * self.passes,
-            step_fetch=(self.fetched - self.multicast) * shared.cached_byte * self.passes,
+            step_fetch=(fetched - self.multicast)
+            * shared.cached_byte
+            * timing.cached
+            * self.passes,
             byte=shared.byte * timing.memory,
             merge_launch=shared.merge_launch,
             merge_byte=shared.merge_byte,
@@ -127,7 +132,7 @@ class Estimate(NamedTuple):
         wait = rounds * self.tile_wait + (rounds * steps - skipped) * self.step_wait
         own_steps = share * steps - skipped * self.resident_blocks
         work = share * self.tile_work + own_steps * self.step_work
-        memory = _longer(traffic * self.byte, self.blocks * parts * steps * self.step_fetch)
+        memory = traffic * self.byte + self.blocks * parts * steps * self.step_fetch
         slowest: float = (wait * wait + work * work + memory * memory) ** 0.5
         merging = (parts > 1) * (
             self.merge_launch + part_bytes * (parts * self.merge_byte + self.turn_byte)

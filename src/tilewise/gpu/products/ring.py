@@ -70,11 +70,14 @@ class RingTile:
             self.height, self.width, stages, a_bytes + b_bytes, b_bytes, self.cluster, a, b
         )
 
-    def bytes_fetched(self, problem: Product, b_across: int) -> tuple[int, int]:
-        """Those that reach a block in a step, and those of them that its partner asks for."""
+    def bytes_fetched(self, problem: Product, b_across: int) -> tuple[int, int, int]:
+        """Those that reach a block in a step; those of them that its partner asks for; and those in
+        lines that start in the middle of one of the cache's, as tiles of this width make them."""
         a = minimum(problem.m, self.height) * LINE_BYTES
-        b = minimum(problem.n * self.ring.parts, round_up(self.width, b_across or 1)) * LINE_BYTES
-        return a + b, {"a": a, "b": b, "": 0}[self.shared] // 2
+        width = round_up(self.width, b_across or 1)
+        b = minimum(problem.n * self.ring.parts, width) * LINE_BYTES
+        straddles = (width > self.width) & (problem.n > self.width)
+        return a + b, {"a": a, "b": b, "": 0}[self.shared] // 2, b * straddles
 
 
 def _boxes(rows: int, across: int, shared: bool) -> structs.Boxes:

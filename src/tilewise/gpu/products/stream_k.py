@@ -19,7 +19,8 @@ FLAG_BYTES = 128
 
 _MOST_PARTS = 8  # One block reads them all, in turn.
 _GRAINS_FOR_A_PART = 8
-_GRAINS_TO_HAND_OVER = 2
+_GRAINS_TO_HAND_OVER = 4
+_MOST_TURNS = 5  # Of a helper. With more it gains little, and is likely to be late.
 
 _TOKEN = secrets.randbits(62) | 1
 """Says that a part is ready. Nobody clears the workspace, but no stale data can guess this."""
@@ -42,7 +43,7 @@ class LastRound(NamedTuple):
         spare = clusters - parts * tiles
         turns = ceil_div(tiles, maximum(spare, 1))
         helped = ceil_div(turns * (grains + _GRAINS_TO_HAND_OVER), 1 + turns * parts)
-        has_help = (spare > 0) & (helped * parts < grains)
+        has_help = (spare > 0) & (turns <= _MOST_TURNS) & (helped * parts < grains)
         length = where(has_help, helped, ceil_div(grains, parts))
         parts = where(has_help, parts, ceil_div(grains, length))
         return cls(tiles, parts, length * GRAIN, has_help * ceil_div(tiles, turns))

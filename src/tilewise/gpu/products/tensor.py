@@ -142,7 +142,7 @@ def main_cost(
         )
     c, share = subproblem.c, tile.width / tile.ring.widest
     row_bytes = minimum(tile.width // tile.ring.parts, problem.n) * c.dtype.itemsize
-    fetched, multicast = tile.bytes_fetched(problem, b_across)
+    fetched, multicast, straddling = tile.bytes_fetched(problem, b_across)
     boxes = ceil_div(row_bytes, LINE_BYTES)
     has_part_of_a_box = (row_bytes % LINE_BYTES > 0) & (tile.width < problem.n)
     return Cost(
@@ -157,6 +157,7 @@ def main_cost(
         scattered=b_across > 0,
         fetched=fetched,
         multicast=multicast,
+        straddling=straddling,
         copied=where(_has_whole_chunks(c), has_part_of_a_box, boxes),
         paired=tile.cluster > 1,
         turned=where(c.has_dense_rows, False, True),

@@ -26,6 +26,8 @@ class Timing(NamedTuple):
     pairing: float = 0.3  # Added to the launch, for clusters.
     turned: float = 0.3  # Added to a tile's work, for stores along its columns.
     relay: float = 1.2  # Added to the launch, for stream-K.
+    cached: float = 1  # A factor on the time that Shared gives for the L2 cache.
+    straddling: float = 0.5  # What a byte that a Cost says is straddling adds, in fetched bytes.
 
     def weighted(self, step: float, tile: float = 1) -> "Timing":
         """For a like kernel with this many times the work in a step, and in storing a tile."""
