@@ -10,7 +10,7 @@ from dataclasses import replace
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import kernels, tensor_kernels
+from tilewise.gpu.products import kernels, structs, tensor_kernels
 from tilewise.gpu.products.subproblem import Subproblem
 
 
@@ -41,22 +41,34 @@ TWINS = {
 }
 
 
-def _is_bare(subproblem: Subproblem) -> bool:
-    problem, a, b, c = subproblem.problem, subproblem.a, subproblem.b, subproblem.c
-    epilogue, dtype = problem.epilogue, a.dtype
+def _operand_type(subproblem: Subproblem) -> DType | None:
+    """If the operands are those of a bare product."""
+    a, b = subproblem.a, subproblem.b
+    return a.dtype if b.dtype is a.dtype and a.holds(a.dtype) & b.holds(a.dtype) else None
+
+
+def _has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
+    problem, epilogue = subproblem.problem, subproblem.problem.epilogue
     if problem.resumed or subproblem.addend or epilogue.activation or any(epilogue.device_scalars):
         return False
-    if b.dtype is not dtype or c.dtype not in (dtype, problem.accumulator):
-        return False
-    return a.holds(dtype) & b.holds(dtype) & c.has_dense_lines
+    return subproblem.c.dtype in (dtype, problem.accumulator) and subproblem.c.has_dense_lines
+
+
+def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
+    """A pre-pass never sees the result, and the kernels after one never see the operands."""
+    kernel, arguments = launch.kernel, launch.arguments
+    if isinstance(arguments, structs.SplitKArguments) or "TmaFeeder" in kernel.function:
+        types = [subproblem.c.dtype, subproblem.a.dtype]
+    else:
+        has_twin = (kernel, subproblem.a.dtype) in TWINS
+        types = [dtype] if has_twin and (dtype := _operand_type(subproblem)) else []
+    is_prepass = isinstance(arguments, structs.PrepassArguments)
+    for dtype in types:
+        if (kernel, dtype) in TWINS and (is_prepass or _has_bare_result(subproblem, dtype)):
+            return TWINS[kernel, dtype]
+    return None
 
 
 def with_twins(launches: list[Launch], subproblem: Subproblem) -> list[Launch]:
     """The same launches, of bare kernels where those will do."""
-    twins = [TWINS.get((launch.kernel, subproblem.a.dtype)) for launch in launches]
-    if not (any(twins) and _is_bare(subproblem)):
-        return launches
-    return [
-        launch._replace(kernel=twin or launch.kernel)
-        for launch, twin in zip(launches, twins, strict=True)
-    ]
+    return [each._replace(kernel=_twin_for(each, subproblem) or each.kernel) for each in launches]

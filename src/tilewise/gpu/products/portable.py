@@ -23,6 +23,7 @@ _STREAMED = INT8, UINT8, FLOAT16, BFLOAT16
 _LOG_THREADS = THREADS.bit_length() - 1
 # The bytes that neighbouring threads of the thin kernel cover, for a small and a large matrix.
 _SHORTEST_SPAN, _SHORTEST_STREAMED_SPAN = 64, 256
+_SECTOR_BYTES = 32
 _CACHED_BYTES = 16 << 20
 _LONGEST_CARELESS_K = 64
 _MOST_LAYERED_RESULTS = 2**18
@@ -160,6 +161,15 @@ class Tiny:
         with_many = maximum(abs(b.column_stride), abs(c.column_stride))
         return where(runs >= 8, with_many, with_few_runs) > _SHORTEST_SPAN
 
+    def _sector_bytes(self, subproblem: Subproblem) -> int:
+        """Of `b`, that a block touches in a step."""
+        problem, size = subproblem.problem, subproblem.b.dtype.itemsize
+        terms = minimum(RUN << self.log_threads_along_k, problem.k)
+        columns = minimum(RUN * THREADS >> self.log_threads_along_k, problem.n)
+        by_rows = terms * maximum(columns * size, _SECTOR_BYTES)
+        by_columns = columns * maximum(terms * size, _SECTOR_BYTES)
+        return where(subproblem.b.rows_are_denser, by_columns, by_rows)
+
     def _blocks(self, subproblem: Subproblem) -> int:
         runs = tile_count(subproblem.problem, self._tile(subproblem))
         return ceil_div(runs, THREADS >> self.log_threads_along_k)
@@ -178,6 +188,7 @@ class Tiny:
             vector_loads=_has_whole_runs(subproblem.b.transposed()),
             vector_stores=subproblem.stores_whole_runs,
             scattered=self._is_scattered(subproblem),
+            fetched=self._sector_bytes(subproblem),
             turned=abs(subproblem.problem.c.column_stride) > _SHORTEST_SPAN,
         )
 

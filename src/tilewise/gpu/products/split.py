@@ -50,7 +50,7 @@ class Split:
 
     def _reads_once(self, subproblem: Subproblem) -> bool:
         """Whether the pre-pass is one launch. With rows too long for its registers, that pays if it
-        fills the card, and if the L2 cache still has their start when it comes to their end."""
+        fills the card, and if the L2 cache still has their end when it has come to their start."""
         length = subproblem.problem.k * _parts(subproblem.problem)
         blocks = sum(band_count(each, _ROWS_AT_ONCE) for each in (subproblem.a, subproblem.b))
         fills = blocks >= self.card.multiprocessors

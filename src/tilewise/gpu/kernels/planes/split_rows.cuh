@@ -2,7 +2,7 @@
 //
 // A block takes eight rows over all of k, and keeps their values in registers until it knows their
 // extents. A warp reads four sectors' worth of each row at a time, so either layout is coalesced
-// with no turn in shared memory. If k is too long for that, all but its end is read again.
+// with no turn in shared memory. If k is too long for that, all but its start is read again.
 #pragma once
 
 #include "split_floats.cuh"
@@ -103,13 +103,13 @@ TW_DEVICE void split_rows(const PrepassArguments& arguments) {
   Part part(task, row, terms);
 
   Tally tally;
-  int start = 0;
+  int start = padded > turn ? (padded - 1) / turn * turn : 0;
 #pragma unroll 1
-  for (;; start += turn) {
+  for (;; start -= turn) {
     part.fetch(start + own);
 #pragma unroll
     for (int i = 0; i < Part::kGroups * kRealsPerStore; ++i) tally.include(part.real(i));
-    if (start + turn >= padded) break;
+    if (start == 0) break;
   }
   found[row][warp] = merged_in_row(tally.extent());
   __syncthreads();
@@ -134,7 +134,7 @@ TW_DEVICE void split_rows(const PrepassArguments& arguments) {
       store_scaled<T>(arguments, side, target, k,
                       [&](int i) { return part.real(group * kRealsPerStore + i) * multiplier; });
     }
-    if ((start -= turn) < 0) break;
+    if ((start += turn) >= padded) break;
     part.fetch(start + own);
   }
 }
