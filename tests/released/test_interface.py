@@ -6,6 +6,7 @@ import json
 import pickle
 import pkgutil
 import pydoc
+import re
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ def test_a_module_exports_what_it_did(name, released):
 @each("signatures")
 def test_a_function_takes_what_it_did(name, released):
     now, then = parameters(pkgutil.resolve_name(name)), list(filter(None, released.split(", ")))
+    if "*" in then:  # A `*name` in its place takes only calls that were errors.
+        now = [re.sub(r"^\*\w+", "*", parameter) for parameter in now]
     added = [parameter for parameter in now if parameter not in then]
     assert [parameter for parameter in now if parameter in then] == then
     assert all("=" in parameter or parameter == "*" for parameter in added)

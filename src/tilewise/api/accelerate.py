@@ -1,22 +1,74 @@
 """`accelerate`."""
 
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Literal, Self
 
 from tilewise.core.problem import Precision
+from tilewise.ops import backends
 from tilewise.ops.options import check_precision
 
 
-def accelerate(*, precision: Precision | None = None) -> AbstractContextManager[Any]:
-    """Send the matrix products of the PyTorch code in a `with` block through tilewise.
+def accelerate(
+    *frameworks: Literal["torch", "numpy"], precision: Precision | None = None, device: Any = None
+) -> AbstractContextManager[Any]:
+    """Send the matrix products of the PyTorch or NumPy code in a `with` block through tilewise.
 
-    Types, shapes, autocast and gradients stay as PyTorch has them, and what tilewise does not take
-    is left to it. The context's attribute `calls` counts the products that were taken.
+    Types, shapes, autocast and gradients stay as the framework has them, and what tilewise does not
+    take is left to it. The context's attribute `calls` counts the products that were taken.
 
     Args:
+        frameworks: "torch" (the default), "numpy", or both. Of NumPy's products, the large ones of
+            integers, bools and float16 are taken, in every thread.
         precision: As for `matmul`; the backward pass inherits it. By default it is "fast" where
-            PyTorch is set to allow TF32, and else "full".
+            PyTorch is set to allow TF32, and else "full". One that promises bits takes NumPy's
+            products of every size and type.
+        device: With "cuda" or "cuda:<index>", NumPy's large products of every type run there if
+            that repays the copies.
     """
+    for name in frameworks:
+        if not isinstance(name, str) or name not in ("torch", "numpy"):
+            raise ValueError(f"a framework must be 'torch' or 'numpy', not {name!r}")
+    if precision is not None:
+        check_precision(precision)
+    if device is not None and "numpy" not in frameworks:
+        raise ValueError("device is for 'numpy'; PyTorch's products run where their tensors are")
+    contexts: list[Any] = []
+    if "numpy" in frameworks:
+        contexts.append(_for_numpy(precision, "cpu" if device is None else device))
+    if "torch" in frameworks or not frameworks:
+        contexts.append(_for_torch(precision))
+    return _Together(contexts) if len(contexts) > 1 else contexts[0]
+
+
+def _for_numpy(precision: Precision | None, device: Any) -> Any:
+    from tilewise.frameworks.numpy.accelerator import Accelerator
+
+    index = backends.parse_device(device, ())
+    backends.backend(index)  # Says why a GPU cannot be used.
+    return Accelerator(precision, index)
+
+
+def _for_torch(precision: Precision | None) -> Any:
     from tilewise.frameworks.torch.accelerator import Accelerator
 
-    return Accelerator(None if precision is None else check_precision(precision))
+    return Accelerator(precision)
+
+
+class _Together:
+    def __init__(self, contexts: list[Any]) -> None:
+        self._contexts = contexts
+        self._entered: list[ExitStack] = []
+
+    @property
+    def calls(self) -> int:
+        return sum(context.calls for context in self._contexts)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            for context in self._contexts:
+                stack.enter_context(context)
+            self._entered.append(stack.pop_all())
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._entered.pop().__exit__(*error)

@@ -12,9 +12,11 @@ from tilewise.cli.bench import bench
 from tilewise.cli.check import check
 from tilewise.cli.info import info
 from tilewise.cli.output import OutputError, checked_output, complain
+from tilewise.cli.run import run
 from tilewise.cli.tune import tune
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.command(context_settings={"allow_interspersed_args": False})(run)
 app.command()(info)
 app.command()(check)
 app.command()(bench)

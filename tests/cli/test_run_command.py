@@ -1,0 +1,234 @@
+"""`tilewise run`, with real children."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import venv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilewise.cli import main
+
+RUN = [sys.executable, "-m", "tilewise", "run"]
+with_and_without_report = pytest.mark.parametrize("options", [[], ["--report"]], ids=str)
+
+LARGE = "import numpy as np; a = np.ones((64, 64), int); assert (a @ a == 64).all()\n"
+
+
+def run(*arguments, input="", pass_fds=(), **environment):
+    return subprocess.run(
+        [*RUN, *map(str, arguments)],
+        input=input,
+        env=os.environ | environment,
+        pass_fds=pass_fds,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def run_code(code, *options, python=sys.executable, **environment):
+    done = run(*options, python, "-c", textwrap.dedent(code), **environment)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def table(done):
+    return [re.split(r"  +", line) for line in done.stderr.splitlines()[2:]]
+
+
+def python_path(*folders):
+    return ":".join([*map(str, folders), *filter(None, [os.environ.get("PYTHONPATH")])])
+
+
+@with_and_without_report
+def test_the_arguments_streams_and_status_are_the_commands(options):
+    reader, writer = os.pipe()
+    script = f'cat; echo "$@"; echo error >&2; echo more >/dev/fd/{writer}; exit 7'
+    done = run(
+        *options, "sh", "-c", script, "sh", "--help", "--", "", input="in ", pass_fds=[writer]
+    )
+    os.close(writer)
+    with open(reader) as pipe:
+        assert (done.returncode, done.stdout, pipe.read()) == (7, "in --help -- \n", "more\n")
+    assert done.stderr == "error\n" + "tilewise saw no products.\n" * len(options)
+
+
+@with_and_without_report
+def test_the_command_inherits_what_it_would_have(options):
+    """Python ignores SIGPIPE and sets LC_CTYPE, and OpenMP binds the thread that loads it."""
+    probe = ["sh", "-c", "env; exec grep -E 'Sig(Blk|Ign)|Cpus_allowed:' /proc/self/status"]
+    environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    environment |= {"OMP_PROC_BIND": "true", "EMPTY": ""}
+    usual, ours = (
+        set(subprocess.check_output(["nohup", *start, *probe], env=environment).splitlines())
+        for start in ([], [*RUN, *options])
+    )
+    changed = [
+        line for line in usual ^ ours if not re.match(rb"TILEWISE_RUN|PYTHONPATH|LD_PRE", line)
+    ]
+    assert changed == []
+
+
+@with_and_without_report
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=str)
+def test_it_ends_by_the_signal_that_ended_the_command(options, number):
+    assert run(*options, "sh", "-c", f"kill -{number:d} $$").returncode == -number
+
+
+_COUNT_SIGNALS = """
+import signal
+awaited = signal.SIGINT, signal.SIGUSR1, signal.SIGTERM
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready", flush=True)
+while (number := signal.sigwait(awaited)) != signal.SIGTERM:
+    print(number.name, flush=True)
+raise SystemExit(5)
+"""
+
+
+@with_and_without_report
+def test_each_signal_reaches_the_command_once(options):
+    keyboard, terminal = pty.openpty()
+    command = ["setsid", "--ctty", *RUN, *options, sys.executable, "-c", _COUNT_SIGNALS]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout.readline() == "ready\n"
+        os.write(keyboard, b"\x03")
+        assert child.stdout.readline() == "SIGINT\n"
+        for number in (signal.SIGUSR1, signal.SIGINT):
+            child.send_signal(number)
+            assert child.stdout.readline() == f"{number.name}\n"
+        child.terminate()
+        assert (child.stdout.read(), child.wait()) == ("", 5)
+    os.close(keyboard), os.close(terminal)
+
+
+@with_and_without_report
+def test_a_command_that_cannot_start(options):
+    for command, status in (("no-such-command", 127), (os.devnull, 126)):
+        done = run(*options, command)
+        assert done.returncode == status
+        assert done.stderr.startswith(f"tilewise: cannot run {command}: ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Missing argument"),
+        (["--precision", "best", "false"], "precision must be"),
+        (["--device", "gpu", "false"], "device must be"),
+        (["--device", "cuda:99", "false"], "GPU"),
+    ],
+)
+def test_bad_arguments(arguments, message, capsys, monkeypatch):
+    monkeypatch.delattr(os, "execvpe")  # A lapse must not replace the test's process.
+    assert main(["run", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_programs_own_path_and_sitecustomize_stay(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import numpy; mark = 'own'")
+    code = "import sys, sitecustomize; print(sitecustomize.mark, sys.path)\n" + LARGE
+    environment = {"PYTHONPATH": python_path(tmp_path)}
+    usual = subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
+    done = run_code(code, "--report", **environment)
+    assert done.stdout == usual.decode()
+    assert done.stderr.startswith("tilewise took 1 of 1 products")
+
+
+def test_a_python_that_imports_no_numpy_loads_nothing_more():
+    code = "import sys; print(sorted(sys.modules), sys.path)"
+    done = run_code(code)
+    assert done.stdout == subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert done.stderr == ""
+
+
+def test_tilewise_is_loaded_only_for_a_large_product():
+    code = """
+        import importlib.util, sys
+        importlib.util.find_spec("numpy")
+        import numpy as np
+        small, floats, large = np.ones((9, 9), int), np.ones((500, 500)), np.ones((64, 64), int)
+        small @ small, np.dot(floats, floats)
+        print("tilewise" in sys.modules, "/_native." in open("/proc/self/maps").read())
+        print(np.dot(large, large)[0, 0], "tilewise" in sys.modules)
+    """
+    assert run_code(code).stdout.split() == ["False", "False", "64", "True"]
+
+
+def test_a_python_without_tilewise_is_unharmed(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    for folder in Path(np.__file__).parents[1].glob("numpy*"):
+        (packages / folder.name).symlink_to(folder)
+    hide_ours = 'PYTHONPATH=${PYTHONPATH%%:*} exec "$@"'
+    code = LARGE + "import importlib.util as u; assert not u.find_spec('tilewise')"
+    done = run("--report", "sh", "-c", hide_ours, "sh", tmp_path / "bin/python", "-c", code)
+    assert (done.returncode, done.stderr) == (0, "tilewise saw no products.\n")
+
+
+def test_the_report_counts_the_calls_of_all_descendants():
+    code = f"""
+        import multiprocessing, subprocess, sys, numpy as np
+        def work(_):
+            exec({LARGE!r})
+        work(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(4))
+        subprocess.run([sys.executable, "-c", {LARGE!r}], check=True)
+        for _ in range(12):
+            np.dot(np.ones((2, 3), "int8"), np.ones((3, 4), "int8"))
+        np.ones((5, 30, 30)) @ np.ones((30, 30))
+    """
+    done = run_code(code, "--report")
+    assert done.stderr.startswith("tilewise took 6 of 19 products, with 92% of the arithmetic.\n")
+    assert table(done) == [
+        ["taken", "6", "NumPy", "matmul", "int64", "64×64×64", "faster on cpu"],
+        ["left", "1", "NumPy", "matmul", "float64", "5 of 30×30×30", "BLAS type"],
+        ["left", "12", "NumPy", "dot", "int8", "2×4×3", "small"],
+    ]
+
+
+def test_the_report_is_short_and_takes_any_librarys_lines(tmp_path):
+    call = {"library": "cuBLAS", "call": "cublasSgemm", "dtype": "float32", "n": 1, "k": 1}
+    call |= {"batch": 1, "taken": False, "why": "small", "count": 2}
+    lines = [json.dumps(call | {"m": m}) for m in range(1, 31)]
+    script = 'cat >"$TILEWISE_RUN_REPORT/a.jsonl"'
+    text = "\n".join([*lines, '{"library": "cut sh'])
+    rows = table(run("--report", "sh", "-c", script, input=text, TMPDIR=str(tmp_path)))
+    assert rows[0] == ["left", "2", "cuBLAS", "cublasSgemm", "float32", "30×1×1", "small"]
+    assert rows[10:] == [["left", "40", "20 more"]]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_precision_that_promises_bits_takes_every_product_and_outlives_a_block():
+    code = """
+        import os
+        os.environ.clear()
+        import tilewise as tw, numpy as np
+        with tw.accelerate("numpy"):
+            pass
+        x = np.array([2.0**30] + [1] * 9999)
+        print(x @ x - 2**60, x.dot(x) - 2**60)
+    """
+    # Only a sum that goes term by term, as the reference loop does, loses all the ones.
+    assert run_code(code, "--precision", "reproducible").stdout.split() == ["0.0", "0.0"]
+
+
+def test_without_its_variable_numpy_is_left_alone():
+    done = run("--report", "env", "-u", "TILEWISE_RUN_NUMPY", sys.executable, "-c", LARGE)
+    assert (done.returncode, done.stderr) == (0, "tilewise saw no products.\n")
+
+
+@pytest.mark.gpu
+def test_numpy_on_a_gpu():
+    code = "import numpy as np; a = np.ones((2048, 2048), 'float32'); assert (a @ a == 2048).all()"
+    done = run_code(code, "--report", "--device", "cuda", OMP_NUM_THREADS="2")
+    assert table(done)[0][-1] == "faster on cuda:0"

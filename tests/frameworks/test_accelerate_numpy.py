@@ -1,0 +1,481 @@
+"""`accelerate("numpy")`. The oracle is the same call outside the block."""
+
+import operator
+import signal
+import string
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy import dot as dot_imported_earlier
+from numpy.lib.stride_tricks import as_strided
+
+import tilewise as tw
+from support.process import run_python
+from tilewise.core import _native_numpy as hooks
+from tilewise.frameworks.numpy import accelerator, offload
+
+WITHOUT_BLAS, WITH_BLAS = "?bBhHiIlLqQe", "fdFD"
+PRODUCTS = {
+    "@": operator.matmul,
+    "matmul": np.matmul,
+    "dot": dot_imported_earlier,
+    "method": lambda a, b: a.dot(b),
+    "inner": lambda a, b: np.inner(a, b.T),
+    "tensordot": partial(np.tensordot, axes=1),
+    "einsum": partial(np.einsum, "ij,jk->ik"),
+    "optimized einsum": partial(np.einsum, "ij,jk->ki", optimize=True),
+    "multi_dot": lambda a, b: np.linalg.multi_dot([a, b]),
+}
+each_product = pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
+
+
+def draw(code, *shape, seed=0):
+    """Integers fill their range. Floats are whole and small, so any order of adding is exact."""
+    source, dtype = np.random.default_rng([seed, *shape]), np.dtype(code)
+    if dtype.kind == "b":
+        return source.random(shape) < 0.1
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return source.integers(limits.min, limits.max, shape, dtype.name, True).view(dtype)
+    real, imaginary = source.integers(-1, 2, (2, *shape))
+    return np.array(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
+
+
+def assert_same(result, expected):
+    assert type(result) is type(expected)
+    assert (result.dtype, result.dtype.char) == (expected.dtype, expected.dtype.char)
+    assert result.shape == expected.shape
+    steps = [np.array(each.strides)[np.array(each.shape) > 1] for each in (result, expected)]
+    np.testing.assert_array_equal(*steps)
+    np.testing.assert_array_equal(result, expected)
+
+
+def taken(call, **options):
+    """Check the call, and return how many products tilewise ran for it."""
+    expected = call()
+    with tw.accelerate("numpy", **options) as context:
+        result = call()
+    assert_same(result, expected)
+    return context.calls
+
+
+def everything_taken(call):
+    return taken(call, precision="reproducible")
+
+
+@each_product
+@pytest.mark.parametrize("code", WITHOUT_BLAS)
+def test_a_large_product_is_taken_with_numpys_type_and_wrapping(product, code):
+    assert taken(partial(product, draw(code, 60, 70), draw(code, 70, 50))) == 1
+
+
+@each_product
+@pytest.mark.parametrize("codes", ["bB", "?i", "lq", "ql", "be", "Ih", ">i4 <i2"])
+def test_mixed_types_are_promoted_as_by_numpy(product, codes):
+    first, second = codes.split() if " " in codes else codes
+    a, b = (draw(first, 60, 70) % 3).astype(first), draw(second, 70, 50)
+    assert taken(partial(product, a, b)) == 1
+
+
+@each_product
+def test_small_products_and_those_of_blas_are_left(product):
+    assert taken(partial(product, draw("l", 20, 20), draw("l", 20, 20))) == 0
+    assert taken(partial(product, draw("f", 60, 70), draw("f", 70, 50))) == 0
+    assert taken(partial(product, draw("l", 60, 70) % 9, draw("L", 70, 50) % 9)) == 0
+
+
+@pytest.mark.parametrize("dtype", [object, np.longdouble, ml_dtypes.float8_e4m3b11fnuz])
+@pytest.mark.parametrize("side", [3, 52])
+def test_other_types_are_left(dtype, side):
+    a = np.eye(side).astype(dtype)
+    assert everything_taken(partial(np.dot, a, a)) == 0
+
+
+def test_matrix_power_wraps_as_numpy_does():
+    assert taken(partial(np.linalg.matrix_power, draw("i", 64, 64), 5)) == 3
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((400, 400), (400,)),
+        ((400,), (400, 400)),
+        ((2**17,), (2**17,)),
+        ((3, 40, 40), (40, 40)),
+        ((2, 1, 60, 60), (3, 60, 60)),
+        ((1, 300, 1), (1, 1, 500)),
+    ],
+)
+@pytest.mark.parametrize("function", [np.matmul, np.dot])
+def test_vectors_and_stacks(function, a_shape, b_shape):
+    a, b = draw("h", *a_shape), draw("h", *b_shape, seed=1)
+    assert taken(partial(function, a, b)) >= 1
+    assert taken(partial(function, np.flip(a), np.asfortranarray(b))) >= 1
+
+
+def test_the_keywords_of_matmul_stay_numpys():
+    a, b = draw("b", 60, 70), draw("b", 70, 50)
+    assert taken(lambda: np.matmul(a, b, dtype="int32", order="F")) == 1
+    assert taken(lambda: np.matmul(a, b, out=np.empty((120, 50))[::2])) == 1
+    assert taken(lambda: np.matmul(b, a, axes=[(1, 0), (1, 0), (0, 1)])) == 1
+
+
+@pytest.mark.parametrize("function", [np.matmul, np.dot, partial(np.einsum, "ij,jk")])
+@pytest.mark.parametrize(("code", "side"), [("l", 64), ("?", 2048)])
+def test_out_may_be_an_operand(function, code, side):
+    a, b = draw(code, 32, side) & draw(code, 32, side, seed=1), draw(code, side, side)
+    expected = np.einsum("ij,jk", a, b)
+    with tw.accelerate("numpy") as context:
+        assert function(a, b, out=a) is a
+    assert context.calls == 1
+    assert_same(a, expected)
+
+
+def test_an_out_that_overlaps_itself_is_left():
+    a = draw("l", 64, 64)
+    assert taken(lambda: np.matmul(a, a, out=as_strided(np.zeros(127, "l"), a.shape, (8, 8)))) == 0
+
+
+@pytest.mark.parametrize("density", [0.01, 0.5])
+@pytest.mark.parametrize("true_only_at_the_end", [False, True])
+def test_long_sums_of_bools(density, true_only_at_the_end):
+    a, b = np.random.default_rng(0).random((2, 20, 40000)) < density
+    a[3, :-5] &= not true_only_at_the_end
+    assert taken(lambda: a @ b.T) == 1
+
+
+def test_a_bool_may_be_any_nonzero_byte():
+    a = (draw("?", 64, 64) * draw("B", 64, 64)).view(bool)
+    assert taken(lambda: (a @ a).view("B")) == 1
+
+
+class Tagged(np.ndarray):
+    __array_priority__ = 5
+
+    def __array_finalize__(self, model):
+        self.tag = getattr(model, "tag", None)
+
+
+@each_product
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("kind", [np.matrix, np.memmap, np.ma.MaskedArray, Tagged])
+def test_a_subclass_gives_the_class_that_it_gave(product, kind):
+    a = draw("l", 64, 64)
+    special = a.view(kind)
+    special.tag = "kept"
+    for operands in ((special, a), (a, special), (special, special)):
+        assert taken(partial(product, *operands)) >= 1
+        with tw.accelerate("numpy"):
+            result = product(*operands)
+        assert getattr(result, "tag", None) == getattr(product(*operands), "tag", None)
+
+
+def test_an_override_comes_first():
+    class Own(np.ndarray):
+        def __array_function__(self, *call):
+            return "function"
+
+        def __array_ufunc__(self, *call):
+            return "ufunc"
+
+    a = draw("l", 64, 64).view(Own)
+    with tw.accelerate("numpy"):
+        assert [np.dot(a, a), np.einsum("ij,jk", a, a), a @ a] == ["function", "function", "ufunc"]
+
+
+@st.composite
+def einsums(choose):
+    """Subscripts and shapes. A few have diagonals, or axes that do not fit."""
+    roles = choose(st.lists(st.sampled_from(["ab", "ab", "ac", "bc", "abc"]), max_size=6))
+    labels = choose(st.permutations("aZkMb"[: len(roles)] + "x" * (len(roles) > 5)))
+    sizes = {label: choose(st.integers(1, 4)) for label in labels}
+    terms = [
+        choose(st.permutations([x for x, role in zip(labels, roles, strict=True) if name in role]))
+        for name in "abc"
+    ]
+    shapes = [[sizes[label] for label in term] for term in terms[:2]]
+    for term, shape in zip(terms, [*shapes, []], strict=True):
+        if choose(st.integers(0, 3)) == 0 or (term is terms[2] and "..." in terms[0] + terms[1]):
+            place = choose(st.integers(0, len(term)))
+            term.insert(place, "...")
+            shape[place:place] = choose(st.sampled_from([[], [1], [2], [3, 1], [3, 2]]))
+    a, b, result = (choose(st.sampled_from(["", " "])).join(term) for term in terms)
+    return f"{a},{b}" + choose(st.sampled_from([f"->{result}", ""])), *shapes
+
+
+@settings(max_examples=300)
+@given(einsums(), st.sampled_from("bLeD"), st.sampled_from("KCFA"), st.randoms())
+def test_einsum_in_any_form_and_layout(form, code, order, source):
+    def in_any_layout(shape):
+        axes = source.sample(range(len(shape)), len(shape))
+        return draw(code, *(shape[axis] for axis in axes)).transpose(np.argsort(axes))
+
+    subscripts, *shapes = form
+    call = partial(np.einsum, subscripts, *map(in_any_layout, shapes), order=order)
+    count = everything_taken(call)
+    assert count == 1 or not any(shapes) or (count == 0 and not all(shapes))
+
+
+@pytest.mark.parametrize("subscripts", ["ii,ij->j", "ij,jk->k", "ij,kl", "...j,jk->...k", "ij,ij"])
+def test_einsums_that_are_no_plain_product_keep_their_values(subscripts):
+    a = draw("i", 5, 5)
+    everything_taken(partial(np.einsum, subscripts, a, a.T))
+
+
+def test_the_keywords_of_einsum():
+    a, b = draw("h", 5, 12, 70), draw("h", 70, 50)
+    call = partial(np.einsum, "xij,jk->ikx", a, b)
+    assert taken(partial(call, dtype="int64")) == 1
+    assert taken(partial(call, dtype="int8", casting="unsafe")) == 1
+    assert taken(lambda: call(out=np.empty((12, 50, 5), "int32"))) == 1
+    assert taken(lambda: call(out=np.empty((12, 50, 5), "int8"), casting="unsafe")) == 0
+
+
+def test_thin_einsums_are_left():
+    a = draw("i", 600, 600)
+    assert taken(partial(np.einsum, "ij,j", a, a[0])) == 0
+    assert taken(partial(np.einsum, "...j,...j->...", a, a)) == 0
+
+
+A = draw("l", 64, 64)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: A @ A[1:],
+        lambda: np.dot(A, A[1:]),
+        lambda: np.dot(A, A, np.empty((64, 64))),
+        lambda: np.dot(A, A, np.empty((64, 64), "l").T),
+        lambda: np.dot(A, A, np.broadcast_to(A, A.shape)),
+        lambda: np.dot(A, A, out=[]),
+        lambda: np.dot([[1], [2, 3]], A),
+        lambda: A.dot(A, where=1),
+        lambda: A.dot(A, None, None),
+        lambda: np.inner(A, A[:, 1:]),
+        lambda: np.vdot(A, A[1:]),
+        lambda: np.einsum("ij,jk", A, A, order="X"),
+        lambda: np.einsum("ij,jk", A, A, dtype="int8"),
+        lambda: np.einsum("ij,jk", A, A, dtype="nothing"),
+        lambda: np.einsum("ij,jk", A, A, casting="never"),
+        lambda: np.einsum("ij,jk", A, A.astype(">i8"), casting="no"),
+        lambda: np.einsum("ij,jk", A, A, out=np.empty((64, 63), "l")),
+        *(
+            partial(np.einsum, subscripts, A, A)
+            for subscripts in (
+                *("ij,jk->ii", "ij,jk->il", "ijk,jk", "i,jk", "ij", "ij,jk,kl", "", "i..j,jk"),
+                *("ij,jk- >ik", "...j,jk->k", "ijk...,jk", "iß,ßk", string.ascii_letters + ",a"),
+            )
+        ),
+    ],
+)
+@pytest.mark.parametrize("precision", ["full", "reproducible"])
+def test_errors_are_numpys(call, precision):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        call()
+    with tw.accelerate("numpy", precision=precision), pytest.raises(expected.type) as raised:
+        call()
+    assert str(raised.value) == str(expected.value)
+
+
+@each_product
+@pytest.mark.parametrize("value", [1, 300, np.inf, np.nan])
+def test_float_errors_follow_errstate(product, value):
+    def warned():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            product(a, a)
+        return [(str(each.message), each.filename) for each in caught]
+
+    a = np.eye(64, dtype="float16")
+    a[5, 5] = value
+    expected = warned()
+    with tw.accelerate("numpy"):
+        assert warned() == expected
+        with np.errstate(all="ignore"):
+            assert warned() == []
+
+
+def test_an_overflow_can_be_an_error():
+    a = np.full((64, 64), 300, "float16")
+    with tw.accelerate("numpy"), np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        a @ a
+
+
+def test_float16_is_no_less_accurate():
+    a, b = np.random.default_rng(0).standard_normal((2, 40, 3000)).astype("float16")
+    truth, usual = a.astype(float) @ b.astype(float).T, a @ b.T
+    with tw.accelerate("numpy"):
+        ours = a @ b.T
+    assert np.linalg.norm(ours - truth) <= 1.001 * np.linalg.norm(usual - truth)
+
+
+@each_product
+@pytest.mark.parametrize("code", WITH_BLAS)
+def test_reproducible_takes_every_product(product, code):
+    a, b = np.random.default_rng(0).standard_normal((2, 3, 600))
+    a, b = (a + 1j * b if code in "FD" else a).astype(code), b.T.astype(code)
+    with tw.accelerate("numpy", precision="reproducible"):
+        result = product(a, b)
+    expected = tw.matmul(a, b, precision="reproducible")
+    if product is PRODUCTS["optimized einsum"]:
+        expected = tw.matmul(b.T, a.T, precision="reproducible")
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("name", ["vdot", "vecdot", "matvec", "vecmat", "inner", "dot"])
+@pytest.mark.parametrize("code", "?lD")
+def test_the_kin_of_matmul(name, code):
+    if not hasattr(np, name):
+        pytest.skip("this NumPy lacks it")
+    a, b = draw(code, 7, 7, 7), draw(code, 7, 7, 7, seed=1).mT
+    assert everything_taken(partial(getattr(np, name), a, b)) >= 1
+
+
+def test_reproducible_takes_lists_but_no_scalars_or_empty_arrays():
+    assert everything_taken(lambda: np.dot([1.5, 2], (3, 4))) == 1
+    assert everything_taken(lambda: np.dot(np.array(2), A)) == 0
+    assert everything_taken(lambda: A[:, :0] @ A[:0]) == 0
+
+
+def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory():
+    a = np.ones((2, 3, 4, 4))
+    with tw.accelerate("numpy", precision="exact"), pytest.raises(TypeError, match="exact") as e:
+        a @ a[:, :1]
+    assert len(e.traceback) == 1
+
+
+def test_ctrl_c_ends_a_product(monkeypatch):
+    monkeypatch.setattr(accelerator, "multiply", lambda *_: signal.raise_signal(signal.SIGINT))
+    for product in PRODUCTS.values():
+        with tw.accelerate("numpy"), pytest.raises(KeyboardInterrupt):
+            product(A, A)
+
+
+def test_numpy_is_as_it_was_after_the_block():
+    before = hash(np.dot.__wrapped__)  # Of the address of its C function.
+    with pytest.raises(KeyError), tw.accelerate("numpy") as context:
+        raise KeyError
+    A @ A, A.dot(A)
+    assert (context.calls, hooks.get_handler(), hash(np.dot.__wrapped__)) == (0, None, before)
+
+
+def test_the_innermost_block_applies_and_may_be_entered_again():
+    with tw.accelerate("numpy", precision="reproducible") as outer:
+        with tw.accelerate("numpy") as inner, inner:
+            A @ A, A[0] @ A[0]
+        A[0] @ A[0]
+    assert (outer.calls, inner.calls) == (1, 1)
+
+
+def test_it_starts_from_the_defaults():
+    with tw.defaults(precision="reproducible"):
+        assert taken(lambda: A[0] @ A[0]) == 1
+    with tw.defaults(kernel="vendor"):
+        assert taken(lambda: A @ A) == 1
+
+
+def test_other_threads_are_covered_but_prefer_their_own_block():
+    both_inside, expected = threading.Barrier(2, timeout=60), A @ A
+
+    def in_own_block(count):
+        with tw.accelerate("numpy") as own:
+            both_inside.wait()
+            for _ in range(count):
+                A @ A
+            both_inside.wait()
+        return own.calls
+
+    with tw.accelerate("numpy") as shared, ThreadPoolExecutor(2) as pool:
+        for result in pool.map(np.matmul, [A] * 6, [A] * 6):
+            assert_same(result, expected)
+        assert list(pool.map(in_own_block, [2, 3])) == [2, 3]
+    assert shared.calls == 6
+
+
+def test_python_can_end_while_a_daemon_thread_multiplies():
+    run_python("""
+        import threading, time, numpy as np, tilewise as tw
+        def work(product):
+            a = np.ones((200, 200), int)
+            with tw.accelerate("numpy"):
+                while True:
+                    product(a, a)
+        for product in (np.matmul, np.dot):
+            threading.Thread(target=work, args=[product], daemon=True).start()
+        time.sleep(0.2)
+    """)
+
+
+def test_it_needs_no_pytorch():
+    run_python("""
+        import sys, numpy as np, tilewise as tw
+        with tw.accelerate("numpy") as context:
+            np.ones((64, 64), int) @ np.ones((64, 64), int)
+        assert context.calls == 1 and "torch" not in sys.modules
+    """)
+
+
+def test_both_frameworks_at_once():
+    torch = pytest.importorskip("torch")
+    tensor = torch.ones(512, 512)
+    with tw.accelerate("torch") as alone:
+        tensor @ tensor, A @ A
+    with tw.accelerate("torch", "numpy", "torch") as both:
+        tensor @ tensor, A @ A
+    assert (alone.calls, both.calls, hooks.get_handler()) == (1, 2, None)
+
+
+@pytest.mark.parametrize(
+    ("frameworks", "options", "message"),
+    [
+        (["jax"], {}, "'torch' or 'numpy', not 'jax'"),
+        ([np], {}, "'torch' or 'numpy'"),
+        (["numpy"], {"precision": "best"}, "precision must be"),
+        (["numpy"], {"device": "gpu"}, "device must be"),
+        ([], {"device": "cuda"}, "device is for 'numpy'"),
+    ],
+)
+def test_bad_arguments(frameworks, options, message):
+    with pytest.raises(ValueError, match=message):
+        tw.accelerate(*frameworks, **options)
+
+
+def test_a_missing_gpu_is_an_error():
+    with pytest.raises(tw.DeviceError):
+        tw.accelerate("numpy", device="cuda:99")
+
+
+@pytest.mark.parametrize(("code", "calls"), [("l", 1), ("f", 0)])
+def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch):
+    monkeypatch.setattr(offload, "gpu_pays", lambda *_: True)
+    a = np.ones((420, 420), code)
+    with accelerator.Accelerator(None, 99) as context, pytest.warns(RuntimeWarning, match="GPU"):
+        result = a @ a
+    assert context.calls == calls
+    assert_same(result, 420 * a)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("code", "lefD")
+def test_large_products_of_every_type_go_to_the_gpu(code, set_threads, monkeypatch):
+    def multiply(*arguments, real=accelerator.multiply):
+        devices.append(arguments[-1])
+        real(*arguments)
+
+    devices = []
+    monkeypatch.setattr(accelerator, "multiply", multiply)
+    set_threads(1)
+    a, b = (draw("D" if code == "D" else "d", *shape) for shape in ((900, 800), (800, 1000)))
+    expected, a, b = (each.astype(code) for each in (a @ b, a, b))
+    with tw.accelerate("numpy", device="cuda"):
+        for name in ("@", "dot", "einsum"):
+            assert_same(PRODUCTS[name](a, b), expected)
+        assert_same(a @ b[:, 0], expected[:, 0].copy())
+    assert devices == ["cuda:0"] * 3 + [None] * (code in "le")
