@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(tilewise LANGUAGES CXX)
 
-option(TILEWISE_PYTHON "Build the Python extension; if off, the native test driver" ON)
+option(TILEWISE_PYTHON "Build the Python extension and the C libraries; if off, the native test driver" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -88,6 +88,7 @@ add_subdirectory(native/executor)
 
 if(TILEWISE_PYTHON)
   add_subdirectory(native/python)
+  add_subdirectory(native/c)
 else()
   add_executable(tilewise_test
     native/test/executor.cpp native/test/main.cpp native/test/reference.cpp native/test/trial.cpp)

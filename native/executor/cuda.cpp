@@ -61,15 +61,25 @@ class Cuda : public Runtime {
     devices_ = std::make_unique<Device[]>(count_);
   }
 
+  std::optional<int> current_device() override {
+    Handle current = nullptr;
+    int index = 0, is_open = 0;
+    unsigned flags;
+    if (get_context_(&current) != 0 || !current) return 0;
+    check(get_context_device_(&index), "asking for the current GPU");
+    // Asking for the primary context would open it.
+    if (!devices_[index].context) get_primary_state_(device(index), &flags, &is_open);
+    if (!devices_[index].context && !is_open) return {};
+    uint64_t identity = 0;
+    get_context_identity_(current, &identity);
+    const bool is_ours = current == primary_context(index) && identity == devices_[index].identity;
+    return is_ours ? std::optional(index) : std::nullopt;
+  }
+
   bool enter(int index) override {
     if (index < 0 || index >= count_)
       throw DeviceError("there is no cuda:" + std::to_string(index));
-    // The primary context, which the frameworks share. Asking twice gives the same one.
-    Handle context = devices_[index].context, current = nullptr;
-    if (!context) {
-      check(retain_context_(&context, device(index)), "opening a GPU");
-      devices_[index].context = context;
-    }
+    Handle context = primary_context(index), current = nullptr;
     if (get_context_(&current) == 0 && current == context) return false;
     check(push_context_(context), "switching to a GPU");
     return true;
@@ -84,6 +94,7 @@ class Cuda : public Runtime {
     constexpr int kMostDynamicSharedMemory = 8;
     const std::string action =
         "loading the kernel " + name + " (is the driver older than the CUDA packages?)";
+    const RelaxedCapture relaxed(*this);
     Code code;
     check(load_module_(&code.module, binary), action.c_str());
     check(get_function_(&code.function, code.module, name.c_str()), action.c_str());
@@ -107,6 +118,10 @@ class Cuda : public Runtime {
     if (grid.cluster > 1) attributes[configuration.count++] = {kCluster, {grid.cluster, 1, 1}};
     if (grid.overlaps) attributes[configuration.count++] = {kProgrammaticSerialization, {1}};
     check(launch_(&configuration, code.function, &arguments, nullptr), "launching a kernel");
+  }
+
+  void copy(char* target, const char* source, int64_t bytes, uintptr_t stream) override {
+    check(copy_(target, source, bytes, stream), "copying on a GPU");
   }
 
   void encode(TensorMap& map) override {
@@ -173,6 +188,7 @@ class Cuda : public Runtime {
  private:
   struct Device {
     std::atomic<Handle> context{nullptr};
+    std::atomic<uint64_t> identity{0};  // Of the context, which keeps its handle through a reset.
     std::atomic<bool> knows_pool{false};
     uintptr_t pool = 0;
     uintptr_t freeing_stream = 0;  // Ordered with no other, so it joins no capture.
@@ -208,6 +224,17 @@ class Cuda : public Runtime {
     return found;
   }
 
+  // The frameworks share it. Asking twice gives the same one.
+  Handle primary_context(int index) {
+    Handle context = devices_[index].context;
+    if (context) return context;
+    check(retain_context_(&context, device(index)), "opening a GPU");
+    uint64_t identity = 0;
+    get_context_identity_(context, &identity);
+    devices_[index].identity = identity;
+    return devices_[index].context = context;
+  }
+
   uintptr_t create_pool(int index) const {
     constexpr int kPoolsSupported = 115, kReleaseThreshold = 4, kNonBlocking = 1;
     constexpr char kAction[] = "creating a memory pool";
@@ -236,6 +263,9 @@ class Cuda : public Runtime {
   const Call<size_t*, int> total_memory_{library_, "cuDeviceTotalMem_v2"};
   const Call<Handle*, int> retain_context_{library_, "cuDevicePrimaryCtxRetain"};
   const Call<Handle*> get_context_{library_, "cuCtxGetCurrent"};
+  const Call<int*> get_context_device_{library_, "cuCtxGetDevice"};
+  const Call<Handle, uint64_t*> get_context_identity_{library_, "cuCtxGetId"};
+  const Call<int, unsigned*, int*> get_primary_state_{library_, "cuDevicePrimaryCtxGetState"};
   const Call<Handle> push_context_{library_, "cuCtxPushCurrent_v2"};
   const Call<Handle*> pop_context_{library_, "cuCtxPopCurrent_v2"};
   const Call<> synchronize_{library_, "cuCtxSynchronize"};
@@ -248,6 +278,7 @@ class Cuda : public Runtime {
   const Call<void*, int, uint32_t, uint64_t, const int64_t*, const int64_t*, const uint32_t*,
              const uint32_t*, int, int, int, int>
       encode_{library_, "cuTensorMapEncodeTiled"};
+  const Call<char*, const char*, size_t, uintptr_t> copy_{library_, "cuMemcpyAsync"};
   const Call<uintptr_t*, unsigned> create_stream_{library_, "cuStreamCreate"};
   const Call<uintptr_t> synchronize_stream_{library_, "cuStreamSynchronize"};
   const Call<uintptr_t, int*> is_capturing_{library_, "cuStreamIsCapturing"};

@@ -28,8 +28,8 @@ class Key {
 
   uint64_t hash() const;
 
-  InlineVector<int64_t, 8> signature;  // The class.
-  InlineVector<int64_t, 48> inputs;    // To the planner: the numbers, and each size and stride.
+  InlineVector<int64_t, 24> signature;  // The class.
+  InlineVector<int64_t, 48> inputs;     // To the planner: the numbers, and each size and stride.
 };
 
 // As `encode_job` in core/plan.py writes it.

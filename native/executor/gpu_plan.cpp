@@ -112,7 +112,14 @@ class Launches : public Plan {
     Runtime& gpu = runtime();
     const CurrentDevice current(device);
     const bool is_captured = arguments.stream && gpu.is_capturing(arguments.stream);
-    for (const Launch& launch : launches_) launch.run(gpu, arguments, is_captured);
+    for (const Launch& launch : launches_) {
+      try {
+        launch.run(gpu, arguments, is_captured);
+      } catch (const std::runtime_error& error) {
+        if (&launch == &launches_.front()) throw;
+        throw PartlyLaunched(error.what());
+      }
+    }
   }
 
  private:

@@ -1,19 +1,7 @@
 #include "executor/layout.h"
 
 namespace tilewise::executor {
-namespace {
 
-// Sums of sizes times strides, for which a caller may give any numbers.
-using Wide = __int128;
-
-Wide magnitude(Wide x) { return x < 0 ? -x : x; }
-
-// Addresses from `low` up to `high`.
-struct Span {
-  Wide low, high;
-};
-
-// Of the axes whose strides are no multiples of `period`; of all, if that is zero.
 Span span_of(const char* data, const Layout& layout, int64_t period) {
   Span span{uintptr_t(data), Wide(uintptr_t(data)) + size_of(layout.encoding.type)};
   for (const auto [size, stride] : layout.axes) {
@@ -23,6 +11,10 @@ Span span_of(const char* data, const Layout& layout, int64_t period) {
   }
   return span;
 }
+
+namespace {
+
+Wide magnitude(Wide x) { return x < 0 ? -x : x; }
 
 // Whether, modulo `period`, the arrays lie in two ranges that do not meet.
 bool interleave(Span first, Span second, int64_t period) {
@@ -34,7 +26,7 @@ bool interleave(Span first, Span second, int64_t period) {
 
 bool may_overlap(const char* first, const Layout& first_layout, const char* second,
                  const Layout& second_layout) {
-  const Span x = span_of(first, first_layout, 0), y = span_of(second, second_layout, 0);
+  const Span x = span_of(first, first_layout), y = span_of(second, second_layout);
   if (x.high <= y.low || y.high <= x.low) return false;
   for (const Layout* layout : {&first_layout, &second_layout}) {
     for (const auto [size, stride] : layout->axes) {

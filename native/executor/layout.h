@@ -32,6 +32,17 @@ struct Array {
   }
 };
 
+// Sums of sizes times strides, for which a caller may give any numbers.
+using Wide = __int128;
+
+// Addresses from `low` up to `high`. Both are zero for an empty array.
+struct Span {
+  Wide low, high;
+};
+
+// Of the axes whose strides are no multiples of `period`; of all, if that is zero.
+Span span_of(const char* data, const Layout& layout, int64_t period = 0);
+
 // A false alarm is possible, and only costs a copy. There is none for two blocks of one matrix.
 bool may_overlap(const char* first, const Layout& first_layout, const char* second,
                  const Layout& second_layout);

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -11,6 +12,11 @@ namespace tilewise::executor {
 
 struct DeviceError : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+// A launch has failed after others of its plan, which may have written to the result.
+struct PartlyLaunched : DeviceError {
+  using DeviceError::DeviceError;
 };
 
 struct DeviceMemoryError : std::runtime_error {
@@ -38,6 +44,9 @@ class Runtime {
 
   virtual ~Runtime() = default;
 
+  // That of this thread, or the first if it has none. Nothing if the thread works in another
+  // context than the one that `enter` gives, or if that has been reset since it was first used.
+  virtual std::optional<int> current_device() = 0;
   // Makes a device current for this thread. If that was a change, `leave` must follow.
   virtual bool enter(int device) = 0;
   virtual void leave() = 0;
@@ -48,6 +57,7 @@ class Runtime {
   // Waits for the device.
   virtual void unload(Code code) = 0;
   virtual void launch(Code code, Grid grid, uintptr_t stream, void* arguments) = 0;
+  virtual void copy(char* target, const char* source, int64_t bytes, uintptr_t stream) = 0;
   // Puts the device's own descriptor in its place, which is aligned to 64 bytes.
   virtual void encode(TensorMap& map) = 0;
   // Whether work on this stream goes into a graph, or would spoil one that is being captured.

@@ -38,6 +38,9 @@ struct Instruction {
 class Tape {
  public:
   explicit Tape(std::vector<Number> inputs);
+  // A finished one, from its parts.
+  Tape(std::vector<Instruction> code, std::vector<Number> values, int threads_read)
+      : code_(std::move(code)), values_(std::move(values)), threads_read_(threads_read) {}
 
   Number value(Register source) const { return values_[source]; }
   // Whether a guard has fixed the value, so that it may be used as a constant.
@@ -56,6 +59,7 @@ class Tape {
                 const std::vector<Number>& results);
 
   const std::vector<Instruction>& code() const { return code_; }
+  const std::vector<Number>& values() const { return values_; }
   size_t input_count() const { return values_.size() - code_.size(); }
   int threads_read() const { return threads_read_; }  // Zero if they were not.
 

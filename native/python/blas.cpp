@@ -2,8 +2,7 @@
 #include <optional>
 
 #include "core/convert.h"
-#include "executor/memory.h"
-#include "executor/runtime.h"
+#include "executor/blas.h"
 #include "python/function.h"
 
 namespace tilewise::python {
@@ -12,32 +11,14 @@ namespace {
 // The order of a call's arrays. The last two are missing unless they lie on the GPU.
 enum Argument { kA, kB, kC, kAlpha, kBeta, kArguments };
 
-// What a plan may know of a scalar. The values are those of `Factor` in Python.
-int64_t factor_of(const Scalar& x, bool is_on_device) {
-  const bool is_one = x.integer == 1 || (x.number.re == 1 && x.number.im == 0);
-  return is_on_device ? 2 : is_zero(x) ? 0 : is_one ? 1 : 2;
-}
-
-// Each call takes its workspace from the pool, in the order of its stream. So none is ever in use
-// on two streams or freed under queued work, and a captured graph gets one of its own.
 void run_on_stream(const Job& job, const Arrays& arrays, Arguments& arguments, uintptr_t stream) {
   arguments[Role::a] = arrays.each[kA].data;
   arguments[Role::b] = arrays.each[kB].data;
   arguments[Role::c] = arrays.each[kC].data;
   arguments.stream = stream;
   const Plan& plan = *job.plan;
-  if (plan.brief) return plan.run(arguments);
-  without_gil([&] {
-    if (!plan.workspace) return plan.run(arguments);
-    std::optional<Allocation> workspace;
-    try {
-      workspace.emplace(plan.workspace, plan.device, stream);
-    } catch (const DeviceMemoryError&) {
-      throw DeviceMemoryError(no_room_for_workspace(plan));
-    }
-    arguments[Role::workspace] = workspace->address();
-    plan.run(arguments);
-  });
+  plan.brief ? plan.run(arguments)
+             : without_gil([&] { run_with_pooled_workspace(plan, arguments); });
 }
 
 // Whether the addresses need no second look, and the result overwrites nothing that is read.

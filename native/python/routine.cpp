@@ -1,5 +1,6 @@
 #include "python/routine.h"
 
+#include "executor/lesson.h"
 #include "python/symbol.h"
 
 namespace tilewise::python {
@@ -154,6 +155,20 @@ class Runner {
   std::shared_ptr<Plan> plan_;
 };
 
+nb::bytes record_lessons(nb::handle planner, nb::handle numbers) {
+  std::vector<Number> inputs;
+  for (nb::handle number : numbers) inputs.push_back({read_integer(number)});
+  const auto recording = std::make_shared<Recording>(inputs);
+  const OnLeaving close{*recording, Recording::State::closed};
+  std::string lessons;
+  recording->lessons = &lessons;
+  nb::list symbols;
+  for (size_t at = 0; at < inputs.size(); ++at) symbols.append(make_symbol(recording, at));
+  const Recipe recipe = make_recipe(planner(threads_symbol(recording), symbols), recording.get());
+  append_lesson(lessons, 0, recording->tape, recipe);
+  return nb::bytes(lessons.data(), lessons.size());
+}
+
 bool views_may_overlap(nb::handle first, nb::handle second) {
   Array x, y;
   read_view(first, x), read_view(second, y);
@@ -169,6 +184,7 @@ void bind_routines(nb::module_& module) {
       .def("check", check_views, nb::arg(), optional())
       .def("run", run_on_views, nb::arg(), nb::arg(), optional(), nb::arg(), nb::arg());
   nb::class_<Runner>(module, "Runner").def(nb::init<nb::handle>()).def("run", &Runner::run);
+  module.def("record_lessons", record_lessons);
   module.def("may_overlap", views_may_overlap);
   module.def("forget_jobs", [] { the_executor().forget(); });
   module.def("census", [] {

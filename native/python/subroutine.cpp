@@ -1,4 +1,5 @@
 // A part of a planner that has tapes of its own. core/sizes.py says what for.
+#include "executor/lesson.h"
 #include "python/symbol.h"
 
 namespace tilewise::python {
@@ -78,6 +79,7 @@ class Subroutine {
   std::vector<Number> record(int64_t tree, nb::handle arguments, std::vector<Number> numbers,
                              Recording& caller) {
     const auto recording = std::make_shared<Recording>(std::move(numbers));
+    recording->lessons = caller.lessons;
     Register next = 0;
     const nb::object symbols = with_symbols(arguments, recording, next);
     caller.state = Recording::State::paused;
@@ -91,6 +93,7 @@ class Subroutine {
     }
     caller.tape.is_one_off |= recording->tape.is_one_off;
     std::vector<Number> results = recipe.numbers;
+    if (caller.lessons) append_lesson(*caller.lessons, tree, recording->tape, recipe);
     the_executor().learn_subroutine(tree, recording->tape, std::move(recipe), recording->era);
     return results;
   }

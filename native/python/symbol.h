@@ -22,6 +22,7 @@ struct Recording {
   Tape tape;
   State state = State::open;
   const int64_t era = the_executor().era();
+  std::string* lessons = nullptr;  // Collects the tapes of its subroutines, for another process.
 };
 
 // Sets a recording's state when its scope ends.

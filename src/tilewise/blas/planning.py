@@ -1,5 +1,6 @@
-"""The planner behind every call. native/python/blas.cpp asks it, and runs its jobs."""
+"""The planner behind every call. native/python/blas.cpp and native/c/ run its jobs."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -39,23 +40,47 @@ def routine_for(device: int, *options: Any) -> tuple[_native.Routine, DType]:
 def _plan(
     device: int, options: tuple[Any, ...], threads: int, numbers: list[int], arrays: list[Argument]
 ) -> Encoded:
-    (alpha, beta, *sizes), (*matrices, alpha_array, beta_array) = numbers, arrays
-    multiplies, reads_c = alpha != Factor.ZERO.value, beta != Factor.ZERO.value
+    def encode(problem: Product) -> Encoded:
+        return plan_for(problem, device, threads).encode()
+
     try:
-        geometry = check_geometry(*options, *sizes)
-        extents = geometry.extents if multiplies else geometry.result_extents
-        for name, scalar in ("alpha", alpha_array), ("beta", beta_array):
-            if isinstance(scalar, Layout):
-                check_scalar_array(name, scalar, geometry.scalar_type, device)
-        alignments = list(map(partial(_alignment, device), matrices, extents))
+        return plan_call(device, options, numbers, arrays, encode)
     except BlasError as error:  # The call's own checks will come to it in their order.
         raise ValueError(error) from None
+
+
+def plan_for(problem: Product, device: int, threads: int) -> NativePlan:
+    plan = backends.backend(device, threads).plan_product(folded(problem))
+    assert isinstance(plan, NativePlan)
+    return plan
+
+
+def folded(problem: Product) -> Product:
+    return problem if problem.c.tabled else fold_batch(problem)
+
+
+def plan_call(
+    device: int,
+    options: tuple[Any, ...],
+    numbers: list[int],
+    arrays: list[Argument],
+    encode: Callable[[Product], Encoded | None],
+) -> Encoded:
+    """Return the job. `encode` gives the plan for its Product, or None for a job without one."""
+    (alpha, beta, *sizes), (*matrices, alpha_array, beta_array) = numbers, arrays
+    multiplies, reads_c = alpha != Factor.ZERO.value, beta != Factor.ZERO.value
+    geometry = check_geometry(*options, *sizes)
+    extents = geometry.extents if multiplies else geometry.result_extents
+    for name, scalar in ("alpha", alpha_array), ("beta", beta_array):
+        if isinstance(scalar, Layout):
+            check_scalar_array(name, scalar, geometry.scalar_type, device)
+    alignments = list(map(partial(_alignment, device), matrices, extents))
     c_type, is_empty = geometry.layouts[2].dtype, extents[2].high == 0
     if multiplies and geometry.k == 0:  # The call must first put zero for alpha.
         return encode_job(None, c_type, device)
 
     works = not is_empty and bool(multiplies | (beta != Factor.ONE.value))
-    plan: Encoded = (PlanKind.NOTHING,)
+    plan: Encoded | None = (PlanKind.NOTHING,)
     if works:
         scalars = (None if each is None else geometry.scalar_type for each in arrays[3:])
         epilogue = Epilogue(
@@ -65,13 +90,8 @@ def _plan(
             reads_c=bool(reads_c),
             device_scalars=tuple(scalars),
         )
-        problem = _product(geometry, alignments, bool(multiplies)).with_epilogue(epilogue)
-        planned = backends.backend(device, threads).plan_product(
-            problem if geometry.tabled else fold_batch(problem)
-        )
-        assert isinstance(planned, NativePlan)
-        plan = planned.encode()
-    if geometry.tabled and device == HOST and not is_empty:
+        plan = encode(_product(geometry, alignments, bool(multiplies)).with_epilogue(epilogue))
+    if plan and geometry.tabled and device == HOST and not is_empty:
         plan = _with_checked_tables(plan, geometry, bool(multiplies))
     footprints = map(partial(_footprint, geometry), geometry.layouts, extents)
     writes = works and not geometry.tabled

@@ -10,6 +10,7 @@ import tilewise
 from tilewise.cli import files
 from tilewise.cli.bench import bench
 from tilewise.cli.check import check
+from tilewise.cli.config import config
 from tilewise.cli.info import info
 from tilewise.cli.output import OutputError, checked_output, complain
 from tilewise.cli.tune import tune
@@ -19,6 +20,7 @@ app.command()(info)
 app.command()(check)
 app.command()(bench)
 app.command()(tune)
+app.command()(config)
 app.command()(files.matmul)
 app.command()(files.sum)
 

@@ -106,6 +106,9 @@ def run_blas(
     beta: Scalar,
     /,
 ) -> None: ...
+def record_lessons(planner: Callable[[int, list[int]], Encoded], numbers: list[int], /) -> bytes:
+    """Run a planner for another process, and return its tape and its subroutines' new ones."""
+
 def may_overlap(first: View, second: View, /) -> bool: ...
 def forget_jobs() -> None: ...
 def census() -> tuple[int, int, int]:

@@ -1,6 +1,6 @@
 """A GPU plan: launches in order on one stream, and the workspace that they share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilewise.core.plan import Encoded, NativePlan, PlanKind
@@ -49,7 +49,10 @@ class LaunchPlan(NativePlan):
         return [*lines, f"workspace: {self.workspace:,} bytes"]
 
     def encode(self) -> Encoded:
-        loaded = binaries.load((launch.kernel for launch in self.launches), self.card)
+        return self.encode_with(binaries.load((each.kernel for each in self.launches), self.card))
+
+    def encode_with(self, loaded: Mapping[Kernel, object]) -> Encoded:
+        """For another process, a kernel is its position among those that are loaded there."""
         launches = [
             (
                 *(loaded[launch.kernel], launch.blocks, launch.threads),

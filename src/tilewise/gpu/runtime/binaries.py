@@ -32,7 +32,7 @@ def binary_for(kernel: Kernel, architecture: str) -> bytes:
     return binary
 
 
-def _binaries_for(kernels: list[Kernel], architecture: str) -> list[bytes]:
+def binaries_for(kernels: list[Kernel], architecture: str) -> list[bytes]:
     """Side by side. The caller's thread takes the first, and any that get no other."""
     futures = {}
     with ExitStack() as stack:
@@ -52,7 +52,7 @@ def load(kernels: Iterable[Kernel], card: Card) -> dict[Kernel, _native.LoadedKe
     found = {kernel: _loaded.get((kernel, card.index)) for kernel in kernels}
     loaded = {kernel: code for kernel, code in found.items() if code is not None}
     if missing := [kernel for kernel in found if kernel not in loaded]:
-        binaries = _binaries_for(missing, card.architecture)
+        binaries = binaries_for(missing, card.architecture)
         for kernel, binary in zip(missing, binaries, strict=True):
             code = _native.LoadedKernel(card.index, binary, kernel.name, kernel.shared_memory)
             loaded[kernel] = _loaded.setdefault((kernel, card.index), code)

@@ -1,0 +1,33 @@
+// What `tilewise.blas` and the C library do alike. blas/planning.py has their planner.
+#pragma once
+
+#include <optional>
+
+#include "executor/memory.h"
+#include "executor/plan.h"
+#include "executor/runtime.h"
+
+namespace tilewise::executor {
+
+// What a plan may know of a scalar. The values are those of `Factor` in Python.
+inline int64_t factor_of(const Scalar& x, bool is_on_device) {
+  const bool is_zero = !x.integer && !x.number.re && !x.number.im;
+  const bool is_one = x.integer == 1 || (x.number.re == 1 && x.number.im == 0);
+  return is_on_device ? 2 : is_zero ? 0 : is_one ? 1 : 2;
+}
+
+// Each call takes its workspace from the pool, in the order of its stream. So none is ever in use
+// on two streams or freed under queued work, and a captured graph gets one of its own.
+inline void run_with_pooled_workspace(const Plan& plan, Arguments& arguments) {
+  if (!plan.workspace) return plan.run(arguments);
+  std::optional<Allocation> workspace;
+  try {
+    workspace.emplace(plan.workspace, plan.device, arguments.stream);
+  } catch (const DeviceMemoryError&) {
+    throw DeviceMemoryError(no_room_for_workspace(plan));
+  }
+  arguments[Role::workspace] = workspace->address();
+  plan.run(arguments);
+}
+
+}  // namespace tilewise::executor

@@ -1,0 +1,93 @@
+"""The planner process of libtilewise. native/c/planner_process.cpp starts it, and is its client.
+
+A request is a line of JSON. A reply is a series of 64-bit words and of texts, each after its
+length: a status; the lessons, or else the cause of the failure; and the kernels that are new to the
+client. It only describes a GPU, and takes no memory there.
+"""
+
+import json
+import socket
+import struct
+from functools import partial
+from typing import Any, NamedTuple
+
+from tilewise.blas.planning import Argument, plan_call, plan_for
+from tilewise.blas.status import FAILURES, BlasError, Status, as_blas_error
+from tilewise.core import _native
+from tilewise.core.plan import Encoded
+from tilewise.core.problem import Product
+from tilewise.cpu.threads import cgroup_quota
+from tilewise.gpu.card import Card
+from tilewise.gpu.kernel import Kernel
+from tilewise.gpu.launch import LaunchPlan
+from tilewise.gpu.runtime import binaries
+
+_GREETING = b"tilewise"
+
+
+class Request(NamedTuple):
+    threads: int
+    loaded: int  # How many kernels the client has.
+    device: int
+    options: list[int]
+    numbers: list[int]
+    alignments: list[int]  # Zero for a scalar on the host.
+
+
+class _Session:
+    def __init__(self) -> None:
+        self._kernels: list[tuple[Kernel, Card]] = []  # In the order in which the client has them.
+
+    def reply(self, request: Request) -> bytes:
+        del self._kernels[request.loaded :]  # It has failed to get or to load the others.
+        _native.set_thread_count(request.threads)
+        try:
+            lessons = _native.record_lessons(partial(self._plan, request), request.numbers)
+            return _pack(Status.SUCCESS, lessons, *self._compile(request.loaded))
+        except BlasError as error:
+            refusal = error
+        except FAILURES as error:
+            refusal = as_blas_error(error)
+        return _pack(refusal.status, refusal.args[1].encode(), 0)
+
+    def _plan(self, request: Request, threads: int, numbers: list[int]) -> Encoded:
+        arrays: list[Argument] = [alignment or None for alignment in request.alignments]
+        encode = partial(self._encode, request, threads)
+        return plan_call(request.device, tuple(request.options), numbers, arrays, encode)
+
+    def _encode(self, request: Request, threads: int, problem: Product) -> Encoded | None:
+        plan = plan_for(problem, request.device, threads)
+        if not isinstance(plan, LaunchPlan):
+            return plan.encode()
+        positions = {each.kernel: self._position(each.kernel, plan.card) for each in plan.launches}
+        return plan.encode_with(positions)
+
+    def _position(self, kernel: Kernel, card: Card) -> int:
+        if (kernel, card) not in self._kernels:
+            self._kernels.append((kernel, card))
+        return self._kernels.index((kernel, card))
+
+    def _compile(self, first: int) -> list[Any]:
+        """The count of the kernels from there on, and then the fields of each."""
+        new = self._kernels[first:]
+        fields: list[Any] = [len(new)]
+        if new:
+            kernels, card = [kernel for kernel, _ in new], new[0][1]
+            compiled = binaries.binaries_for(kernels, card.architecture)
+            for kernel, binary in zip(kernels, compiled, strict=True):
+                fields += kernel.name.encode(), kernel.shared_memory, binary
+        return fields
+
+
+def _pack(*items: int | bytes) -> bytes:
+    word = struct.Struct("q").pack
+    return b"".join(word(len(x)) + x if isinstance(x, bytes) else word(x) for x in items)
+
+
+def serve() -> None:
+    """Answer on the socket that is the standard input, until the client has closed it."""
+    session = _Session()
+    with socket.socket(fileno=0) as client:
+        client.sendall(_GREETING + _pack(min(cgroup_quota(), 2**31 - 1)))
+        for line in client.makefile("rb"):
+            client.sendall(session.reply(Request(*json.loads(line))))

@@ -1,0 +1,27 @@
+"""`tilewise config`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tilewise
+from tilewise.core import _native
+
+HEADERS = Path(tilewise.__file__).with_name("include")
+# In an editable install, what was built lies apart from the sources.
+LIBRARIES = Path(_native.__file__).parent.with_name("lib")
+
+
+def config(
+    cflags: Annotated[bool, typer.Option("--cflags", help="The flags for compiling.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="The flags for linking.")] = False,
+) -> None:
+    """Print the flags that a C or C++ program needs for libtilewise; by default, all."""
+    flags = []
+    if cflags or not libs:
+        flags += [f"-I{HEADERS}"]
+    if libs or not cflags:
+        # nvcc takes -Xlinker too, but not -Wl.
+        flags += [f"-L{LIBRARIES}", "-Xlinker", f"-rpath={LIBRARIES}", "-ltilewise"]
+    typer.echo(" ".join(flags))
