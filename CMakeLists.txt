@@ -89,6 +89,7 @@ add_subdirectory(native/executor)
 if(TILEWISE_PYTHON)
   add_subdirectory(native/python)
   add_subdirectory(native/c)
+  add_subdirectory(native/hook)
 else()
   add_executable(tilewise_test
     native/test/executor.cpp native/test/main.cpp native/test/reference.cpp native/test/trial.cpp)

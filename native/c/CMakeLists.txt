@@ -1,5 +1,5 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
-add_library(tilewise SHARED api.cpp client.cpp gemm.cpp planner_process.cpp)
+add_library(tilewise SHARED api.cpp client.cpp gemm.cpp offer.cpp planner_process.cpp)
 target_compile_definitions(tilewise PRIVATE
   TILEWISE_INTERPRETER="python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 # As for the executor.

@@ -107,7 +107,11 @@ tilewiseStatus_t tilewiseCreate(tilewiseHandle_t* handle, int device) {
     require(device >= TILEWISE_CURRENT_GPU,
             "the device must be a GPU's index, TILEWISE_CURRENT_GPU or TILEWISE_CPU");
     const int index = device == TILEWISE_CPU ? executor::kHost : open_gpu(device);
-    start_planner();
+    // The planner must start for this empty product, and says if it cannot serve the device.
+    const float zero = 0;
+    const Matrix none{nullptr, TILEWISE_R_32F, 1};
+    const Call empty{0, 0, 0, 0, 0, &zero, none, none, &zero, none, TILEWISE_COMPUTE_32F};
+    job_for(Gemm(empty, index).question());
     *handle = new tilewiseContext{index};
   });
 }

@@ -43,6 +43,34 @@ constexpr tilewiseComputeType_t modern(tilewiseComputeType_t type) {
   // clang-format on
 }
 
+inline constexpr tilewiseDataType_t kNoType = -1;
+
+// That of alpha and beta, or kNoType for a compute type that the planner will refuse.
+constexpr tilewiseDataType_t scalar_type(const Call& call) {
+  const bool is_complex = call.a.type == TILEWISE_C_32F || call.a.type == TILEWISE_C_64F;
+  switch (modern(call.compute_type)) {
+    case TILEWISE_COMPUTE_16F:
+    case TILEWISE_COMPUTE_16F_PEDANTIC:
+      return TILEWISE_R_16F;
+    case TILEWISE_COMPUTE_32F:
+    case TILEWISE_COMPUTE_32F_PEDANTIC:
+    case TILEWISE_COMPUTE_32F_FAST_16F:
+    case TILEWISE_COMPUTE_32F_FAST_16BF:
+    case TILEWISE_COMPUTE_32F_FAST_TF32:
+    case TILEWISE_COMPUTE_32F_EMULATED_16BFX9:
+      return is_complex ? TILEWISE_C_32F : TILEWISE_R_32F;
+    case TILEWISE_COMPUTE_64F:
+    case TILEWISE_COMPUTE_64F_PEDANTIC:
+    case TILEWISE_COMPUTE_64F_EMULATED_FIXEDPOINT:
+      return is_complex ? TILEWISE_C_64F : TILEWISE_R_64F;
+    case TILEWISE_COMPUTE_32I:
+    case TILEWISE_COMPUTE_32I_PEDANTIC:
+      return TILEWISE_R_32I;
+    default:
+      return kNoType;
+  }
+}
+
 // The compute type that holds for a call on a handle in this mode.
 constexpr tilewiseComputeType_t under_math_mode(tilewiseComputeType_t given, tilewiseMath_t flags) {
   const int type = modern(given), mode = flags & 15;

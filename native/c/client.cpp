@@ -13,9 +13,12 @@ namespace {
 using namespace executor;
 
 Key key_of(const Question& question) {
-  Key key(question.device, question.numbers);
+  Key key(question.device, {});
+  key.signature.push_back(question.numbers.size());
+  for (int64_t number : question.numbers) key.inputs.push_back(number);
   for (int64_t word : question.options) key.signature.push_back(word);
   for (int64_t word : question.alignments) key.signature.push_back(word);
+  for (int64_t word : question.epilogue) key.signature.push_back(word);
   return key;
 }
 
@@ -24,6 +27,17 @@ std::string json_list(const Numbers& numbers) {
   std::string items;
   for (int64_t number : numbers) items += (items.empty() ? "" : ",") + std::to_string(number);
   return "[" + items + "]";
+}
+
+std::string request_for(const Question& question, size_t kernels) {
+  std::string line = "[" + std::to_string(thread_count());
+  for (const std::string& field :
+       {std::to_string(kernels), std::to_string(question.device), json_list(question.options),
+        json_list(question.numbers), json_list(question.alignments), json_list(question.epilogue),
+        json_list(std::string_view(question.precision))}) {
+    line += "," + field;
+  }
+  return line + "]\n";
 }
 
 class Client {
@@ -41,11 +55,6 @@ class Client {
     }
     start();
     return learn(key, question.device, ask(question));
-  }
-
-  void start_planner() {
-    const std::lock_guard lock(asking_);
-    if (!planner_.is_running()) start();
   }
 
   void disconnect() { planner_.disconnect(); }
@@ -72,10 +81,7 @@ class Client {
 
   Reply ask(const Question& question) {
     try {
-      planner_.send("[" + std::to_string(thread_count()) + "," + std::to_string(kernels_.size()) +
-                    "," + std::to_string(question.device) + "," + json_list(question.options) +
-                    "," + json_list(question.numbers) + "," + json_list(question.alignments) +
-                    "]\n");
+      planner_.send(request_for(question, kernels_.size()));
       Reply reply{planner_.receive_word(), planner_.receive_text(), {}};
       for (int64_t count = planner_.receive_word(); count > 0; --count) {
         reply.binaries.push_back(
@@ -121,7 +127,5 @@ Client* client = new Client;
 }  // namespace
 
 std::shared_ptr<const Job> job_for(const Question& question) { return client->job_for(question); }
-
-void start_planner() { client->start_planner(); }
 
 }  // namespace tilewise::c

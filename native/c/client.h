@@ -9,12 +9,12 @@ namespace tilewise::c {
 struct Question {
   int device;
   executor::InlineVector<int64_t, 8> options, alignments;
-  executor::Numbers numbers;
+  executor::InlineVector<int64_t, 16> numbers;
+  // Only in a call that was meant for cuBLAS. The precision is the same for a whole process.
+  executor::InlineVector<int64_t, 3> epilogue;
+  const char* precision = "";
 };
 
 std::shared_ptr<const executor::Job> job_for(const Question& question);
-
-// Throws if there can be none.
-void start_planner();
 
 }  // namespace tilewise::c

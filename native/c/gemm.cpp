@@ -11,30 +11,18 @@ namespace {
 
 using namespace executor;
 
-// Nothing for a compute type that the planner will refuse.
-std::optional<Type> scalar_type(const Call& call) {
-  const bool is_complex = call.a.type == TILEWISE_C_32F || call.a.type == TILEWISE_C_64F;
-  switch (modern(call.compute_type)) {
-    case TILEWISE_COMPUTE_16F:
-    case TILEWISE_COMPUTE_16F_PEDANTIC:
-      return Type::float16;
-    case TILEWISE_COMPUTE_32F:
-    case TILEWISE_COMPUTE_32F_PEDANTIC:
-    case TILEWISE_COMPUTE_32F_FAST_16F:
-    case TILEWISE_COMPUTE_32F_FAST_16BF:
-    case TILEWISE_COMPUTE_32F_FAST_TF32:
-    case TILEWISE_COMPUTE_32F_EMULATED_16BFX9:
-      return is_complex ? Type::complex64 : Type::float32;
-    case TILEWISE_COMPUTE_64F:
-    case TILEWISE_COMPUTE_64F_PEDANTIC:
-    case TILEWISE_COMPUTE_64F_EMULATED_FIXEDPOINT:
-      return is_complex ? Type::complex128 : Type::float64;
-    case TILEWISE_COMPUTE_32I:
-    case TILEWISE_COMPUTE_32I_PEDANTIC:
-      return Type::int32;
-    default:
-      return {};
+Type element_type(tilewiseDataType_t type) {
+  // clang-format off
+  switch (type) {
+    case TILEWISE_R_16F: return Type::float16;
+    case TILEWISE_R_32F: return Type::float32;
+    case TILEWISE_R_64F: return Type::float64;
+    case TILEWISE_C_32F: return Type::complex64;
+    case TILEWISE_C_64F: return Type::complex128;
+    case TILEWISE_R_32I: return Type::int32;
+    default: throw std::logic_error("no scalar has this type");
   }
+  // clang-format on
 }
 
 Scalar read_scalar(const char* name, const void* address, Type type, bool is_on_device) {
@@ -52,8 +40,6 @@ Scalar read_scalar(const char* name, const void* address, Type type, bool is_on_
 }
 
 char* bytes_at(const void* address) { return static_cast<char*>(const_cast<void*>(address)); }
-
-int alignment_of(const void* address) { return Array{bytes_at(address), {}}.alignment(); }
 
 void check_address(std::string name, const Call& call, const char* data, const Layout& layout) {
   const auto [low, high] = span_of(data, layout);
@@ -94,21 +80,28 @@ class Copies {
 
 }  // namespace
 
+int alignment_of(const void* address) { return Array{bytes_at(address), {}}.alignment(); }
+
 Gemm::Gemm(const Call& call, int device)
     : call_(call),
       device_(device),
       is_alpha_on_device_(call.has_device_scalars && device != kHost),
       is_beta_on_device_(is_alpha_on_device_) {
-  if (const std::optional<Type> type = scalar_type(call)) {
-    alpha_ = read_scalar("alpha", call.alpha, *type, is_alpha_on_device_);
-    beta_ = read_scalar("beta", call.beta, *type, is_beta_on_device_);
+  if (scalar_type(call) != kNoType) {
+    const Type type = element_type(scalar_type(call));
+    alpha_ = read_scalar("alpha", call.alpha, type, is_alpha_on_device_);
+    beta_ = read_scalar("beta", call.beta, type, is_beta_on_device_);
   }
   if (call.k == 0) alpha_ = {}, is_alpha_on_device_ = false;
 }
 
+bool Gemm::is_sure_to_multiply() const { return !is_alpha_on_device_ && factor_of(alpha_, false); }
+
+bool Gemm::may_read_c() const { return factor_of(beta_, is_beta_on_device_); }
+
 Question Gemm::question() const {
   const Call& call = call_;
-  Question question{device_, {}, {}, {}};
+  Question question{device_, {}, {}, {}, {}};
   const auto add = [](auto& list, std::initializer_list<int64_t> words) {
     for (int64_t word : words) list.push_back(word);
   };
@@ -126,8 +119,9 @@ Question Gemm::question() const {
   return question;
 }
 
-void Gemm::run(const Job& job) const {
+void Gemm::run(const Job& job, const void* addend) const {
   Arguments arguments;
+  arguments[Role::bias] = bytes_at(addend);
   arguments[Role::a] = bytes_at(call_.a.data);
   arguments[Role::b] = bytes_at(call_.b.data);
   arguments[Role::c] = bytes_at(call_.c.data);
@@ -144,7 +138,7 @@ void Gemm::run(const Job& job) const {
     return is_overwritten ? copies.of(data, layout) : data;
   };
   const auto keep_scalar_apart = [&](Scalar& scalar) {
-    const Layout layout{{*scalar_type(call_)}, device_, {}};
+    const Layout layout{{element_type(scalar_type(call_))}, device_, {}};
     scalar.integer = uintptr_t(keep_apart(reinterpret_cast<char*>(scalar.integer), layout));
   };
   arguments[Role::a] = keep_apart(arguments[Role::a], job.footprints[0]);

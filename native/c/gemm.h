@@ -6,6 +6,8 @@
 
 namespace tilewise::c {
 
+int alignment_of(const void* address);
+
 class Gemm {
  public:
   // Reads the scalars that are on the host.
@@ -13,7 +15,10 @@ class Gemm {
 
   // The planner checks all of the call but its addresses.
   Question question() const;
-  void run(const executor::Job& job) const;
+  void run(const executor::Job& job, const void* addend = nullptr) const;
+
+  bool is_sure_to_multiply() const;
+  bool may_read_c() const;
 
  private:
   const Call& call_;

@@ -137,7 +137,9 @@ class Call:
         return {name: values[name] for name in names}, arrays
 
     def run(self, handle, target):
-        """Return the status, and the memory of c."""
+        """Return the status, and the memory of c. The handle may be one of the C library's."""
+        if not isinstance(handle, blas.Handle):
+            return handle.run(self, target)
         arguments, arrays = self.arguments(target)
         try:
             getattr(blas, self.function)(handle, *arguments.values())

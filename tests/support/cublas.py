@@ -2,10 +2,9 @@
 
 import ctypes
 
-import numpy as np
 import pytest
 
-from support.blas_calls import address_of
+from support.c_library import c_arguments
 
 _SYMBOLS = {
     "hgemm": "cublasHgemm",
@@ -17,7 +16,6 @@ _SYMBOLS = {
     "gemm_strided_batched_ex": "cublasGemmStridedBatchedEx",
     "gemm_batched_ex": "cublasGemmBatchedEx",
 }
-_POINTERS = "a", "b", "c", "a_array", "b_array", "c_array", "alpha", "beta"
 
 
 class Cublas:
@@ -36,14 +34,7 @@ class Cublas:
     def bind(self, call, arguments):
         """A function that makes the call, with the arguments of `Call`, and returns its status."""
         assert self._library.cublasSetPointerMode_v2(self._handle, len(call.on_device) // 2) == 0
-        values = []
-        for name, value in arguments.items():
-            if name in ("alpha", "beta") and not call.on_device:
-                values.append(np.array(value, call.types[2]).tobytes())
-            elif name in _POINTERS:
-                values.append(ctypes.c_void_p(value if type(value) is int else address_of(value)))
-            else:
-                values.append(ctypes.c_int64(value) if name.startswith("stride") else value)
+        values = list(c_arguments(arguments, call.types[2], ctypes.c_int))
         function = getattr(self._library, _SYMBOLS[call.function])
         return lambda: function(self._handle, *values)
 

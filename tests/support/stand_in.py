@@ -59,7 +59,10 @@ def connect():
 
 @cache
 def driver():
-    """`fail(call, status)` makes a call fail, and `capture(stream, blocking)` starts a capture."""
+    """`fail(call, status)` makes a call fail, after as many as `fail("successes", count)` allows.
+
+    `capture(stream, blocking)` starts a capture.
+    """
     library = ctypes.CDLL("libcuda.so.1")
     library.take_log.restype = ctypes.c_char_p
     capture = library.capture

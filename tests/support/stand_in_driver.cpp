@@ -41,6 +41,7 @@ int note(const char* call, std::vector<Word> words = {}, const std::string& more
   log_text += std::to_string(contexts.empty() ? 0 : contexts.back()) + ", \"words\": [";
   for (size_t i = 0; i < words.size(); ++i) log_text += (i ? "," : "") + std::to_string(words[i]);
   log_text += "]" + more + "}\n";
+  if (failures["successes"] && failures[call]) return --failures["successes"], 0;
   return contexts.empty() ? kInvalidContext : failures[call];
 }
 
@@ -117,9 +118,11 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
 int cuDevicePrimaryCtxRetain(Word* context, int device) {
   return give(context, kFirstContext + device);
 }
+int cuDevicePrimaryCtxGetState(int, unsigned*, int* is_open) { return give(is_open, 1); }
+int cuCtxGetId(Word context, Word* identity) { return give(identity, context + failures["resets"]); }
 int cuCtxGetCurrent(Word* context) { return give(context, contexts.empty() ? 0 : contexts.back()); }
 int cuCtxGetDevice(int* device) {
-  return contexts.empty() ? kInvalidContext : give(device, int(contexts.back() - kFirstContext));
+  return contexts.empty() ? kInvalidContext : give(device, int(contexts.back() & 1));
 }
 int cuCtxPushCurrent_v2(Word context) { return contexts.push_back(context), 0; }
 int cuCtxPopCurrent_v2(Word* context) {

@@ -8,14 +8,18 @@ client. It only describes a GPU, and takes no memory there.
 import json
 import socket
 import struct
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+from tilewise.blas.handle import create
+from tilewise.blas.offers import Offer
 from tilewise.blas.planning import Argument, plan_call, plan_for
 from tilewise.blas.status import FAILURES, BlasError, Status, as_blas_error
 from tilewise.core import _native
-from tilewise.core.plan import Encoded
+from tilewise.core.plan import Encoded, NativePlan
 from tilewise.core.problem import Product
+from tilewise.core.view import device_name
 from tilewise.cpu.threads import cgroup_quota
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
@@ -32,6 +36,8 @@ class Request(NamedTuple):
     options: list[int]
     numbers: list[int]
     alignments: list[int]  # Zero for a scalar on the host.
+    epilogue: list[int]  # Empty, unless the call was meant for cuBLAS.
+    precision: list[int]  # The characters of the name that the hook was given.
 
 
 class _Session:
@@ -42,6 +48,7 @@ class _Session:
         del self._kernels[request.loaded :]  # It has failed to get or to load the others.
         _native.set_thread_count(request.threads)
         try:
+            _require(request.device)
             lessons = _native.record_lessons(partial(self._plan, request), request.numbers)
             return _pack(Status.SUCCESS, lessons, *self._compile(request.loaded))
         except BlasError as error:
@@ -52,13 +59,19 @@ class _Session:
 
     def _plan(self, request: Request, threads: int, numbers: list[int]) -> Encoded:
         arrays: list[Argument] = [alignment or None for alignment in request.alignments]
-        encode = partial(self._encode, request, threads)
-        return plan_call(request.device, tuple(request.options), numbers, arrays, encode)
+        plan: Callable[[Product], NativePlan | None]
+        if request.epilogue:
+            precision = bytes(code % 256 for code in request.precision).decode(errors="replace")
+            offer = Offer.of(request.device, precision, request.epilogue, numbers)
+            plan, numbers = offer.plan, numbers[:-2]
+        else:
+            plan = partial(plan_for, device=request.device, threads=threads)
+        options = tuple(request.options)
+        return plan_call(request.device, options, numbers, arrays, lambda x: self._encode(plan(x)))
 
-    def _encode(self, request: Request, threads: int, problem: Product) -> Encoded | None:
-        plan = plan_for(problem, request.device, threads)
+    def _encode(self, plan: NativePlan | None) -> Encoded | None:
         if not isinstance(plan, LaunchPlan):
-            return plan.encode()
+            return plan and plan.encode()
         positions = {each.kernel: self._position(each.kernel, plan.card) for each in plan.launches}
         return plan.encode_with(positions)
 
@@ -77,6 +90,11 @@ class _Session:
             for kernel, binary in zip(kernels, compiled, strict=True):
                 fields += kernel.name.encode(), kernel.shared_memory, binary
         return fields
+
+
+@cache
+def _require(device: int) -> None:
+    create(device_name(device))
 
 
 def _pack(*items: int | bytes) -> bytes:
