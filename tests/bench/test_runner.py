@@ -22,6 +22,7 @@ from tilewise.bench.runner import Runner
 from tilewise.bench.suite import CPU_ROWS, GPU_ROWS
 from tilewise.bench.tables import device_notes, row_table
 from tilewise.bench.transfers import HostArena
+from tilewise.core import _native_numpy
 
 SMALL = product("float32", (20, 24, 16))
 
@@ -36,8 +37,9 @@ def _no_waiting(monkeypatch):
 
 def shrunk(row):
     def shrink(case):
+        longest = 64 if case.work.numpy_call else 32  # So that `accelerate` still takes it.
         operands = [
-            replace(operand, shape=tuple(min(size, 32) for size in operand.shape))
+            replace(operand, shape=tuple(min(size, longest) for size in operand.shape))
             for operand in case.work.operands
         ]
         shapes = case.new_shapes and replace(case.new_shapes, count=10)
@@ -143,7 +145,7 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu):
     [
         *["gpu-float32-small", "gpu-small-integers", "gpu-long-k", "gpu-awkward-sums"],
         *["gpu-small-calls", "gpu-new-shapes", "gpu-host-arrays", "gpu-ladder"],
-        *["gpu-heads", "gpu-pointer-batches"],
+        *["gpu-heads", "gpu-pointer-batches", "gpu-numpy"],
     ],
 )
 def test_gpu_rows_run(name):
@@ -182,7 +184,8 @@ def test_numpy_arrays_are_sent_to_a_gpu_that_has_no_framework(monkeypatch):
     monkeypatch.setattr(HostArena, "_finished", lambda self, call: call)
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.NumPy()])
     card = replace(tilewise.devices()[0], name="cuda:1")
-    runner = Runner(card, [Row("R", "", [Case(SMALL, [NUMPY])]), *GPU_ROWS], 1)
+    with_frameworks = [row for row in GPU_ROWS if row.name != "gpu-numpy"]
+    runner = Runner(card, [Row("R", "", [Case(SMALL, [NUMPY])]), *with_frameworks], 1)
     (row,) = runner.run(lambda label, count: None)
     assert_sound(row.cases)
     assert set(calls) == {(np.ndarray, "cuda:1"), (SimpleNamespace, None)}
@@ -258,6 +261,15 @@ def test_each_side_gets_an_out_of_its_own_and_must_fill_it(monkeypatch):
     assert not np.shares_memory(ours, theirs)
     monkeypatch.setattr(tilewise, "matmul", lambda a, b, out: out)
     assert run(row)[0].wrong_elements == 20 * 24
+
+
+def test_only_our_side_of_a_numpy_call_is_accelerated(monkeypatch):
+    hooked = []
+    monkeypatch.setattr(
+        clocks.HostClock, "turn", lambda *_: hooked.append(bool(_native_numpy.get_handler())) or 1
+    )
+    assert_sound(run(Row("R", "", [Case(replace(SMALL, numpy_call="dot"), [NUMPY])])))
+    assert hooked == [True, False]
 
 
 def test_a_row_after_threads_is_timed_while_they_live(monkeypatch):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.c_library import HOOK
+from support.stand_in import run_on_stand_in
+from support.stand_in_cublas import planner_without_compiler, stand_in_cublas
 from tilewise.cli import main
+from tilewise.cli.run import _environment
 
 RUN = [sys.executable, "-m", "tilewise", "run"]
 with_and_without_report = pytest.mark.parametrize("options", [[], ["--report"]], ids=str)
@@ -40,8 +45,8 @@ def run_code(code, *options, python=sys.executable, **environment):
     return done
 
 
-def table(done):
-    return [re.split(r"  +", line) for line in done.stderr.splitlines()[2:]]
+def table(report):
+    return [re.split(r"  +", line) for line in report.splitlines()[2:]]
 
 
 def python_path(*folders):
@@ -71,9 +76,7 @@ def test_the_command_inherits_what_it_would_have(options):
         set(subprocess.check_output(["nohup", *start, *probe], env=environment).splitlines())
         for start in ([], [*RUN, *options])
     )
-    changed = [
-        line for line in usual ^ ours if not re.match(rb"TILEWISE_RUN|PYTHONPATH|LD_PRE", line)
-    ]
+    changed = [line for line in usual ^ ours if not re.match(rb"TILEWISE_|PYTHONPATH|LD_PRE", line)]
     assert changed == []
 
 
@@ -85,7 +88,7 @@ def test_it_ends_by_the_signal_that_ended_the_command(options, number):
 
 _COUNT_SIGNALS = """
 import signal
-awaited = signal.SIGINT, signal.SIGUSR1, signal.SIGTERM
+awaited = signal.SIGINT, signal.SIGUSR1, signal.SIGWINCH, signal.SIGTERM
 signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 print("ready", flush=True)
 while (number := signal.sigwait(awaited)) != signal.SIGTERM:
@@ -102,12 +105,21 @@ def test_each_signal_reaches_the_command_once(options):
         assert child.stdout.readline() == "ready\n"
         os.write(keyboard, b"\x03")
         assert child.stdout.readline() == "SIGINT\n"
-        for number in (signal.SIGUSR1, signal.SIGINT):
+        for number in (signal.SIGUSR1, signal.SIGWINCH, signal.SIGINT):
             child.send_signal(number)
             assert child.stdout.readline() == f"{number.name}\n"
         child.terminate()
         assert (child.stdout.read(), child.wait()) == ("", 5)
     os.close(keyboard), os.close(terminal)
+
+
+def test_killing_the_reporter_kills_the_command(tmp_path):
+    command = [*RUN, "--report", "sh", "-c", "echo ready; exec sleep 100"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
+        assert child.stdout.readline() == b"ready\n"
+        child.kill()
+        assert child.communicate(timeout=60)[0] == b""  # The pipe has no writer left.
 
 
 @with_and_without_report
@@ -123,6 +135,7 @@ def test_a_command_that_cannot_start(options):
     [
         ([], "Missing argument"),
         (["--precision", "best", "false"], "precision must be"),
+        (["--precision", "exact", "false"], "not 'exact'"),
         (["--device", "gpu", "false"], "device must be"),
         (["--device", "cuda:99", "false"], "GPU"),
     ],
@@ -141,6 +154,40 @@ def test_the_programs_own_path_and_sitecustomize_stay(tmp_path):
     done = run_code(code, "--report", **environment)
     assert done.stdout == usual.decode()
     assert done.stderr.startswith("tilewise took 1 of 1 products")
+
+
+def test_the_programs_own_preloads_stay_first_and_a_nested_run_adds_nothing():
+    script = 'echo "$LD_PRELOAD"; echo "$TILEWISE_PYTHON"'
+    done = run(*RUN, "sh", "-c", script, LD_PRELOAD="libresolv.so.2")
+    assert done.stdout.splitlines() == [f"libresolv.so.2:{HOOK}", sys.executable]
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_hook_is_loaded_from_a_folder_with_a_space(tmp_path, monkeypatch):
+    hook = tmp_path / "my projects" / HOOK.name
+    hook.parent.mkdir()
+    shutil.copy(HOOK, hook)
+    monkeypatch.setattr(sys.modules["tilewise.cli.run"], "_HOOK", hook)
+    maps = subprocess.check_output(["cat", "/proc/self/maps"], env=_environment(None, None))
+    assert os.fsencode(hook) in maps
+
+
+@pytest.mark.parametrize("precision", ["full", "reproducible"])
+def test_the_hook_gets_the_precision_and_reports_beside_numpy(precision):
+    code = "from support.stand_in_cublas import *; gemm(m=30, n=40, k=50); gemm()\n" + LARGE
+    command = [*RUN, "--report", "--precision", precision, sys.executable, "-c", code]
+    report = run_on_stand_in(
+        f"import os; os.dup2(1, 2); os.execv(sys.executable, {command!r})",
+        PYTHONPATH=python_path(Path(__file__).parents[1]),
+        STAND_IN_CUBLAS=str(stand_in_cublas(13)),
+        TILEWISE_PYTHON=planner_without_compiler(),
+    )
+    small = ("left", "small") if precision == "full" else ("taken", "precision")
+    assert {row[5]: (row[0], row[6]) for row in table(report)} == {
+        "4096×4224×4352": ("taken", "faster" if precision == "full" else "precision"),
+        "64×64×64": ("taken", "faster"),
+        "30×40×50": small,
+    }
 
 
 def test_a_python_that_imports_no_numpy_loads_nothing_more():
@@ -189,9 +236,9 @@ def test_the_report_counts_the_calls_of_all_descendants():
     """
     done = run_code(code, "--report")
     assert done.stderr.startswith("tilewise took 6 of 19 products, with 92% of the arithmetic.\n")
-    assert table(done) == [
-        ["taken", "6", "NumPy", "matmul", "int64", "64×64×64", "faster on cpu"],
-        ["left", "1", "NumPy", "matmul", "float64", "5 of 30×30×30", "BLAS type"],
+    assert table(done.stderr) == [
+        ["taken", "6", "NumPy", "matmul", "int64", "64×64×64", "faster"],
+        ["left", "1", "NumPy", "matmul", "float64", "5 of 30×30×30", "type"],
         ["left", "12", "NumPy", "dot", "int8", "2×4×3", "small"],
     ]
 
@@ -202,7 +249,7 @@ def test_the_report_is_short_and_takes_any_librarys_lines(tmp_path):
     lines = [json.dumps(call | {"m": m}) for m in range(1, 31)]
     script = 'cat >"$TILEWISE_RUN_REPORT/a.jsonl"'
     text = "\n".join([*lines, '{"library": "cut sh'])
-    rows = table(run("--report", "sh", "-c", script, input=text, TMPDIR=str(tmp_path)))
+    rows = table(run("--report", "sh", "-c", script, input=text, TMPDIR=str(tmp_path)).stderr)
     assert rows[0] == ["left", "2", "cuBLAS", "cublasSgemm", "float32", "30×1×1", "small"]
     assert rows[10:] == [["left", "40", "20 more"]]
     assert list(tmp_path.iterdir()) == []
@@ -231,4 +278,16 @@ def test_without_its_variable_numpy_is_left_alone():
 def test_numpy_on_a_gpu():
     code = "import numpy as np; a = np.ones((2048, 2048), 'float32'); assert (a @ a == 2048).all()"
     done = run_code(code, "--report", "--device", "cuda", OMP_NUM_THREADS="2")
-    assert table(done)[0][-1] == "faster on cuda:0"
+    assert table(done.stderr)[0][-1] == "faster on cuda:0"
+
+
+@pytest.mark.gpu
+def test_cublas_and_numpy_share_a_report():
+    pytest.importorskip("torch")
+    code = """
+        import torch
+        a = torch.ones(4096, 4096, device="cuda")
+        assert (a @ a == 4096).all()
+    """
+    rows = table(run_code(LARGE + textwrap.dedent(code), "--report").stderr)
+    assert [(row[0], row[2]) for row in rows] == [("taken", "cuBLAS"), ("taken", "NumPy")]

@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 import tilewise as tw
 from support.process import run_python
 from tilewise.core import _native_numpy as hooks
-from tilewise.frameworks.numpy import accelerator, offload
+from tilewise.frameworks.numpy import accelerator
 
 WITHOUT_BLAS, WITH_BLAS = "?bBhHiIlLqQe", "fdFD"
 PRODUCTS = {
@@ -143,10 +143,18 @@ def test_an_out_that_overlaps_itself_is_left():
     assert taken(lambda: np.matmul(a, a, out=as_strided(np.zeros(127, "l"), a.shape, (8, 8)))) == 0
 
 
+@pytest.mark.parametrize("name", ["@", "dot", "inner"])
+def test_bools_whose_sums_end_early_count_as_small(name):
+    a, b = np.ones((40, 3000), bool), np.ones((3000, 50), bool)
+    assert taken(partial(PRODUCTS[name], a, b)) == 0
+    b[:-1] = False
+    assert taken(partial(PRODUCTS[name], a, b)) == 1
+
+
 @pytest.mark.parametrize("density", [0.01, 0.5])
 @pytest.mark.parametrize("true_only_at_the_end", [False, True])
 def test_long_sums_of_bools(density, true_only_at_the_end):
-    a, b = np.random.default_rng(0).random((2, 20, 40000)) < density
+    a, b = np.random.default_rng(0).random((2, 200, 40000)) < density
     a[3, :-5] &= not true_only_at_the_end
     assert taken(lambda: a @ b.T) == 1
 
@@ -238,10 +246,13 @@ def test_the_keywords_of_einsum():
     assert taken(lambda: call(out=np.empty((12, 50, 5), "int8"), casting="unsafe")) == 0
 
 
-def test_thin_einsums_are_left():
-    a = draw("i", 600, 600)
+def test_thin_products_are_left():
+    a, slim = draw("i", 600, 600), draw("b", 20000, 9)
+    assert taken(lambda: slim @ slim[0]) == 0
     assert taken(partial(np.einsum, "ij,j", a, a[0])) == 0
     assert taken(partial(np.einsum, "...j,...j->...", a, a)) == 0
+    assert taken(partial(np.einsum, "bi,bj->bij", a[:, :40], a[:, :50])) == 0
+    assert taken(partial(np.einsum, "...ij,...jk", a[:, :40, None], a[:, None, :50])) == 0
 
 
 A = draw("l", 64, 64)
@@ -454,9 +465,9 @@ def test_a_missing_gpu_is_an_error():
 
 @pytest.mark.parametrize(("code", "calls"), [("l", 1), ("f", 0)])
 def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch):
-    monkeypatch.setattr(offload, "gpu_pays", lambda *_: True)
-    a = np.ones((420, 420), code)
-    with accelerator.Accelerator(None, 99) as context, pytest.warns(RuntimeWarning, match="GPU"):
+    monkeypatch.setattr(accelerator, "gpu_pays", lambda *_: True)
+    a, context = np.ones((420, 420), code), accelerator.Accelerator(tw.matmul, None, 99)
+    with context, pytest.warns(RuntimeWarning, match="GPU"):
         result = a @ a
     assert context.calls == calls
     assert_same(result, 420 * a)

@@ -51,18 +51,37 @@ struct Term {
   }
 };
 
-// The size of the axes that both operands have, be they summed or a batch.
-double shared_size(std::string_view subscripts, PyArrayObject* a, PyArrayObject* b) {
-  subscripts = subscripts.substr(0, subscripts.find('-'));
-  const size_t comma = subscripts.find(',');
-  const Term left{subscripts.substr(0, comma), a}, right{subscripts.substr(comma + 1), b};
-  double size = 1;
+// The axes that both operands have are a batch if the result has them too, and else are summed.
+Sizes einsum_sizes(std::string_view subscripts, PyArrayObject* a, PyArrayObject* b) {
+  const size_t arrow = subscripts.find('-'), comma = subscripts.find(',');
+  const std::string_view operands = subscripts.substr(0, arrow);
+  const std::string_view result = arrow == subscripts.npos ? "..." : subscripts.substr(arrow);
+  const Term left{operands.substr(0, comma), a};
+  const Term right{comma < operands.size() ? operands.substr(comma + 1) : "", b};
+  double batch = 1, k = 1;
   for (size_t place = 0; place < left.labels.size(); ++place) {
     const char label = left.labels[place];
     if (label == ' ' || left.labels.find(label) != place) continue;
+    double& size = result.find(label) == result.npos ? k : batch;
     size *= std::min(left.size_at(label), right.size_at(label));
   }
-  return size;
+  return {batch, size_of(a) / (batch * k), size_of(b) / (batch * k), k};
+}
+
+bool is_bool_matrix(PyArrayObject* array) {
+  return PyArray_TYPE(array) == NPY_BOOL && PyArray_NDIM(array) == 2;
+}
+
+Sizes dot_sizes(Function function, PyArrayObject* a, PyArrayObject* b) {
+  const double k = function == vdot ? size_of(a) : PyArray_DIM(a, PyArray_NDIM(a) - 1);
+  const Sizes sizes{1, size_of(a) / k, size_of(b) / k, k};
+  const int summed = function == inner;  // The axis of `b`.
+  if (function == vdot || !is_bool_matrix(a) || !is_bool_matrix(b) || PyArray_DIM(b, summed) != k) {
+    return sizes;
+  }
+  return as_far_as_read(
+      sizes, {PyArray_BYTES(a), PyArray_STRIDE(a, 0), PyArray_STRIDE(a, 1)},
+      {PyArray_BYTES(b), PyArray_STRIDE(b, 1 - summed), PyArray_STRIDE(b, summed)});
 }
 
 // Whether the handler should see a call, whose operands are in `given`. An einsum has its
@@ -74,22 +93,21 @@ bool screen(Function function, PyObject* const* given, const char*& objection) {
   objection = "not an array";
   if (!a || !b) return sees_all;
   objection = "small";
-  const double a_size = size_of(a), b_size = size_of(b);
-  if (a_size * b_size < kLeastWork || !PyArray_NDIM(a)) return sees_all;
+  if (size_of(a) * size_of(b) < kLeastWork || !PyArray_NDIM(a)) return sees_all;
   if (!is_our_type(PyArray_TYPE(a)) || !is_our_type(PyArray_TYPE(b))) return false;
 
-  double k = function == vdot ? a_size : PyArray_DIM(a, PyArray_NDIM(a) - 1);
-  if (function == einsum) {
-    if (!PyUnicode_Check(given[0]) || !PyUnicode_IS_ASCII(given[0])) return false;
-    k = shared_size(static_cast<const char*>(PyUnicode_DATA(given[0])), a, b);
+  if (function == einsum && !(PyUnicode_Check(given[0]) && PyUnicode_IS_ASCII(given[0]))) {
+    return false;
   }
-  if (!sees_all && a_size * b_size < kLeastWork * k) return false;
+  const Sizes sizes = function == einsum
+                          ? einsum_sizes(static_cast<const char*>(PyUnicode_DATA(given[0])), a, b)
+                          : dot_sizes(function, a, b);
+  if (!sees_all && sizes.work() < kLeastWork) return false;
   const Owned common(
       reinterpret_cast<PyObject*>(PyArray_PromoteTypes(PyArray_DESCR(a), PyArray_DESCR(b))));
   if (!common) return PyErr_Clear(), false;
   const int type = reinterpret_cast<PyArray_Descr*>(common.get())->type_num;
-  objection = objection_to({1, a_size / k, b_size / k, k}, type,
-                           function == einsum ? Loop::einsum : Loop::plain);
+  objection = objection_to(sizes, type, function == einsum ? Loop::einsum : Loop::plain);
   return is_in_reach(type, objection);
 }
 

@@ -29,6 +29,8 @@ inline std::atomic<Reach> reach;  // Loops read it without the GIL.
 // Sizes are floats, as their product may pass 64 bits.
 struct Sizes {
   double batch, m, n, k;
+
+  double work() const { return batch * m * n * k; }
 };
 
 // How NumPy would compute a product.
@@ -39,6 +41,16 @@ constexpr double kLeastWork = 1 << 17;  // Multiply-adds, which take NumPy about
 constexpr bool is_our_type(int type) {
   return type == NPY_HALF || (type >= 0 && type <= NPY_CDOUBLE && type != NPY_LONGDOUBLE);
 }
+
+// The rows of the left operand, or the columns of the right one.
+struct Vectors {
+  const char* data;
+  npy_intp stride, step;
+};
+
+// NumPy ends a sum of bools at its first true term. If a few sums all end early, this shortens K to
+// what they suggest.
+Sizes as_far_as_read(Sizes sizes, Vectors rows, Vectors columns);
 
 // Why a product of these sizes is better left to NumPy, or null.
 const char* objection_to(const Sizes& sizes, int type, Loop loop);

@@ -70,8 +70,14 @@ bool offer_loop(const Ufunc& ufunc, int type, const char* objection, char** data
   const Ufunc& ufunc = kUfuncs[number];
   const auto size = [&](int at) { return at ? dimensions[at] : 1; };
   const npy_intp batch = dimensions[0], m = size(ufunc.m), n = size(ufunc.n), k = size(ufunc.k);
-  const char* const objection =
-      objection_to({double(batch), double(m), double(n), double(k)}, type, Loop::plain);
+  Sizes sizes{double(batch), double(m), double(n), double(k)};
+  if (type == NPY_BOOL) {
+    const auto step = [&](int at) { return at ? steps[at] : 0; };
+    const auto& [a, b, _] = ufunc.steps;
+    sizes =
+        as_far_as_read(sizes, {data[0], step(a[0]), step(a[1])}, {data[1], step(b[1]), step(b[0])});
+  }
+  const char* const objection = objection_to(sizes, type, Loop::plain);
   if (is_in_reach(type, objection)) {
     const npy_intp shapes[3][3] = {{batch, m, k}, {batch, k, n}, {batch, m, n}};
     const PyGILState_STATE state = PyGILState_Ensure();

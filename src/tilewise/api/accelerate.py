@@ -1,8 +1,10 @@
 """`accelerate`."""
 
 from contextlib import AbstractContextManager, ExitStack
+from types import ModuleType
 from typing import Any, Literal, Self
 
+from tilewise.api.products import matmul
 from tilewise.core.problem import Precision
 from tilewise.ops import backends
 from tilewise.ops.options import check_precision
@@ -40,12 +42,18 @@ def accelerate(
     return _Together(contexts) if len(contexts) > 1 else contexts[0]
 
 
-def _for_numpy(precision: Precision | None, device: Any) -> Any:
-    from tilewise.frameworks.numpy.accelerator import Accelerator
+def numpy_accelerator() -> ModuleType:
+    """Load the module, and let it take over from the start-up code of `tilewise run`."""
+    from tilewise.frameworks.numpy import accelerator
 
+    accelerator.replace_placeholder(matmul)
+    return accelerator
+
+
+def _for_numpy(precision: Precision | None, device: Any) -> Any:
     index = backends.parse_device(device, ())
     backends.backend(index)  # Says why a GPU cannot be used.
-    return Accelerator(precision, index)
+    return numpy_accelerator().Accelerator(matmul, precision, index)
 
 
 def _for_torch(precision: Precision | None) -> Any:

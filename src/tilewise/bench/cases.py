@@ -55,6 +55,7 @@ class Work:
     bias: bool = False  # A product gains a row of biases, of the type of `b`.
     activation: Activation | None = None
     by_pointers: bool = False  # A batch goes to `blas.gemm_batched_ex`, as tables of addresses.
+    numpy_call: str | None = None  # Our product is this call of NumPy's, under `accelerate`.
 
     @property
     def arrays(self) -> tuple[ArraySpec, ...]:
@@ -129,6 +130,8 @@ class Work:
             words.append(f"Dask chunks of {self.chunks}")
         if self.by_pointers:
             words.append("by pointers")
+        if self.numpy_call is not None:
+            words.append(f"by NumPy's {self.numpy_call}")
         if self.out:
             words.append("with out=")
         if self.precision != "full":

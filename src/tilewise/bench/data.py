@@ -87,6 +87,8 @@ def make_operands(library: Library, work: Work) -> tuple[Any, ...]:
         a = _draw(library, work.operands[1], 1, small)
         return a.T, a
     drawn = [_draw(library, operand, seed, small) for seed, operand in enumerate(work.arrays, 1)]
+    if work.numpy_call == "matrix_power":
+        return drawn[0], drawn[0]
     if work.in_place:
         drawn[-1] = copy.deepcopy(drawn[-1])  # The cached values must stay as they are.
     if small or work.values == "random":

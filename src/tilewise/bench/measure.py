@@ -4,8 +4,8 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from tilewise.bench.clocks import Clock, GpuClock, HostClock, IssueClock
 from tilewise.bench.data import make_operands
 from tilewise.bench.libraries import GpuLibrary, Library
 from tilewise.bench.oracles import Oracle, make_oracle
-from tilewise.bench.peers import Call, our_call, peer_call
+from tilewise.bench.peers import Call, our_block, our_call, peer_call
 from tilewise.bench.results import CaseResult, Score, describe_failure
 from tilewise.core.dtypes import Kind
 
@@ -31,6 +31,8 @@ class Entry:
     score: Score
     call: Call
     may_sit_out: bool = True
+    block: AbstractContextManager[Any] = field(default_factory=nullcontext)
+    """It is open for a whole turn."""
 
 
 @contextmanager
@@ -87,7 +89,8 @@ class Arena:
 
     def _our_entries(self, case: Case, operands: Sequence[Any], result: CaseResult) -> list[Entry]:
         """The whole call comes first."""
-        return [Entry(result.ours, our_call(case.work, operands), case.work.kernel is not None)]
+        work = case.work
+        return [Entry(result.ours, our_call(work, operands), bool(work.kernel), our_block(work))]
 
     def check(self, result: CaseResult, oracle: Oracle, value: Any) -> None:
         value = self._take_back(value)
@@ -126,7 +129,9 @@ class Arena:
             operands, score.share_timed = (a[:rows], b), rows / len(a)
             oracle = make_oracle(self.home, work, operands)
         entries = self._our_entries(case, operands, result)
-        self.check(result, oracle, entries[0].call())
+        with entries[0].block:
+            value = entries[0].call()
+        self.check(result, oracle, value)
         return entries
 
     def enter(self, case: Case, result: CaseResult) -> list[Entry]:
@@ -158,7 +163,7 @@ class Arena:
             for name in names:
                 due = [e for e in entries if e.score.name == name and self._wants_turn(e)]
                 for position, entry in enumerate(due):
-                    with failures_go_to(entry.score):
+                    with failures_go_to(entry.score), entry.block:
                         if position == 0:
                             clock.settle()
                         seconds = clock.turn(entry.call, brief)

@@ -3,10 +3,13 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 import tilewise
 from tilewise.bench import cccl, pointers
@@ -15,6 +18,17 @@ from tilewise.bench.libraries import Library
 from tilewise.core.dtypes import FLOAT32
 
 Call = Callable[[], Any]
+
+_NUMPY_CALLS: dict[str, Callable[[Any, Any], Any]] = {
+    "@": operator.matmul,
+    "dot": np.dot,
+    "einsum": partial(np.einsum, "ij,jk->ik"),
+    "matrix_power": lambda a, same: np.linalg.matrix_power(a, 2),
+}
+
+
+def called_by_name(work: Work) -> Work:
+    return replace(work, numpy_call=None)
 
 
 def _in_float32(work: Work) -> Work:
@@ -56,6 +70,7 @@ CUBLAS_BY_POINTERS = Peer("cublasGemmBatchedEx", "PyTorch")
 CUB = Peer("CUB", "CuPy", cccl.cub_sum)
 THRUST = Peer("Thrust", "CuPy", cccl.thrust_sum)
 OUR_FLOAT32 = Peer("our float32", "tilewise", substitute=_in_float32)
+OUR_MATMUL = Peer("our matmul", "tilewise", substitute=called_by_name)
 OUR_PLAIN_PRODUCT = Peer(
     "our plain product",
     "tilewise",
@@ -81,10 +96,17 @@ def _bind(function: Callable[..., Any], work: Work, arrays: Sequence[Any], **key
     return lambda: function(*lazy, **keywords).compute()
 
 
+def our_block(work: Work, device: str | None = None) -> AbstractContextManager[Any]:
+    """What our call runs in. It may be entered many times."""
+    return tilewise.accelerate("numpy", device=device) if work.numpy_call else nullcontext()
+
+
 def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> Call:
     """Pass only the keywords that differ from the defaults, as a user would."""
     if work.by_pointers:
         return pointers.our_call(*operands)
+    if work.numpy_call:
+        return partial(_NUMPY_CALLS[work.numpy_call], *operands)
     keywords = _axis(work)
     if work.dtype is not None:
         keywords["dtype"] = work.dtype.name
@@ -105,6 +127,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
 
 def _usual_function(library: Library, work: Work) -> Callable[..., Any]:
     """The library's fastest plain way to do the work."""
+    if work.numpy_call:
+        return _NUMPY_CALLS[work.numpy_call]
     xp = library.xp
     functions: dict[str, Callable[..., Any]] = {
         "matmul": xp.matmul if work.out else operator.matmul,

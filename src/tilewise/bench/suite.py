@@ -20,6 +20,7 @@ from tilewise.bench.peers import (
     NUMPY_DETOUR,
     NUMPY_FLOAT32,
     OUR_FLOAT32,
+    OUR_MATMUL,
     OUR_PLAIN_PRODUCT,
     OUR_WHOLE_SUM,
     PYTORCH,
@@ -163,6 +164,18 @@ def _layout_sweep(name: str) -> Row:
     return Row(name, "sums of 256 MiB along each axis", cases, "sweep")
 
 
+def _accelerated_numpy() -> list[Case]:
+    """Each call at side 1000 and at seeded sides. The result has the operands' type, as NumPy's."""
+    side = partial(random.Random(0).randint, 800, 1400)
+    works = [
+        product(dtype, sides, to=dtype, numpy_call=call)
+        for dtype in ("int64", "int32", "bool", "float16")
+        for call in ("@", "dot", "einsum", "matrix_power")
+        for sides in (1000, side() if call == "matrix_power" else (side(), side(), side()))
+    ]
+    return [Case(work, [OUR_MATMUL], 0.9, 1) for work in works]
+
+
 def _rung(kernel: str, tiers: tuple[str, ...] | None = None, floor: float | None = None) -> Case:
     return Case(product("float32", 4096, kernel=kernel), [CUBLAS], rate_floor=floor, tiers=tiers)
 
@@ -266,6 +279,12 @@ GPU_ROWS = [
     ]),
     Row("gpu-host-arrays", "NumPy arrays, transfers included", [
         Case(product("float32", 8192), [PYTORCH_ROUND_TRIP], 1.5, 4, from_host=True),
+    ]),
+    Row("gpu-numpy", "NumPy's own calls under accelerate, transfers included", [
+        Case(product("float32", 8192, numpy_call="@"), [NUMPY], 8, 20, from_host=True),
+        Case(product("float32", (7001, 9050, 7777), "nt", numpy_call="dot"), [NUMPY], 8, 20,
+             from_host=True),
+        Case(product("float64", 3000, numpy_call="@"), [NUMPY], from_host=True),
     ]),
     Row("gpu-ladder", "float32 4096³ by kernel", [
         _rung("naive"),
@@ -407,6 +426,13 @@ CPU_ROWS = [
             product("float32", 4, out=True),
             *(product("float32", sides) for sides in _small_shapes(3, 2, 12)),
         )
+    ]),
+    Row("cpu-numpy", "NumPy's own calls under accelerate", _accelerated_numpy()),
+    Row("cpu-numpy-small", "small calls that accelerate leaves to NumPy", [
+        Case(product(dtype, sides, numpy_call=call), [NUMPY], 0.9, 1, counts="call")
+        for dtype in ("float64", "int64")
+        for call in ("@", "dot", "einsum")
+        for sides in ((3, 3, 3), *_small_shapes(1, 2, 30))
     ]),
     Row("cpu-ladder", "float32 1000³ by kernel", [
         Case(product("float32", 1000, kernel=kernel), [NUMPY])

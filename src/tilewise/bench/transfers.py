@@ -8,7 +8,7 @@ from tilewise.bench.cases import Case
 from tilewise.bench.clocks import Clock, HostClock
 from tilewise.bench.libraries import Library, NumPy
 from tilewise.bench.measure import Arena, Entry
-from tilewise.bench.peers import Call, our_call
+from tilewise.bench.peers import Call, called_by_name, our_block, our_call
 from tilewise.bench.results import PARTS, CaseResult, Score
 from tilewise.gpu import runtime
 from tilewise.ops import backends
@@ -40,13 +40,13 @@ class HostArena(Arena):
         def upload() -> list[Any]:
             return [tilewise.to_device(operand, self.device) for operand in operands]
 
-        compute = our_call(case.work, upload())
+        compute = our_call(called_by_name(case.work), upload())
         value = compute()
         return [self._finished(upload), self._finished(compute), lambda: tilewise.to_host(value)]
 
     def _our_entries(self, case: Case, operands: Sequence[Any], result: CaseResult) -> list[Entry]:
-        whole = our_call(case.work, operands, self.device)
-        entries = [Entry(result.ours, whole, case.work.kernel is not None)]
+        whole, block = our_call(case.work, operands, self.device), our_block(case.work, self.device)
+        entries = [Entry(result.ours, whole, bool(case.work.kernel), block)]
         try:
             calls = self._parts(case, operands)
         except MemoryError:  # The whole call works in panels, and needs no room for the arrays.

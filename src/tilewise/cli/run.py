@@ -3,36 +3,50 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from tilewise.cli import supervisor
 from tilewise.cli.arguments import refusals
+from tilewise.cli.config import LIBRARIES
 from tilewise.core import STARTING_AFFINITY
-from tilewise.core.problem import Precision
 from tilewise.ops import backends
-from tilewise.ops.options import check_precision
 
 _STARTUP = Path(__file__).with_name("startup")
+_HOOK = LIBRARIES / "libtilewise_hook.so"
+_PRECISIONS = "full", "fast", "reproducible"  # No product of floats can be "exact".
 
 
-def _add_path(environment: dict[str, str], name: str, path: Path) -> None:
+def _add_path(environment: dict[str, str], name: str, path: Path, *, first: bool) -> None:
     if ":" in str(path):
         raise ValueError(f"{name} cannot hold {path}; install tilewise in a folder with no colon")
-    others = environment[name].split(":") if environment.get(name) else []
-    environment[name] = ":".join([str(path), *(each for each in others if each != str(path))])
+    entries = environment[name].split(":") if environment.get(name) else []
+    others = [each for each in entries if each != str(path)]
+    environment[name] = ":".join([str(path), *others] if first else [*others, str(path)])
+
+
+def _preload_hook(environment: dict[str, str]) -> None:
+    hook = _HOOK
+    if " " in str(hook):  # A space would end the name in LD_PRELOAD, but not in the search path.
+        _add_path(environment, "LD_LIBRARY_PATH", hook.parent, first=False)
+        hook = Path(hook.name)
+    _add_path(environment, "LD_PRELOAD", hook, first=False)  # A sanitizer must stay the first.
+    environment.setdefault("TILEWISE_PYTHON", sys.executable)
 
 
 def _environment(precision: str | None, device: str | None) -> dict[str, str]:
     environment = supervisor.starting_environment()
     environment["TILEWISE_RUN_NUMPY"] = "1"
     if precision is not None:
-        environment["TILEWISE_RUN_PRECISION"] = check_precision(cast(Precision, precision))
+        if precision not in _PRECISIONS:
+            raise ValueError(f"precision must be one of {_PRECISIONS} for a run, not {precision!r}")
+        environment["TILEWISE_RUN_PRECISION"] = precision
     if device is not None:
         backends.backend(backends.parse_device(device, ()))  # Says why a GPU cannot be used.
         environment["TILEWISE_RUN_DEVICE"] = device
-    _add_path(environment, "PYTHONPATH", _STARTUP)
+    _add_path(environment, "PYTHONPATH", _STARTUP, first=True)
+    _preload_hook(environment)
     return environment
 
 
@@ -41,7 +55,7 @@ def run(
         list[str], typer.Argument(metavar="COMMAND...", help="A program and its arguments.")
     ],
     precision: Annotated[
-        str | None, typer.Option(help="full (the default), fast, reproducible or exact.")
+        str | None, typer.Option(help="full, fast or reproducible; by default the program's own.")
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="cuda or cuda:<index>, for NumPy's large products.")

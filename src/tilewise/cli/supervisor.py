@@ -3,6 +3,7 @@
 The script imports only the standard library. So it has one thread, which gets every signal.
 """
 
+import ctypes
 import json
 import os
 import resource
@@ -14,15 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_SENT_ON = {
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGALRM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-}
+# These stop and resume the whole group, and the shell must see that this process stops too.
+_JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
+_PR_SET_PDEATHSIG = 1
 _MOST_LINES = 10  # Of the calls taken, and of those left.
 
 
@@ -50,11 +45,12 @@ def _say(text: str) -> None:
 
 def _supervise(command: list[str], environment: dict[str, str]) -> int:
     """Return the exit status, or minus the signal that ended the command."""
-    awaited = {*_SENT_ON, signal.SIGCHLD}
+    awaited = signal.valid_signals() - _JOB_CONTROL
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, it loses the status.
     child = os.fork()
     if child == 0:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         signal.signal(signal.SIGCHLD, on_child)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)

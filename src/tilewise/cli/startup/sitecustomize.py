@@ -19,14 +19,14 @@ _SETTINGS = {name: value for name, value in os.environ.items() if name.startswit
 
 
 class _Placeholder:
-    """The first handler. The accelerator takes its place, and its settings, as it is imported."""
+    """The first handler. It loads the accelerator, which takes its place and its settings."""
 
     environment = _SETTINGS
 
     def __call__(self, *call: "Any") -> "Any":
-        from tilewise.frameworks.numpy.accelerator import handle
+        from tilewise.api.accelerate import numpy_accelerator
 
-        return handle(*call)
+        return numpy_accelerator().handle(*call)
 
 
 def _hook_numpy() -> None:
@@ -42,7 +42,8 @@ def _hook_numpy() -> None:
         return
     hooks = module_from_spec(spec)
     spec.loader.exec_module(hooks)
-    if _SETTINGS.get("TILEWISE_RUN_PRECISION") or _SETTINGS.get("TILEWISE_RUN_REPORT"):
+    promises_bits = _SETTINGS.get("TILEWISE_RUN_PRECISION", "") not in ("", "full", "fast")
+    if promises_bits or _SETTINGS.get("TILEWISE_RUN_REPORT"):
         reach = hooks.ALL
     elif _SETTINGS.get("TILEWISE_RUN_DEVICE", "cpu") != "cpu":
         reach = hooks.LARGE

@@ -1,15 +1,16 @@
 """`accelerate("numpy")`: the open blocks, and their decision on each product that is offered."""
 
 import warnings
-from collections.abc import Mapping
+from functools import partial
 from threading import Lock, get_ident
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from tilewise.core import _native_numpy as hooks
 from tilewise.core.errors import DeviceError
 from tilewise.core.problem import Precision
 from tilewise.core.view import HOST, device_name
-from tilewise.frameworks.numpy.execution import float_errors, multiply
+from tilewise.frameworks.numpy.execution import Matmul, float_errors, multiply
+from tilewise.frameworks.numpy.offload import gpu_pays
 from tilewise.frameworks.numpy.products import Product, read_call
 from tilewise.frameworks.numpy.report import Report
 from tilewise.ops.backends import parse_device
@@ -27,10 +28,12 @@ class Accelerator:
     calls: int
     """The products that tilewise has run for this context."""
 
-    def __init__(self, precision: Precision | None, device: int) -> None:
+    def __init__(self, matmul: Matmul, precision: Precision | None, device: int) -> None:
+        """`matmul` is the public one, whose repeated calls run no Python."""
         self.calls = 0
-        self._precision = resolve(precision, None).precision
-        self._promises_bits = self._precision not in ("full", "fast")
+        precision = resolve(precision, None).precision
+        self._matmul = partial(matmul, precision=precision)
+        self._promises_bits = precision not in ("full", "fast")
         self._device = device
 
     def __enter__(self) -> Self:
@@ -55,30 +58,28 @@ class Accelerator:
 
     def decide(self, product: Product, objection: str | None) -> tuple[Answer, str]:
         """The answer for the hooks, and the reason for the report."""
-        why_not = "BLAS type" if product.dtype.char in "fdFD" else objection
+        why_not = "type" if product.dtype.char in "fdFD" else objection  # NumPy has a BLAS for it.
         if self._device != HOST and objection is not None:
             why_not = objection
         elif self._device != HOST:
-            from tilewise.frameworks.numpy.offload import gpu_pays
-
             try:
                 if gpu_pays(product, self._device):
                     name = device_name(self._device)
                     return self._run(product, name), f"faster on {name}"
-                why_not = why_not and "copies cost more"
+                why_not = why_not and "not faster"
             except (DeviceError, MemoryError) as error:  # As after a fork, or on a full card.
                 message = f"tilewise runs a product on the CPU, as the GPU failed: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
-                why_not = why_not and "the GPU failed"
+                why_not = why_not and "failed"
         if why_not is None:
-            return self._run(product, None), "faster on cpu"
+            return self._run(product, None), "faster"
         if self._promises_bits:
-            return self._run(product, None), self._precision
+            return self._run(product, None), "precision"
         return None, why_not
 
     def _run(self, product: Product, device: str | None) -> Answer:
         a, b, out, finish = product.arrange()
-        multiply(a, b, out, self._precision, device)
+        multiply(self._matmul, a, b, out, device)
         self.calls += 1
         errors = float_errors(a, b, out)
         return finish(), errors
@@ -109,16 +110,14 @@ def _set_hooks() -> None:
         hooks.set_handler(None)
 
 
-def _open_for_good(environment: Mapping[str, str]) -> None:
+def replace_placeholder(matmul: Matmul) -> None:
+    """Open the block of `tilewise run`, if it has left a placeholder in the hooks."""
     global _report
-    precision = cast(Precision, environment.get("TILEWISE_RUN_PRECISION") or "full")
-    device = parse_device(environment.get("TILEWISE_RUN_DEVICE") or "cpu", ())
-    _blocks.append((None, Accelerator(precision, device)))
-    if folder := environment.get("TILEWISE_RUN_REPORT"):
-        _report = Report(folder)
-    _set_hooks()
-
-
-# `tilewise run` leaves a placeholder in the hooks, which imports this module when it is needed.
-if (_placeholder := hooks.get_handler()) is not None:
-    _open_for_good(cast(Any, _placeholder).environment)
+    with _changing:
+        if environment := getattr(hooks.get_handler(), "environment", None):
+            precision: Any = environment.get("TILEWISE_RUN_PRECISION") or "full"
+            device = parse_device(environment.get("TILEWISE_RUN_DEVICE") or "cpu", ())
+            _blocks.append((None, Accelerator(matmul, precision, device)))
+            if folder := environment.get("TILEWISE_RUN_REPORT"):
+                _report = Report(folder)
+            _set_hooks()

@@ -6,21 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewise.core import _native_numpy as hooks
-from tilewise.core.problem import Precision
 from tilewise.frameworks.numpy.subscripts import Array
-from tilewise.ops.preparation import prepare_matmul, prepare_sum
+from tilewise.ops.preparation import prepare_sum
+
+Matmul = Callable[..., Array]
 
 _LONG_BOOL_SUM = 2048
 
 
-def multiply(a: Array, b: Array, out: Array, precision: Precision, device: str | None) -> None:
+def multiply(matmul: Matmul, a: Array, b: Array, out: Array, device: str | None) -> None:
     k = a.shape[-1]
     if k >= _LONG_BOOL_SUM and out.dtype == bool and not _overlaps(out, a, b):
         # NumPy ends each sum at its first true term, which in dense operands comes early.
-        multiply(a[..., : k // 16], b[..., : k // 16, :], out, precision, None)
+        multiply(matmul, a[..., : k // 16], b[..., : k // 16, :], out, None)
         if out.all():
             return
-    prepare_matmul(a, b, out, None, precision, device, None).run()
+    matmul(a, b, out=out, device=device)
 
 
 def _overlaps(out: Array, *operands: Array) -> bool:
