@@ -221,6 +221,13 @@ def test_a_python_without_tilewise_is_unharmed(tmp_path):
     assert (done.returncode, done.stderr) == (0, "tilewise saw no products.\n")
 
 
+def test_a_tilewise_that_cannot_load_is_an_error_only_if_bits_were_promised():
+    code = "import sys, numpy; sys.modules['tilewise.core'] = None\n" + LARGE
+    assert run_code(code).stderr == ""
+    done = run("--precision", "reproducible", sys.executable, "-c", code)
+    assert (done.returncode, "ModuleNotFoundError" in done.stderr) == (1, True)
+
+
 def test_the_report_counts_the_calls_of_all_descendants():
     code = f"""
         import multiprocessing, subprocess, sys, numpy as np

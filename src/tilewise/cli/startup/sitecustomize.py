@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # The program may change its environment before it multiplies.
 _SETTINGS = {name: value for name, value in os.environ.items() if name.startswith("TILEWISE_RUN")}
+_PROMISES_BITS = _SETTINGS.get("TILEWISE_RUN_PRECISION", "") not in ("", "full", "fast")
 
 
 class _Placeholder:
@@ -23,9 +24,17 @@ class _Placeholder:
 
     environment = _SETTINGS
 
-    def __call__(self, *call: "Any") -> "Any":
-        from tilewise.api.accelerate import numpy_accelerator
+    def __init__(self, hooks: "ModuleType") -> None:
+        self._hooks = hooks
 
+    def __call__(self, *call: "Any") -> "Any":
+        try:
+            from tilewise.api.accelerate import numpy_accelerator
+        except Exception:
+            if _PROMISES_BITS:
+                raise
+            self._hooks.set_handler(None)  # The program loses nothing but speed.
+            return None
         return numpy_accelerator().handle(*call)
 
 
@@ -42,15 +51,14 @@ def _hook_numpy() -> None:
         return
     hooks = module_from_spec(spec)
     spec.loader.exec_module(hooks)
-    promises_bits = _SETTINGS.get("TILEWISE_RUN_PRECISION", "") not in ("", "full", "fast")
-    if promises_bits or _SETTINGS.get("TILEWISE_RUN_REPORT"):
+    if _PROMISES_BITS or _SETTINGS.get("TILEWISE_RUN_REPORT"):
         reach = hooks.ALL
     elif _SETTINGS.get("TILEWISE_RUN_DEVICE", "cpu") != "cpu":
         reach = hooks.LARGE
     else:
         reach = hooks.LARGE_WITHOUT_BLAS
     if hooks.get_handler() is None:
-        hooks.set_handler(_Placeholder(), reach)
+        hooks.set_handler(_Placeholder(hooks), reach)
 
 
 class _NumPyFinder:

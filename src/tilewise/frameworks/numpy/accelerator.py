@@ -6,7 +6,6 @@ from threading import Lock, get_ident
 from typing import Any, Self
 
 from tilewise.core import _native_numpy as hooks
-from tilewise.core.errors import DeviceError
 from tilewise.core.problem import Precision
 from tilewise.core.view import HOST, device_name
 from tilewise.frameworks.numpy.execution import Matmul, float_errors, multiply
@@ -67,7 +66,7 @@ class Accelerator:
                     name = device_name(self._device)
                     return self._run(product, name), f"faster on {name}"
                 why_not = why_not and "not faster"
-            except (DeviceError, MemoryError) as error:  # As after a fork, or on a full card.
+            except (RuntimeError, MemoryError) as error:  # As after a fork, or on a full card.
                 message = f"tilewise runs a product on the CPU, as the GPU failed: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
                 why_not = why_not and "failed"
