@@ -151,7 +151,7 @@ def _lines(row: RowResult) -> list[Line]:
         speed = f"{line['speed']}; geometric mean {three_digits(row.mean_ratio)}×"
         return [line | {"our rate": "", "speed": speed, "error": ""}]
     is_of_calls = row.cases[0].unit == "call"
-    if row.kind == "ladder" or len(row.cases) <= (3 if is_of_calls else 2):
+    if row.kind in ("ladder", "programs") or len(row.cases) <= (3 if is_of_calls else 2):
         return [_line(row, [case]) for case in row.cases]
     if is_of_calls:  # Its products and its sums differ in their floors.
         return [_calls_line(row, [*alike]) for _, alike in groupby(row.cases, attrgetter("floor"))]

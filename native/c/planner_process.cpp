@@ -24,7 +24,7 @@ constexpr char kProgram[] = R"(# tilewise's planner
 import os, sys
 if os.fork():
     os._exit(0)
-os.closerange(3, 2**31 - 1)
+os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 sys.path.insert(0, sys.argv[1])
 from tilewise.blas.server import serve
 serve())";

@@ -32,10 +32,12 @@ bool read_handle(Caller& caller, Handle handle, c::Call& call) {
   return true;
 }
 
-[[gnu::noinline]] Verdict consider(Caller& caller, const char* name, Handle handle, c::Offer offer) {
+[[gnu::noinline]] Verdict consider(Caller& caller, const char* name, Handle handle,
+                                   c::Offer offer) {
   Verdict verdict{false, why_leave_at_once(offer.call)};
   if (!verdict.why) {
-    verdict = read_handle(caller, handle, offer.call) ? judge(offer) : Verdict{false, "unsupported"};
+    verdict =
+        read_handle(caller, handle, offer.call) ? judge(offer) : Verdict{false, "unsupported"};
   }
   record(name, offer.call, verdict);
   return verdict;

@@ -125,7 +125,8 @@ class Matmul {
     const bool reads_c = call.has_device_scalars || std::memcmp(call.beta, kZeros, scalars.size);
     if (epilogue & kBias) {
       const int type = get<int>(OfProduct::bias_type);
-      offer.addend = {get<void*>(OfProduct::bias), call.c.type, 0, get<int64_t>(OfProduct::bias_stride)};
+      offer.addend = {get<void*>(OfProduct::bias), call.c.type, 0,
+                      get<int64_t>(OfProduct::bias_stride)};
       require(!reads_c && offer.addend.data && (type == c::kNoType || type == call.c.type));
       require(call.a.type != TILEWISE_R_8I);
       call.beta = scalars.real_one;
@@ -179,8 +180,10 @@ extern "C" [[gnu::visibility("default")]] int cublasLtMatmul(
     Matmul matmul(caller, product, {a, a_layout}, {b, b_layout}, {c, c_layout}, {d, d_layout});
     c::Offer offer{};
     offer.call.alpha = alpha, offer.call.beta = beta, offer.call.stream = stream;
-    Verdict verdict{false, matmul.read_sizes(offer.call) ? why_leave_at_once(offer.call) : "unsupported"};
-    if (!verdict.why) verdict = matmul.read_rest(offer) ? judge(offer) : Verdict{false, "unsupported"};
+    Verdict verdict{false,
+                    matmul.read_sizes(offer.call) ? why_leave_at_once(offer.call) : "unsupported"};
+    if (!verdict.why)
+      verdict = matmul.read_rest(offer) ? judge(offer) : Verdict{false, "unsupported"};
     record(function.name, offer.call, verdict);
     if (verdict.is_taken) return verdict.status;
   }

@@ -20,7 +20,7 @@ constexpr int64_t kShortestSide = 32;
 struct Settings {
   const char* precision = "";
   bool promises_bits = false;
-  bool forbids_tf32 = false;     // cuBLAS then ignores the modes that allow it.
+  bool forbids_tf32 = false;      // cuBLAS then ignores the modes that allow it.
   bool emulates_float32 = false;  // cuBLAS then uses tensor cores for it too.
   char library[PATH_MAX] = "";
 } settings;
@@ -51,15 +51,18 @@ bool variable_is(const char* name, const char* value) {
 // A program that wants only speed has lost nothing, and its streams stay its own.
 void give_up(const char* cause) {
   if (is_broken.exchange(true) || !settings.promises_bits) return;
-  std::fprintf(stderr, "tilewise: cuBLAS runs all further products, with its own bits: %s\n", cause);
+  std::fprintf(stderr, "tilewise: cuBLAS runs all further products, with its own bits: %s\n",
+               cause);
 }
 
 bool load_library() {
   if (answer_offer) return true;
   void* library = dlopen(settings.library, RTLD_NOW | RTLD_LOCAL);
   if (!library) return give_up(dlerror()), false;
-  last_error = reinterpret_cast<decltype(&tilewiseGetLastError)>(dlsym(library, "tilewiseGetLastError"));
-  answer_offer = reinterpret_cast<decltype(&tilewiseAnswerOffer)>(dlsym(library, "tilewiseAnswerOffer"));
+  last_error =
+      reinterpret_cast<decltype(&tilewiseGetLastError)>(dlsym(library, "tilewiseGetLastError"));
+  answer_offer =
+      reinterpret_cast<decltype(&tilewiseAnswerOffer)>(dlsym(library, "tilewiseAnswerOffer"));
   return true;
 }
 
@@ -95,7 +98,8 @@ const char* why_leave_at_once(const c::Call& call) {
   if (!is_slow && !is_fast) return "unsupported";
   if (settings.promises_bits) return nullptr;
   if (is_fast) return "type";
-  const double terms = double(call.m) * call.n * call.k * call.count * (type == TILEWISE_C_32F ? 4 : 1);
+  const double terms =
+      double(call.m) * call.n * call.k * call.count * (type == TILEWISE_C_32F ? 4 : 1);
   if (terms < (type == TILEWISE_R_8I ? kFewestIntegerTerms : kFewestFloatTerms)) return "small";
   return std::min({call.m, call.n, call.k}) < kShortestSide ? "thin" : nullptr;
 }

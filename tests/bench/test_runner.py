@@ -131,7 +131,9 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu):
     stand_in = libraries.NumPy()
     stand_in.name = "CuPy"
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu"), stand_in])
-    on_any_device = [r for r in GPU_ROWS if r.kind != "ladder" and not r.cases[0].from_host]
+    on_any_device = [
+        r for r in GPU_ROWS if r.kind not in ("ladder", "programs") and not r.cases[0].from_host
+    ]
     results = run(*map(shrunk, on_any_device))
     assert all(result.peers for result in results)
     assert_sound(results)

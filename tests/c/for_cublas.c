@@ -54,7 +54,8 @@ int main(int count, char** arguments) {
   expect(3, 1, __LINE__);
   CHECK(cublasSgemmEx(handle, op, op, n, n, n, &two, a, type, n, b, type, n, &one, c, type, n));
   expect(5, 1, __LINE__);
-  CHECK(cublasSgemmStridedBatched(handle, op, op, n, n, n, &two, a, n, size, b, n, size, &zero, c, n, size, 2));
+  CHECK(cublasSgemmStridedBatched(handle, op, op, n, n, n, &two, a, n, size, b, n, size, &zero, c,
+                                  n, size, 2));
   expect(2, 2, __LINE__);
   CHECK(cublasSgemmBatched(handle, op, op, n, n, n, &two, (const float* const*)tables, n,
                            (const float* const*)tables + 2, n, &one, tables + 4, n, 2));

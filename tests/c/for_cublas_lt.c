@@ -23,7 +23,8 @@ static cublasLtMatrixLayout_t layout(int rows, int columns) {
   const int64_t stride = rows * columns;
   CHECK(cublasLtMatrixLayoutCreate(&made, CUDA_R_32F, rows, columns, rows));
   CHECK(cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, 4));
-  CHECK(cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, 8));
+  CHECK(cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
+                                         8));
   return made;
 }
 
@@ -36,7 +37,8 @@ static void check(cublasLtHandle_t handle, int epilogue, float alpha, float beta
   CHECK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, 4));
   if (epilogue & CUBLASLT_EPILOGUE_BIAS) {
     CHECK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, 8));
-    CHECK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, &bias_stride, 8));
+    CHECK(cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE,
+                                         &bias_stride, 8));
   }
   CHECK(cublasLtMatmul(handle, product, &alpha, a, layout(M, K), b, layout(K, N), &beta, c,
                        layout(M, N), d, layout(M, N), NULL, NULL, 0, 0));
@@ -44,7 +46,8 @@ static void check(cublasLtHandle_t handle, int epilogue, float alpha, float beta
   for (long at = 0; at < COUNT * M * N; at += 5003) {
     const long which = at / (M * N), row = at % M, column = at / M % N;
     double x = 0;
-    for (long k = 0; k < K; ++k) x += a[(which * K + k) * M + row] * b[(which * N + column) * K + k];
+    for (long k = 0; k < K; ++k)
+      x += a[(which * K + k) * M + row] * b[(which * N + column) * K + k];
     x = alpha * x + beta * c[at] + (epilogue & CUBLASLT_EPILOGUE_BIAS ? bias[which * M + row] : 0);
     if (epilogue & CUBLASLT_EPILOGUE_RELU) x = fmax(x, 0);
     if (epilogue & CUBLASLT_EPILOGUE_GELU) {

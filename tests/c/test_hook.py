@@ -35,7 +35,9 @@ def test_small_calls_reach_cublas_untouched_and_load_nothing(tmp_path, version):
     """
     lines = run_hooked(code, tmp_path, version=version)
     assert set(reasons(lines)) == {"small", "thin", "type"}
-    assert {line.call for line in lines} == {x.replace("_v2", "") for x in FUNCTIONS} | {"cublasLtMatmul"}
+    assert {line.call for line in lines} == {x.replace("_v2", "") for x in FUNCTIONS} | {
+        "cublasLtMatmul"
+    }
     common = dict(library="cuBLAS", m=30, n=40, k=50, taken=False)
     for own in [
         dict(call="cublasSgemm", dtype="float32", batch=1, why="small", count=2),
@@ -237,7 +239,9 @@ def test_each_caller_reaches_the_version_that_it_links(tmp_path):
         }}
     """)
     found = f"-Wl,-rpath,{stand_in_cublas(12).parent}"
-    old = build(tmp_path / "old.so", tmp_path / "old.c", "-shared", "-fPIC", stand_in_cublas(12), found)
+    old = build(
+        tmp_path / "old.so", tmp_path / "old.c", "-shared", "-fPIC", stand_in_cublas(12), found
+    )
     new = build(tmp_path / "new", tmp_path / "new.c", stand_in_cublas(13), found, "-ldl")
     assert run(new, old, **hooked(tmp_path)) == "12 13 12 13 "
     assert reasons(report(tmp_path)) == ["small"] * 4

@@ -23,7 +23,7 @@ from support.reference import reference_product
 from support.targets import DEVICES, NUMPY, TORCH_CUDA, on
 from tilewise import blas
 from tilewise.blas import Status
-from tilewise.cli.config import HEADERS
+from tilewise.blas.files import HEADERS
 
 
 @pytest.fixture
@@ -53,7 +53,9 @@ def test_on_a_gpu(target, handle, function, on_device):
 
 @on(NUMPY)
 @pytest.mark.parametrize("name", TYPED)
-@pytest.mark.parametrize(("function", "form"), [(STRIDED, "_strided_batched"), (TABLED, "_batched")])
+@pytest.mark.parametrize(
+    ("function", "form"), [(STRIDED, "_strided_batched"), (TABLED, "_batched")]
+)
 def test_the_batches_of_one_type(target, handle, name, function, form):
     call = Call(function, TYPED[name])
     arguments, arrays = call.arguments(target)
@@ -154,7 +156,9 @@ def test_the_header_has_the_values_of_the_python_enums():
     text = (HEADERS / "tilewise.h").read_text()
     values = {name: int(value) for name, value in re.findall(r"TILEWISE_(\w+) = (\d+)", text)}
     enums = ("STATUS_", Status), ("OP_", blas.Op), ("", blas.DataType), ("", blas.ComputeType)
-    assert {start + x.name: x.value for start, enum in enums for x in enum}.items() <= values.items()
+    assert {
+        start + x.name: x.value for start, enum in enums for x in enum
+    }.items() <= values.items()
     for status in Status:
         assert library().tilewiseGetStatusString(status).decode() == status.name
 

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from support.blas_calls import address_of
-from tilewise.cli.config import LIBRARIES
+from tilewise.blas.files import HOOK, LIBRARIES
 
-LIBRARY, HOOK = LIBRARIES / "libtilewise.so", LIBRARIES / "libtilewise_hook.so"
+LIBRARY = LIBRARIES / "libtilewise.so"
 STRICT = "-Wall", "-Wextra", "-Wpedantic", "-Werror"
 CPU, CURRENT_GPU = -1, -2
 
@@ -60,7 +60,9 @@ def hooked(folder, precision=""):
 
 def report(folder):
     """The hook's lines, from all processes."""
-    lines = (line for path in Path(folder).glob("*.jsonl") for line in path.read_text().splitlines())
+    lines = (
+        line for path in Path(folder).glob("*.jsonl") for line in path.read_text().splitlines()
+    )
     return [SimpleNamespace(**json.loads(line)) for line in lines]
 
 

@@ -22,11 +22,11 @@ int get_attribute(const Word* descriptor, int attribute, void* value, size_t siz
 // On the processors that tilewise runs on, each integer or pointer argument takes one word.
 #define FOUR(x) Word x##0, Word x##1, Word x##2, Word x##3
 #define USE(x) x##0, x##1, x##2, x##3
-#define PRODUCT(name)                                                                 \
-  int name(FOUR(a), FOUR(b), FOUR(c), FOUR(d), FOUR(e), FOUR(f)) {                    \
-    const Word words[] = {USE(a), USE(b), USE(c), USE(d), USE(e), USE(f)};            \
-    std::memcpy(latest_arguments, words, sizeof words);                               \
-    return latest_name = #name, VERSION;                                              \
+#define PRODUCT(name)                                                      \
+  int name(FOUR(a), FOUR(b), FOUR(c), FOUR(d), FOUR(e), FOUR(f)) {         \
+    const Word words[] = {USE(a), USE(b), USE(c), USE(d), USE(e), USE(f)}; \
+    std::memcpy(latest_arguments, words, sizeof words);                    \
+    return latest_name = #name, VERSION;                                   \
   }
 
 extern "C" {

@@ -130,7 +130,9 @@ def gemm(name="cublasSgemm_v2", stream=0, pointer_mode=0, math_mode=0, **changes
     _, types, lacks = FUNCTIONS[name]
     own = {key: value for key, value in arguments_for(name, **changes).items() if key not in lacks}
     size = ctypes.c_int64 if name.endswith("_64") else ctypes.c_int
-    return call_hook(name, [words(stream, pointer_mode, math_mode), *c_arguments(own, types[2], size)])
+    return call_hook(
+        name, [words(stream, pointer_mode, math_mode), *c_arguments(own, types[2], size)]
+    )
 
 
 def same_in_python(name="cublasSgemm_v2", stream=0, **changes):

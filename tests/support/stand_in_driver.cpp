@@ -119,7 +119,9 @@ int cuDevicePrimaryCtxRetain(Word* context, int device) {
   return give(context, kFirstContext + device);
 }
 int cuDevicePrimaryCtxGetState(int, unsigned*, int* is_open) { return give(is_open, 1); }
-int cuCtxGetId(Word context, Word* identity) { return give(identity, context + failures["resets"]); }
+int cuCtxGetId(Word context, Word* identity) {
+  return give(identity, context + failures["resets"]);
+}
 int cuCtxGetCurrent(Word* context) { return give(context, contexts.empty() ? 0 : contexts.back()); }
 int cuCtxGetDevice(int* device) {
   return contexts.empty() ? kInvalidContext : give(device, int(contexts.back() & 1));

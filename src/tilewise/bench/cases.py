@@ -1,7 +1,7 @@
 """What a benchmark is: a call of ours, the peers beside it, and the ratio that it should reach."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -195,6 +195,16 @@ class NewShapes:
 
 
 @dataclass(frozen=True)
+class Program:
+    title: str
+    steps: Callable[[Any], Iterator[Any]]
+    """One of `workloads`, with its sizes."""
+    library: Literal["PyTorch", "CuPy"] = "PyTorch"
+    tolerance: float = 2e-5
+    """How far the hook may move its result, as a share of the norm."""
+
+
+@dataclass(frozen=True)
 class Case:
     work: Work
     peers: Sequence[Peer]
@@ -230,6 +240,8 @@ class Case:
     """It passes, whatever its ratio, if it moves its bytes at this share of the copy rate."""
     copy_goal: float | None = None
     """In place of a ratio: a share of the copy rate."""
+    program: Program | None = None
+    """A step of this is timed in place of the work, with the cuBLAS hook and without."""
 
     @property
     def unit(self) -> Unit:
@@ -240,6 +252,8 @@ class Case:
         return "FLOP" if self.work.result_type.kind >= Kind.FLOAT else "OP"
 
     def __str__(self) -> str:
+        if self.program is not None:
+            return self.program.title
         if self.new_shapes is not None:
             return self.new_shapes.describe(self.work)
         words = [str(self.work)]
@@ -257,7 +271,7 @@ class Row:
     name: str
     title: str
     cases: Sequence[Case]
-    kind: Literal["speed", "ladder", "sweep", "memory"] = "speed"
+    kind: Literal["speed", "ladder", "sweep", "memory", "programs"] = "speed"
     """A ladder's cases differ in the kernel alone. A sweep's many short cases take turns together,
     and only the worst are shown."""
     mean_floor: float | None = None
@@ -273,5 +287,5 @@ class Row:
     @property
     def groups(self) -> list[Sequence[Case]]:
         """The cases that take turns together."""
-        size = (self.group_size or len(self.cases)) if self.kind == "sweep" else 1
+        size = (self.group_size or len(self.cases)) if self.kind in ("sweep", "programs") else 1
         return [self.cases[at : at + size] for at in range(0, len(self.cases), size)]

@@ -20,6 +20,7 @@ from tilewise.bench.judge import judge_case, judge_row
 from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.new_shapes import measure_new_shapes
 from tilewise.bench.peers import NUMPY
+from tilewise.bench.programs import measure_programs
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.bench.rotations import measure_rotations
 from tilewise.bench.transfers import HostArena
@@ -62,6 +63,8 @@ class Runner:
             return False
         if case.work.by_pointers and self._arena.home.name != "PyTorch":
             return False
+        if case.program and case.program.library not in self._arena.libraries:
+            return False
         has_threads = (case.threads or 1) <= self._device.processors
         return has_threads and (case.tiers is None or self._device.tier in case.tiers)
 
@@ -80,6 +83,8 @@ class Runner:
     def _measure(self, row: Row, cases: Sequence[Case]) -> list[CaseResult]:
         if row.kind == "memory":
             return [measure_footprint(case) for case in cases]
+        if row.kind == "programs":
+            return list(measure_programs(cases, self._device.name, self._arena.rounds))
         threads = cases[0].threads or self._device.processors
         on_cpu = self._device.name == "cpu"
         with host.thread_count(threads) if on_cpu else gpu.capped(cases[0].tier_cap):

@@ -8,8 +8,20 @@ import math
 import random
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from tilewise.bench.cases import Case, NewShapes, Peer, Row, Work, layer, product, streaming
+from tilewise.bench import workloads
+from tilewise.bench.cases import (
+    Case,
+    NewShapes,
+    Peer,
+    Program,
+    Row,
+    Work,
+    layer,
+    product,
+    streaming,
+)
 from tilewise.bench.peers import (
     CUB,
     CUBLAS,
@@ -165,6 +177,12 @@ def _layout_sweep(name: str) -> Row:
 
 def _rung(kernel: str, tiers: tuple[str, ...] | None = None, floor: float | None = None) -> Case:
     return Case(product("float32", 4096, kernel=kernel), [CUBLAS], rate_floor=floor, tiers=tiers)
+
+
+def _program(floor: float, goal: float, title: str, steps: Any, **options: Any) -> Case:
+    program = Program(title, steps, **options)
+    plain = Peer("without the hook", program.library)
+    return Case(product("float32", 1), [plain], floor, goal, counts="call", program=program)
 
 
 _BLAS_TYPES = "float32", "float64", "complex64", "complex128"
@@ -346,6 +364,30 @@ GPU_ROWS = [
              new_shapes=NewShapes(300, "first call"))
         for dtype in ("bfloat16", "float32")
     ]),
+    Row("gpu-programs", "a step of an unchanged program, under the cuBLAS hook", [
+        _program(1.9, 2.3, "GPT-2 training, 8×1024 tokens",
+                 partial(workloads.gpt2, batch=8, length=1024)),
+        _program(3.2, 4, "MLP training, width 4096, batch 8192",
+                 partial(workloads.mlp, batch=8192, width=4096)),
+        _program(3.2, 4, "MLP training, width 4096, batch 8192, compiled",
+                 partial(workloads.mlp, batch=8192, width=4096, compiled=True)),
+        _program(0.97, 1.1, "GPT-2 training, 8×128 tokens",
+                 partial(workloads.gpt2, batch=8, length=128)),
+        _program(0.97, 1.1, "MLP training, width 512, batch 512",
+                 partial(workloads.mlp, batch=512, width=512)),
+        _program(0.97, 1.1, "decoding a token, 1.2 billion bfloat16 weights",
+                 partial(workloads.decoding, width=2048, depth=16, words=128256)),
+        _program(0.97, 1.1, "64 experts of 2048×1408 in a loop, 4096 rows",
+                 partial(workloads.experts, count=64, rows=4096, width=2048, hidden=1408)),
+        _program(1.1, 1.5, "k-means, 500000 points of width 128, 1024 clusters",
+                 partial(workloads.k_means, count=500_000, clusters=1024, width=128)),
+        _program(1.8, 2.8, "torch.cdist, 4096×200000×768",
+                 partial(workloads.cdist, queries=4096, count=200_000, width=768)),
+        _program(1.2, 1.5, "torch.linalg.lu_factor, side 16384",
+                 partial(workloads.lu_factor, side=16384), tolerance=2e-3),
+        _program(3.3, 4, "CuPy float32 4096³",
+                 partial(workloads.product, side=4096), library="CuPy"),
+    ], "programs"),
 ]
 
 CPU_ROWS = [

@@ -1,16 +1,10 @@
 """`tilewise config`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import tilewise
-from tilewise.core import _native
-
-HEADERS = Path(tilewise.__file__).with_name("include")
-# In an editable install, what was built lies apart from the sources.
-LIBRARIES = Path(_native.__file__).parent.with_name("lib")
+from tilewise.blas.files import HEADERS, LIBRARIES
 
 
 def config(
