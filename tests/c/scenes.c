@@ -38,7 +38,7 @@ static void* multiply_many(void* seed) {
   const long own = (long)seed;
   for (long i = 0; i < 40; ++i) CHECK(multiply(1 + (31 * i + 7 * own) % 130, i % 2) == 0);
   CHECK(multiply(3, 10 + own) == TILEWISE_STATUS_INVALID_VALUE);
-  char op[8];
+  char op[24];
   sprintf(op, "%ld", 10 + own);
   CHECK(multiply(100, 0) == 0 && strstr(tilewiseGetLastError(), op));
   return NULL;

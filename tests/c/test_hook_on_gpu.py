@@ -58,7 +58,8 @@ def taken(verdicts):
 
 def test_pytorch_forward_and_backward(verdicts):
     code = """
-        x, w, bias = (random(*shape).requires_grad_() for shape in [(4096, 2048), (3072, 2048), (3072,)])
+        x, w, bias = random(4096, 2048), random(3072, 2048), random(3072)
+        x.requires_grad_(), w.requires_grad_()
         slope = random(4096, 3072)
         y = linear(x, w, bias)
         y.backward(slope)
@@ -67,13 +68,23 @@ def test_pytorch_forward_and_backward(verdicts):
         check(y.detach(), sums), check(x.grad, slope64 @ w64), check(w.grad, slope64.T @ x64)
         with torch.no_grad():
             check(torch._addmm_activation(bias, x, w.T), relu(sums))
-            check(torch._addmm_activation(bias, x, w.T, use_gelu=True), gelu(sums, approximate="tanh"))
+            fused = torch._addmm_activation(bias, x, w.T, use_gelu=True)
+            check(fused, gelu(sums, approximate="tanh"))
             check(torch.addmm(slope, x, w.T, alpha=-2, beta=3), 3 * slope64 - 2 * x64 @ w64.T)
-            check(x.view(2, 2048, 2048) @ x.view(2, 2048, 2048), x64.view(2, 2048, 2048) @ x64.view(2, 2048, 2048))
+            pair = x.view(2, 2048, 2048)
+            check(pair @ pair, pair.double() @ pair.double())
     """
     found = verdicts(*with_torch(code))
     assert taken(found) == 7, found
     assert found["cublasLtMatmul", "faster"] >= 3
+
+
+def test_pytorch_in_int8(verdicts):
+    code = """
+        a, b = torch.randint(-128, 128, (2, 8192, 8192), device="cuda", dtype=torch.int8)
+        assert torch.equal(torch._int_mm(a, b.T).double(), a.double() @ b.double().T)
+    """
+    assert taken(verdicts(*with_torch(code))) == 1
 
 
 def test_streams_and_graphs(verdicts):

@@ -100,7 +100,17 @@ def words(*values):
 def arguments_for(name, m=LARGE, n=LARGE + 128, k=LARGE + 256, **changes):
     """Those of the Python function. No two sizes are equal."""
     function, (operand, result, _, compute), _ = FUNCTIONS[name]
-    values = dict(transa=1, transb=0, m=m, n=n, k=k, alpha=2, beta=3, batch_count=2, algo=-1)
+    values = {
+        "transa": 1,
+        "transb": 0,
+        "m": m,
+        "n": n,
+        "k": k,
+        "alpha": 2,
+        "beta": 3,
+        "batch_count": 2,
+        "algo": -1,
+    }
     for at, (x, address) in enumerate(zip("abc", (A, B, C), strict=True), 1):
         values |= {x: address, f"{x}_array": address, f"ld{x}": max(m, k) + 16 * at}
         values |= {f"{x}_type": CODES[result if x == "c" else operand], f"stride_{x}": at << 28}

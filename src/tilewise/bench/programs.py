@@ -7,9 +7,9 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -68,9 +68,11 @@ def _in_worker(method: Callable[..., Any], *arguments: Any) -> Any:
 class _Worker:
     def __init__(self, **environment: str) -> None:
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.submit = partial(self._pool.submit, _in_worker)
         with patch.dict(os.environ, environment):
             self.submit(_Run.end)  # The first request starts the process.
+
+    def submit(self, method: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._pool.submit(_in_worker, method, *arguments)
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -71,7 +71,7 @@ class _Session:
 
     def _encode(self, plan: NativePlan | None) -> Encoded | None:
         if not isinstance(plan, LaunchPlan):
-            return plan and plan.encode()
+            return None if plan is None else plan.encode()
         positions = {each.kernel: self._position(each.kernel, plan.card) for each in plan.launches}
         return plan.encode_with(positions)
 
