@@ -44,7 +44,8 @@ std::string find_interpreter() {
   if (const char* named = std::getenv("TILEWISE_PYTHON"); named && *named) return named;
   // The packages of an environment are in lib/pythonX.Y/site-packages.
   const std::string own = (site / "../../../bin" / TILEWISE_INTERPRETER).lexically_normal();
-  return access(own.c_str(), X_OK) == 0 ? own : TILEWISE_INTERPRETER;
+  const bool has_own = site.filename() == "site-packages" && access(own.c_str(), X_OK) == 0;
+  return has_own ? own : TILEWISE_INTERPRETER;
 }
 
 int seconds_of_patience() {
