@@ -24,7 +24,7 @@ constexpr char kProgram[] = R"(# tilewise's planner
 import os, sys
 if os.fork():
     os._exit(0)
-os.closerange(3, 2**31 - 1)
+os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 sys.path.insert(0, sys.argv[1])
 from tilewise.blas.server import serve
 serve())";
@@ -44,7 +44,8 @@ std::string find_interpreter() {
   if (const char* named = std::getenv("TILEWISE_PYTHON"); named && *named) return named;
   // The packages of an environment are in lib/pythonX.Y/site-packages.
   const std::string own = (site / "../../../bin" / TILEWISE_INTERPRETER).lexically_normal();
-  return access(own.c_str(), X_OK) == 0 ? own : TILEWISE_INTERPRETER;
+  const bool has_own = site.filename() == "site-packages" && access(own.c_str(), X_OK) == 0;
+  return has_own ? own : TILEWISE_INTERPRETER;
 }
 
 int seconds_of_patience() {

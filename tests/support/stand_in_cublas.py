@@ -100,7 +100,17 @@ def words(*values):
 def arguments_for(name, m=LARGE, n=LARGE + 128, k=LARGE + 256, **changes):
     """Those of the Python function. No two sizes are equal."""
     function, (operand, result, _, compute), _ = FUNCTIONS[name]
-    values = dict(transa=1, transb=0, m=m, n=n, k=k, alpha=2, beta=3, batch_count=2, algo=-1)
+    values = {
+        "transa": 1,
+        "transb": 0,
+        "m": m,
+        "n": n,
+        "k": k,
+        "alpha": 2,
+        "beta": 3,
+        "batch_count": 2,
+        "algo": -1,
+    }
     for at, (x, address) in enumerate(zip("abc", (A, B, C), strict=True), 1):
         values |= {x: address, f"{x}_array": address, f"ld{x}": max(m, k) + 16 * at}
         values |= {f"{x}_type": CODES[result if x == "c" else operand], f"stride_{x}": at << 28}
@@ -130,7 +140,9 @@ def gemm(name="cublasSgemm_v2", stream=0, pointer_mode=0, math_mode=0, **changes
     _, types, lacks = FUNCTIONS[name]
     own = {key: value for key, value in arguments_for(name, **changes).items() if key not in lacks}
     size = ctypes.c_int64 if name.endswith("_64") else ctypes.c_int
-    return call_hook(name, [words(stream, pointer_mode, math_mode), *c_arguments(own, types[2], size)])
+    return call_hook(
+        name, [words(stream, pointer_mode, math_mode), *c_arguments(own, types[2], size)]
+    )
 
 
 def same_in_python(name="cublasSgemm_v2", stream=0, **changes):
