@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.c_library import HOOK
 from support.stand_in import run_on_stand_in
 from support.stand_in_cublas import planner_without_compiler, stand_in_cublas
+from tilewise.blas.files import HOOK
 from tilewise.cli import main
 from tilewise.cli.run import _environment
 
@@ -167,7 +167,7 @@ def test_the_hook_is_loaded_from_a_folder_with_a_space(tmp_path, monkeypatch):
     hook = tmp_path / "my projects" / HOOK.name
     hook.parent.mkdir()
     shutil.copy(HOOK, hook)
-    monkeypatch.setattr(sys.modules["tilewise.cli.run"], "_HOOK", hook)
+    monkeypatch.setattr(sys.modules["tilewise.cli.run"], "HOOK", hook)
     maps = subprocess.check_output(["cat", "/proc/self/maps"], env=_environment(None, None))
     assert os.fsencode(hook) in maps
 

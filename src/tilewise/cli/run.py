@@ -7,14 +7,13 @@ from typing import Annotated
 
 import typer
 
+from tilewise.blas.files import HOOK
 from tilewise.cli import supervisor
 from tilewise.cli.arguments import refusals
-from tilewise.cli.config import LIBRARIES
 from tilewise.core import STARTING_AFFINITY
 from tilewise.ops import backends
 
 _STARTUP = Path(__file__).with_name("startup")
-_HOOK = LIBRARIES / "libtilewise_hook.so"
 _PRECISIONS = "full", "fast", "reproducible"  # No product of floats can be "exact".
 
 
@@ -27,7 +26,7 @@ def _add_path(environment: dict[str, str], name: str, path: Path, *, first: bool
 
 
 def _preload_hook(environment: dict[str, str]) -> None:
-    hook = _HOOK
+    hook = HOOK
     if " " in str(hook):  # A space would end the name in LD_PRELOAD, but not in the search path.
         _add_path(environment, "LD_LIBRARY_PATH", hook.parent, first=False)
         hook = Path(hook.name)
