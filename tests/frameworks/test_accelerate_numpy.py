@@ -490,3 +490,18 @@ def test_large_products_of_every_type_go_to_the_gpu(code, set_threads, monkeypat
             assert_same(PRODUCTS[name](a, b), expected)
         assert_same(a @ b[:, 0], expected[:, 0].copy())
     assert devices == ["cuda:0"] * 3 + [None] * (code in "le")
+
+
+@pytest.mark.gpu
+def test_a_forked_child_that_cannot_use_the_gpu_multiplies_on_the_cpu():
+    code = """
+        import os, warnings, numpy as np, tilewise as tw
+        a = np.ones((2048, 2048), "float32")
+        with tw.accelerate("numpy", device="cuda") as context:
+            a @ a
+            if os.fork():
+                raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                print((a @ a == 2048).all(), context.calls, caught[0].category.__name__)
+    """
+    assert run_python(code, OMP_NUM_THREADS="2").split() == ["True", "1", "RuntimeWarning"]
