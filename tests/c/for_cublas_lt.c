@@ -70,6 +70,7 @@ int main(void) {
   check(handle, CUBLASLT_EPILOGUE_BIAS, 1, 1);
   CHECK(cublasLtDestroy(handle));
   CHECK(cudaDeviceReset());
+  CHECK(cudaSetDevice(0));
   CHECK(cublasLtCreate(&handle));
   check(handle, CUBLASLT_EPILOGUE_DEFAULT, 2, -3);
   puts("all are right");

@@ -22,7 +22,7 @@ from tilewise.bench.results import CaseResult, Score
 from tilewise.blas.files import HOOK
 from tilewise.core.dtypes import FLOAT32
 
-_TURN = 0.05  # Seconds.
+_TURN, _SHORTEST_SAMPLE = 0.1, 0.015  # Seconds.
 _CHECKED_ELEMENTS = 100_003
 
 
@@ -43,6 +43,13 @@ class _Run:
         self.steps = program.steps(random)
         values = next(self.steps).reshape(-1)
         return library.to_host(values[:: len(values) // _CHECKED_ELEMENTS + 1])
+
+    def turn(self, count: int) -> float:
+        """The median of a few samples, each of so many steps."""
+        deadline, samples = time.perf_counter() + _TURN, [self.time(count)]
+        while time.perf_counter() < deadline:
+            samples.append(self.time(count))
+        return statistics.median(samples)
 
     def time(self, count: int) -> float:
         """Seconds per step, until the last has ended."""
@@ -68,7 +75,8 @@ def _in_worker(method: Callable[..., Any], *arguments: Any) -> Any:
 class _Worker:
     def __init__(self, **environment: str) -> None:
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        with patch.dict(os.environ, environment):
+        # A pool of compilers would disturb the timings, and is slow to end.
+        with patch.dict(os.environ, environment, TORCHINDUCTOR_COMPILE_THREADS="1"):
             self.submit(_Run.end)  # The first request starts the process.
 
     def submit(self, method: Callable[..., Any], *arguments: Any) -> Future[Any]:
@@ -81,10 +89,10 @@ class _Worker:
 def _take_turns(sides: list[tuple[Score, _Worker]], rounds: int) -> None:
     for _, worker in sides:  # The second step may still allocate or compile.
         worker.submit(_Run.time, 1).result()
-    count = math.ceil(_TURN / sides[-1][1].submit(_Run.time, 1).result())
+    count = math.ceil(_SHORTEST_SAMPLE / sides[-1][1].submit(_Run.time, 1).result())
     for _ in range(rounds):
         for score, worker in sides:
-            score.turns.append(worker.submit(_Run.time, count).result())
+            score.turns.append(worker.submit(_Run.turn, count).result())
         sides.reverse()
     for score, _ in sides:
         score.seconds = statistics.median(score.turns)
