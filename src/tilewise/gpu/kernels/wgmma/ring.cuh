@@ -26,10 +26,12 @@ class Ring {
   TW_DEVICE explicit Ring(const RingLayout& layout)
       : layout_(layout), base_(__shfl_sync(~0u, shared_address(ring_memory()), 0)) {}
 
-  // One warp calls this.
-  static TW_DEVICE void init(const RingLayout& layout, int feeder_arrivals) {
-    if (lane() < layout.stages) {
-      const u32 full = shared_address(ring_memory()) + lane() * kBarriersOfStage;
+  // A warp sets up one barrier after another, even with a lane for each, so `warps` share the work.
+  static TW_DEVICE void init(const RingLayout& layout, int feeder_arrivals, int warp, int warps) {
+    if (!elect_one()) return;
+#pragma unroll 1
+    for (int stage = warp; stage < layout.stages; stage += warps) {
+      const u32 full = shared_address(ring_memory()) + stage * kBarriersOfStage;
       init_barrier(full, feeder_arrivals);
       init_barrier(full + kToEmpty, layout.cluster * layout.rows / kStripRows);
     }
@@ -66,45 +68,81 @@ class Ring {
   u32 base_, barrier_ = 0, start_ = kBarrierBytes, parity_ = 0, last_full_ = 0;
 };
 
-// Two stages of float32 share three planes, one for each piece, and take half of each box's k.
+// The pieces of b. Two stages share three planes, one for each piece, and take half of each box's
+// k. A plane is laid out as a stage of 16-bit floats is.
 struct PiecePlanes {
-  u32 bytes;  // Of a plane, which is laid out as a stage of 16-bit floats is.
-
-  TW_DEVICE explicit PiecePlanes(const RingLayout& layout)
-      : bytes((layout.rows + layout.columns) * kLineBytes) {}
-
   static TW_DEVICE u32 start(const Ring& ring) {
     return ring.start() - half(ring) * ring.layout().stage_bytes;
   }
   static TW_DEVICE u32 half(const Ring& ring) { return ring.stage() % 2; }
 };
 
+// A cluster's part in a tile: all of it, or one that it gives to a slot, or the last.
+class Leg {
+ public:
+  static TW_DEVICE Leg giving(u32 slot) { return {int(slot + 1)}; }
+  static TW_DEVICE Leg taking(u32 first_slot) { return {-int(first_slot + 1)}; }
+
+  TW_DEVICE Leg(int code = 0) : code_(code) {}
+  TW_DEVICE bool is_whole() const { return code_ == 0; }
+  TW_DEVICE bool gives() const { return code_ > 0; }
+  TW_DEVICE u32 slot() const { return abs(code_) - 1; }
+
+ private:
+  int code_;
+};
+
 // A block's tiles. The two blocks of a cluster lie side by side if they share a, and one above the
 // other if they share b.
-template <class T>
+template <class Method>
 class BlockTiles {
  public:
   TW_DEVICE explicit BlockTiles(const TensorArguments& arguments)
-      : arguments_(arguments), index_(blockIdx.x >> is_paired()) {}
+      : arguments_(arguments), job_(cluster()) {}
 
-  TW_DEVICE bool has_next() const { return index_ < arguments_.shape.tiles; }
+  TW_DEVICE bool has_next() const { return job_ < arguments_.stream.end; }
+  TW_DEVICE Leg leg() const { return leg_; }
 
   TW_DEVICE Tile next() {
-    const RingLayout& layout = arguments_.ring;
-    const int rows = layout.rows, columns = layout.columns / kParts<T>;
-    Tile tile = locate<Order::kBands>(arguments_.shape, index_, rows << layout.b.shared,
-                                      columns << layout.a.shared);
-    if (layout.b.shared) tile.row += blockIdx.x % 2 * rows;
-    if (layout.a.shared) tile.column += blockIdx.x % 2 * columns;
-    index_ += gridDim.x >> is_paired();
+    const StreamK& stream = arguments_.stream;
+    u32 index = job_, part = 0;
+    job_ += gridDim.x >> is_paired();
+    const bool is_cut = Method::kRelays && __builtin_expect(index >= stream.first, false);
+    if (is_cut && cluster() < stream.helpers) {
+      part = stream.parts;
+      job_ = index + stream.helpers < arguments_.shape.tiles ? index + stream.helpers : stream.end;
+      leg_ = Leg::giving((part - 1) * stream.tiles.value + index - stream.first);
+    } else if (is_cut) {
+      const u32 slot = index - stream.first - stream.helpers;
+      part = stream.tiles.into(slot);
+      index = stream.first + slot - part * stream.tiles.value;
+      leg_ = part + 1 < stream.parts ? Leg::giving(slot) : Leg::taking(index - stream.first);
+    }
+    Tile tile = own_part_of(index);
+    if (is_cut) {
+      const u32 start = part * stream.steps, left = u32(tile.depth) - start;
+      tile.offset.k = start, tile.depth = part < stream.parts ? smaller(left, stream.steps) : left;
+    }
     return tile;
   }
 
  private:
   TW_DEVICE int is_paired() const { return arguments_.ring.cluster - 1; }
+  TW_DEVICE u32 cluster() const { return blockIdx.x >> is_paired(); }
+
+  TW_DEVICE Tile own_part_of(u32 index) const {
+    const RingLayout& layout = arguments_.ring;
+    const int rows = layout.rows, columns = layout.columns / kParts<typename Method::T>;
+    Tile tile = locate<Order::kBands>(arguments_.shape, index, rows << layout.b.shared,
+                                      columns << layout.a.shared);
+    if (layout.b.shared) tile.row += blockIdx.x % 2 * rows;
+    if (layout.a.shared) tile.column += blockIdx.x % 2 * columns;
+    return tile;
+  }
 
   const TensorArguments& arguments_;
-  u32 index_;
+  u32 job_;
+  Leg leg_;
 };
 
 // Every warp calls this once, before it touches the ring, and as late as it can.
