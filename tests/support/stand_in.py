@@ -20,6 +20,7 @@ from tilewise.core import dtypes
 from tilewise.core.view import Layout, View
 from tilewise.frameworks.device.array import DeviceArray
 from tilewise.gpu.arguments import layout_of
+from tilewise.gpu.products import stream_k
 from tilewise.gpu.runtime import binaries
 
 _PRELUDE = f"""
@@ -53,7 +54,8 @@ def run_on_stand_in(code, **environment):
 
 
 def connect():
-    """No kernel is compiled, as none runs."""
+    """No kernel is compiled, as none runs. Plans are the same in every process."""
+    stream_k._TOKEN = 1
     binaries.binary_for = lambda kernel, _: b"%d\0" % ctypes.sizeof(layout_of(kernel.arguments))
 
 
