@@ -138,7 +138,7 @@ class Call:
 
     def run(self, handle, target):
         """Return the status, and the memory of c. The handle may be one of the C library's."""
-        if not isinstance(handle, blas.Handle):
+        if hasattr(handle, "run"):
             return handle.run(self, target)
         arguments, arrays = self.arguments(target)
         try:
