@@ -41,6 +41,8 @@ _DESCRIPTIONS = {
     "gpu-hostile": "float32 with huge, tiny, widely spread, one-signed or non-finite values",
     "gpu-error": "float32 1024³ and 4096³ with normal, positive or widely spread values",
     "gpu-drift": "float32 2048² and complex64 1024², each turned 1000 times, on both tiers",
+    "gpu-numpy": "NumPy's float32 products of sides 7000 to 9000, under `accelerate` with a GPU",
+    "cpu-numpy": "NumPy's integer, bool and float16 products near 1000³, under `accelerate`",
     "cpu-floats": "float32, float64, complex64 and complex128, with sides from 256 to 2600",
     "cpu-thin": "a float32 or int8 matrix times a vector, and float32 32×2²⁰ @ 2²⁰×32",
     "cpu-reductions": "float32 sum, norm and vecdot over arrays of 256 MiB",
@@ -56,6 +58,8 @@ _PLAIN_WORDS = {
     r"(\w+)→(\w+)": r"\1 into \2",
     r" (a(?:\.T)?)@([ab](?:\.T)?)": r" as `\1 @ \2`",
     r"a\[:m\]@w\.T": "`a[:m] @ w.T`",
+    r"NumPy's (@|dot|einsum|matrix_power)": r"NumPy's `\1` under `accelerate`",
+    r"our matmul": "`tw.matmul`",
     r"out=": "`out=`",
     r"first pass": "first pass after `release()`",
     r' ("\w+")': r" with `precision=\1`",
@@ -151,7 +155,7 @@ def _lines(row: RowResult) -> list[Line]:
         speed = f"{line['speed']}; geometric mean {three_digits(row.mean_ratio)}×"
         return [line | {"our rate": "", "speed": speed, "error": ""}]
     is_of_calls = row.cases[0].unit == "call"
-    if row.kind == "ladder" or len(row.cases) <= (3 if is_of_calls else 2):
+    if row.kind in ("ladder", "programs") or len(row.cases) <= (3 if is_of_calls else 2):
         return [_line(row, [case]) for case in row.cases]
     if is_of_calls:  # Its products and its sums differ in their floors.
         return [_calls_line(row, [*alike]) for _, alike in groupby(row.cases, attrgetter("floor"))]

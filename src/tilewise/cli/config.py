@@ -1,0 +1,21 @@
+"""`tilewise config`."""
+
+from typing import Annotated
+
+import typer
+
+from tilewise.blas.files import HEADERS, LIBRARIES
+
+
+def config(
+    cflags: Annotated[bool, typer.Option("--cflags", help="The flags for compiling.")] = False,
+    libs: Annotated[bool, typer.Option("--libs", help="The flags for linking.")] = False,
+) -> None:
+    """Print the flags that a C or C++ program needs for libtilewise; by default, all."""
+    flags = []
+    if cflags or not libs:
+        flags += [f"-I{HEADERS}"]
+    if libs or not cflags:
+        # nvcc takes -Xlinker too, but not -Wl.
+        flags += [f"-L{LIBRARIES}", "-Xlinker", f"-rpath={LIBRARIES}", "-ltilewise"]
+    typer.echo(" ".join(flags))
