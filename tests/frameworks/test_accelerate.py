@@ -2,6 +2,7 @@
 
 import operator
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from threading import Barrier
@@ -16,7 +17,7 @@ from support.gpu_methods import every_option, forced
 from support.tensors import assert_equal, normal, on_both, on_cuda, tensors, torch, with_gradients
 from tilewise import gpu
 
-F = torch.nn.functional
+F, forward_ad = torch.nn.functional, torch.autograd.forward_ad
 MM, ADDMM, BADDBMM = [(3, 4), (4, 5)], [(3, 5), (3, 4), (4, 5)], [(2, 3, 5), (2, 3, 4), (2, 4, 5)]
 
 SPELLINGS = {
@@ -156,6 +157,46 @@ def test_integers_keep_their_type_and_wrap(dtype, device):
         assert_same_bits(result.cpu().numpy(), np.asarray(expected))
 
 
+INTO_OUT = {
+    "matrices": (torch.matmul, *MM),
+    "vectors": (torch.matmul, (4,), (4,)),
+    "vector and matrix": (torch.matmul, (4,), (4, 5)),
+    "matrix and vector": (torch.matmul, (3, 4), (4,)),
+    "batch and matrix": (torch.matmul, (2, 3, 4), (4, 5)),
+    "batch and vector": (torch.linalg.matmul, (2, 3, 4), (4,)),
+    "broadcast": SPELLINGS["broadcast"],
+    "linear": (F.linear, (3, 4), (5, 4), (5,)),
+    "linear of a batch": (F.linear, (2, 3, 4), (5, 4), (5,)),
+    "linear without bias": (F.linear, (3, 4), (5, 4)),
+    "multi_dot": (lambda *pair, **out: torch.linalg.multi_dot(pair, **out), *MM),
+    "tensordot": (lambda *pair, **out: torch.tensordot(*pair, 1, **out), *MM),
+}
+
+
+@on_both
+@pytest.mark.parametrize("name", INTO_OUT)
+@pytest.mark.parametrize("kind", ["empty", "strided"])
+def test_integers_go_into_any_out(name, kind, device):
+    function, *shapes = INTO_OUT[name]
+    operands = tensors(*shapes, dtype=torch.int32)
+    expected = function(*operands).to(device)
+    out = expected.new_empty(0) if kind == "empty" else expected.new_zeros(*expected.shape, 2)
+    out = out if kind == "empty" else out[..., 0]
+    with tw.accelerate() as context:
+        function(*(each.to(device) for each in operands), out=out)
+    assert_equal(out, expected)
+    assert context.calls == 1
+
+
+@on_both
+def test_an_out_of_another_shape_is_resized_with_a_warning(device):
+    a, b, out = tensors(*MM, (2, 2), dtype=torch.int32, device=device)
+    with tw.accelerate() as context, pytest.warns(UserWarning, match="resized"):
+        torch.mm(a, b, out=out)
+    assert_equal(out.cpu(), a.cpu() @ b.cpu())
+    assert context.calls == 1
+
+
 MISTAKES = {
     "inner sizes": lambda x: x @ x,
     "a scalar": lambda x: x @ x[0, 0],
@@ -214,7 +255,7 @@ def test_pytorchs_error_is_found_beneath_that_for_a_workspace(monkeypatch):
         of_bytes.__cause__ = torch.OutOfMemoryError("PyTorch's words")
         raise MemoryError("no room for the workspace") from of_bytes
 
-    monkeypatch.setattr("tilewise.frameworks.torch.accelerator.using", no_room)
+    monkeypatch.setattr("tilewise.frameworks.torch.products._multiply", no_room)
     with tw.accelerate(), pytest.raises(torch.OutOfMemoryError, match="PyTorch's words"):
         torch.ones(2, 2) @ torch.ones(2, 2)
 
@@ -231,6 +272,11 @@ def counting_flops(x):
     return counter.get_total_flops()
 
 
+def tangent_of_square(x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(forward_ad.make_dual(x, x) @ x).tangent
+
+
 @torch.library.custom_op("tilewise_tests::matmul", mutates_args=())
 def namesake(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     return a + b
@@ -239,13 +285,16 @@ def namesake(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 UNTOUCHED = {
     "namesake": lambda x: torch.ops.tilewise_tests.matmul(x, x),
     "sparse": lambda x: x.to_sparse() @ x,
-    "nested": lambda x: F.linear(torch.nested.nested_tensor([x]), x)[0],
+    "nested": lambda x: torch.bmm(*[torch.nested.nested_tensor([x])] * 2)[0],
     "subclass": lambda x: x.as_subclass(Subclass) @ x,
+    "subclass in a batch": lambda x: F.linear(x[None].as_subclass(Subclass), x),
     "meta": lambda x: (x.to("meta") @ x.to("meta")).shape,
     "float8": lambda x: (x.to(torch.float8_e5m2) @ x.to(torch.float8_e5m2)).float(),
-    "linear with out": torch.inference_mode()(lambda x: F.linear(x, x, out=x + 0)),
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x),
     "convolution": lambda x: F.conv1d(x, x[..., None]),
+    "recurrent": lambda x: torch.rnn_tanh_cell(x, x, x, x),
+    "forward mode": tangent_of_square,
+    "vendor": lambda x: tw.matmul(x, x, kernel="vendor"),
     "vmap": lambda x: torch.vmap(torch.mv, (None, 0))(x, x),
     "jvp": lambda x: torch.func.jvp(torch.mm, (x, x), (x, x))[1],
     "another mode": counting_flops,
@@ -341,6 +390,7 @@ def test_the_tf32_setting_is_followed_unless_a_precision_is_named(allow, device,
 def test_the_tf32_setting_of_an_older_pytorch_is_read(allowed, monkeypatch):
     from tilewise.frameworks.torch import state
 
+    monkeypatch.delattr(torch._C, "_get_fp32_precision_getter", raising=False)
     monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=allowed))
     assert state.allows_tf32 is allowed
 
@@ -350,6 +400,52 @@ def test_precisions_that_are_refused():
         tw.accelerate(precision="best")
     with tw.accelerate(precision="exact"), pytest.raises(RuntimeError, match="integer products"):
         torch.eye(2) @ torch.eye(2)
+
+
+def python_calls_of(function):
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return calls[1:]
+
+
+def test_no_python_runs_for_other_operators_or_after_the_block():
+    (x,) = normal((4, 4), grad=True)
+    with tw.accelerate():
+        assert python_calls_of(lambda: (x + x).relu().sum(0)[1:].shape) == []
+        assert python_calls_of(lambda: x.mm(x)) != []
+    assert python_calls_of(lambda: x.mm(x)) == []
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("fast_path", [False, True])
+def test_the_projections_of_attention_are_taken(fast_path):
+    layer = torch.nn.MultiheadAttention(8, 2, batch_first=True).train(not fast_path)
+    (x,) = normal((2, 3, 8))
+    with torch.no_grad():
+        expected = layer(x, x, x)
+        with tw.accelerate() as context:
+            torch.testing.assert_close(layer(x, x, x), expected)
+    assert context.calls >= 2
+
+
+def test_the_vendors_kernel_may_be_the_default():
+    a, b = tensors(*MM, grad=True)
+    with tw.defaults(kernel="vendor"), tw.accelerate() as context:
+        actual = with_gradients(torch.mm, a, b)
+    assert_equal(actual, with_gradients(torch.mm, a, b))
+    assert context.calls == 3
+
+
+def test_a_backward_pass_in_the_block_is_left_if_its_forward_pass_was_outside():
+    a, b = tensors(*MM, grad=True)
+    result = (a @ b).sum()
+    with tw.accelerate(precision="exact") as context:
+        result.backward()
+    assert context.calls == 0
 
 
 def test_blocks_nest_and_follow_the_defaults():

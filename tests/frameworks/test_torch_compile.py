@@ -185,16 +185,31 @@ def layers(x, w, bias):
 
 @on_both
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_accelerate_takes_the_products_of_compiled_code(backend, device):
+    inputs = tensors((2, 24, 24), (24, 24), (24,), device=device, grad=True)
+    compiled = torch.compile(layers, fullgraph=True, backend=backend)
+    for _ in range(2):  # PyTorch watches the first run.
+        with tw.accelerate() as context:
+            result = compiled(*inputs)
+        assert context.calls == 4
+        assert_equal(with_gradients(lambda *_, result=result: result, *inputs), with_gradients(layers, *inputs))
+        assert context.calls == 4 * 3
+    compiled(*inputs)
+    assert context.calls == 4 * 3
+
+
+@on_both
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("autocast", [False, True])
-def test_accelerate_puts_tilewise_in_the_graph(backend, autocast, device):
+def test_a_promise_of_bits_puts_tilewise_in_the_graph(backend, autocast, device):
     inputs = tensors((2, 3, 3), (3, 3), (3,), dtype=torch.float32, device=device)
     inputs = [each.sign().requires_grad_() for each in inputs]
     compiled = torch.compile(layers, fullgraph=True, backend=backend)
     with torch.autocast(device, enabled=autocast):
         expected = with_gradients(layers, *inputs)
-        with tw.accelerate():
+        with tw.accelerate(precision="reproducible"):
             with_gradients(compiled, *inputs)
-        with torch.profiler.profile() as trace, tw.accelerate():
+        with torch.profiler.profile() as trace, tw.accelerate(precision="reproducible"):
             actual = with_gradients(compiled, *inputs)
     assert_equal(actual, expected)
     names = [event.name for event in trace.events()]
@@ -216,9 +231,67 @@ def test_a_scaled_product_keeps_pytorchs_type_and_range(dtype, alpha):
     except torch._dynamo.exc.InternalTorchDynamoError:
         pytest.skip("this PyTorch cannot compile the call by itself")
     torch.compiler.reset()
-    with tw.accelerate():
+    with tw.accelerate(precision="reproducible"):
         actual = torch.compile(scores, fullgraph=True, backend="aot_eager")(q)
     assert_equal(actual, scores(q))
+
+
+@on_both
+@pytest.mark.parametrize("precision", [None, "reproducible"])
+def test_a_zero_factor_keeps_nan_out_of_a_compiled_product(precision, device):
+    def scaled(ones, nans):
+        return [
+            torch.addmm(ones, nans, ones, alpha=0),
+            torch.addmv(ones[0], ones, nans[0], alpha=0).expand(3, 3),
+            torch.baddbmm(ones, nans[None], nans[None], alpha=0.0)[0],
+            torch.addmm(nans, ones, ones, beta=0) - 2,
+            torch.addmm(nans, nans, nans, alpha=0, beta=0) + 1,
+        ]
+
+    ones = torch.ones(3, 3, device=device)
+    compiled = torch.compile(scaled, fullgraph=True, backend="aot_eager")
+    with tw.accelerate(precision=precision):
+        assert_equal(compiled(ones, ones * torch.nan), [ones] * 5)
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_a_block_may_stand_in_compiled_code(breaks):
+    a, b = normal((40, 600), (600, 600))
+
+    def function(a):
+        with tw.accelerate(precision="reproducible"):
+            if breaks:
+                torch._dynamo.graph_break()
+            inside = torch.linalg.matmul(a, b)
+        return inside, a @ b
+
+    compiled = torch.compile(function, fullgraph=not breaks, backend="aot_eager")
+    assert_equal(compiled(a), (tw.matmul(a, b, precision="reproducible"), a @ b))
+
+
+def test_the_compiler_leaves_accelerates_own_code_alone():
+    graphs = []
+    a, b = tensors((3, 4), (4, 5), grad=True)
+    eager = torch.compiler.disable(lambda: a @ b, recursive=False)
+    compiled = torch.compile(
+        lambda: eager(), backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    with tw.accelerate() as context:
+        result = compiled()
+    assert_equal(result, a @ b)
+    assert (context.calls, graphs) == (1, [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_higher_order_operators_and_export_work_in_a_block():
+    class Branches(torch.nn.Module):
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, lambda x: x @ x, lambda x: x + x, (x,))
+
+    x = torch.ones(3, 3)
+    with tw.accelerate():
+        assert_equal([Branches()(x), Branches()(-x)], [3 * x, -2 * x])
+        assert_equal(torch.export.export(Branches(), (x,)).module()(x), 3 * x)
 
 
 def test_compiled_code_follows_the_precision_of_accelerate():

@@ -6,48 +6,30 @@ from typing import Any
 
 from tilewise.frameworks.torch.adapter import FRAMEWORK
 from tilewise.frameworks.torch.operators import stand_in
-from tilewise.frameworks.torch.request import Request
-from tilewise.ops.products import matmul_operation
+from tilewise.frameworks.torch.request import unpack
 
 
 def vectorise(
-    compute: Callable[..., Any], _: Any, mapped: Sequence[Any], x: Any, y: Any, *fields: Any
+    compute: Callable[..., Any], info: Any, mapped: Sequence[Any], *inputs: Any
 ) -> tuple[Any, int]:
-    """`mapped` has each argument's mapped axis, or None. Returns the result and its own."""
-    request = Request(*fields)
-    operands = _with_leading_axis((x, y), mapped)
+    """`mapped` has each input's mapped axis, or None. Returns the result and its own."""
+    request, x, y, bias, activation = unpack(inputs)
+    operands = _with_leading_axis((x, y, bias), mapped)
     # The new axis must not make up for one that an operand lacks.
     layouts = [stand_in(each, each.ndim - 1) for each in operands]
-    request.operation().check(layouts, None, FRAMEWORK)
-    rank = max(each.ndim for each in operands)
+    request.operation(activation, bias is not None).check(layouts, None, FRAMEWORK)
 
     if request.function == "matmul":
-        return _multiply(partial(compute, request), *operands), 0
+        if mapped[0] is None and mapped[1] is None:  # A bias cannot enlarge the result.
+            operands[0] = operands[0].expand(info.batch_size, *x.shape)
+        return _multiply(partial(compute, request, activation=activation), *operands), 0
 
+    rank = max(each.ndim for each in operands)
     axes = request.reduced_axes(rank - 1)
     last = tuple(range(-len(axes), 0))
     moved = [each.movedim(request.reduced_axes(each.ndim - 1), last) for each in operands]
     result = compute(request._replace(axes=last), *(_padded(each, rank) for each in moved))
     return result.movedim(last, axes) if request.keepdims else result, 0
-
-
-def vectorise_fused(
-    compute: Callable[..., Any], info: Any, mapped: Sequence[Any], *arguments: Any
-) -> tuple[Any, int]:
-    """The same for a `matmul` with a bias or an activation."""
-    activation, *fields = arguments[3:]
-    a, *others = _with_leading_axis(arguments[:3], mapped)
-    request = Request(*fields)
-    layouts = [stand_in(each, each.ndim - 1) for each in (a, *others)]
-    operation = matmul_operation(request.dtype, None, None, has_bias=len(layouts) == 3)
-    operation.check(layouts, None, FRAMEWORK)
-    if mapped[0] is None and mapped[1] is None:  # A bias cannot enlarge the result.
-        a = a.expand(info.batch_size, *a.shape[1:])
-
-    def multiply(a: Any, b: Any, bias: Any = None) -> Any:
-        return compute(a, b, bias, activation, *request)
-
-    return _multiply(multiply, a, *others), 0
 
 
 def _with_leading_axis(tensors: Sequence[Any], mapped: Sequence[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""`accelerate` under torch.compile: Dynamo traces this, so a product becomes tilewise's operator.
+"""Puts tilewise's operator in the place of each product that Dynamo traces.
 
 The compiler fuses an addend with what follows, as it does for its own products.
 """
@@ -6,15 +6,35 @@ The compiler fuses an addend with what follows, as it does for its own products.
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
-from tilewise.core.numpy_types import parse_dtype
-from tilewise.frameworks.torch import operators
-from tilewise.frameworks.torch.products import are_plain_and_alike
+from tilewise.core.problem import Precision
+from tilewise.frameworks.torch import operators, state
+from tilewise.frameworks.torch.products import TYPE_NAMES, are_alike
 from tilewise.frameworks.torch.request import Request
-from tilewise.ops.operation import Choice
 
 _PLAIN = ("matmul", "linalg_matmul", "__matmul__", "mm", "bmm", "mv", "dot")
 _WITH_ADDEND = ("addmm", "baddbmm", "addmv")
+_NAMES = (*_PLAIN, *_WITH_ADDEND, "linear")
+
+
+class Rewriter(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, precision: Precision | None) -> None:
+        super().__init__()
+        self._precision = precision
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        usual = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        if name not in _NAMES or not torch.compiler.is_dynamo_compiling() or state.is_transformed():
+            return usual
+        # Another library's operator may have the same name.
+        for owner in (torch.Tensor, torch, torch.nn.functional, torch.linalg):
+            if function is getattr(owner, "matmul" if name == "linalg_matmul" else name, None):
+                return _replace(usual, name, args, kwargs or {}, self._precision)
+        return usual
 
 
 def _operands(name: str, args: Any, kwargs: Any) -> list[Any]:
@@ -29,14 +49,15 @@ def _operands(name: str, args: Any, kwargs: Any) -> list[Any]:
     return []
 
 
-def replace(usual: Any, name: str, args: Any, kwargs: Any, choice: Choice) -> Any:
+def _replace(usual: Any, name: str, args: Any, kwargs: Any, named: Precision | None) -> Any:
     """`usual` is PyTorch's result. It gives the type and the errors, and is then dead code."""
     operands = _operands(name, args, kwargs)
     if not operands or not all(isinstance(each, torch.Tensor) for each in operands):
         return usual
     if torch.is_autocast_enabled(usual.device.type) and usual.is_floating_point():
         operands = [each.to(usual.dtype) for each in operands]
-    if not are_plain_and_alike(usual, *operands):
+    is_dense = all(each.layout is torch.strided and not each.is_nested for each in operands)
+    if not (is_dense and are_alike(usual, *operands) and (usual.is_cpu or usual.is_cuda)):
         return usual
     a, b, *addends = operands
     alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
@@ -45,8 +66,13 @@ def replace(usual: Any, name: str, args: Any, kwargs: Any, choice: Choice) -> An
         return usual
     # A product that is scaled down, as attention's is, need not fit float16 before that.
     wide = alpha != 1 and a.dtype is torch.float16
-    dtype = "float32" if wide else parse_dtype(a.dtype).name
-    result = operators.recorded(Request("matmul", None, False, dtype, None, *choice), a, b)
+    dtype = "float32" if wide else TYPE_NAMES[a.dtype]
+    if alpha == 0:  # The operands must not be read, as they may hold NaN.
+        a, b = a[..., :0], b[:0] if b.ndim == 1 else b[..., :0, :]
+    precision, kernel, _ = state.choice
+    precision = named or ("fast" if precision == "full" and state.allows_tf32 else precision)
+    request = Request("matmul", None, False, dtype, None, precision, kernel, False)
+    result = operators.recorded(request, a, b)
     if alpha != 1:
         result = result * alpha
     if addends and beta != 0:

@@ -1,8 +1,11 @@
 """The rules for gradients and tangents. They call tilewise, so they apply to any order.
 
 A gradient's sum over broadcast axes joins the sum that forms it, and so is rounded only once.
+The sums before an activation are never stored. ReLU's slope shows in the result, and for the other
+activations the sums are computed again.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,20 +15,22 @@ from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.frameworks.torch import operators, state
 from tilewise.frameworks.torch.batching import vectorise
-from tilewise.frameworks.torch.request import Request
+from tilewise.frameworks.torch.request import Request, unpack
 
 
-def differentiable(request: Request, x: Any, y: Any = None) -> Any:
+def differentiable(
+    request: Request, x: Any, y: Any = None, bias: Any = None, activation: Any = None
+) -> Any:
     if state.is_transformed():
-        return TransformedTilewise.apply(x, y, *request)
-    if state.needs_gradient((x, y)):
-        return Tilewise.apply(x, y, *request)
-    return _forward(x, y, *request)
+        return TransformedTilewise.apply(x, y, bias, activation, *request)
+    if state.needs_gradient((x, y, bias)):
+        return Tilewise.apply(x, y, bias, activation, *request)
+    return _forward(x, y, bias, activation, *request)
 
 
-def _forward(x: Any, y: Any, *fields: Any) -> Any:
-    request = Request(*fields)
-    return operators.recorded(request, x, y) if state.is_traced() else request.run(x, y)
+def _forward(*inputs: Any) -> Any:
+    compute: Any = operators.recorded if state.is_traced() else Request.run
+    return compute(*unpack(inputs))
 
 
 class Outline(NamedTuple):
@@ -52,7 +57,7 @@ class Outline(NamedTuple):
         return self.fit(differentiable(request, *operands))
 
 
-def stretched_axes(shape: Any, stretched: Any) -> list[int]:
+def _stretched_axes(shape: Any, stretched: Any) -> list[int]:
     padded = [1] * (len(stretched) - len(shape)) + list(shape)
     return [axis for axis, size in enumerate(stretched) if padded[axis] == 1 and size != 1]
 
@@ -60,7 +65,7 @@ def stretched_axes(shape: Any, stretched: Any) -> list[int]:
 def _summed_product(request: Request, target: Outline, left: Any, right: Any, batch: Any) -> Any:
     """`left @ right`, summed over the batch axes that the target lacks. They become part of k."""
     rank = len(batch) + 2
-    if summed := stretched_axes(target.shape[:-2], batch):
+    if summed := _stretched_axes(target.shape[:-2], batch):
         kept = [axis for axis in range(rank - 2) if axis not in summed]
         left, right = (each[(None,) * (rank - each.ndim)] for each in (left, right))
         left = left.permute(*kept, -2, *summed, -1).flatten(len(kept) + 1)
@@ -68,9 +73,33 @@ def _summed_product(request: Request, target: Outline, left: Any, right: Any, ba
     return target.compute(request, left, right).reshape(target.shape)
 
 
-def product_gradients(ctx: Any, grad: Any) -> tuple[Any, Any]:
-    (a, b), (like_a, like_b) = ctx.saved_tensors[:2], ctx.operands[:2]
-    grad_a = grad_b = None
+def _times_slope(ctx: Any, values: Any, saved: Sequence[Any]) -> Any:
+    if ctx.activation is None:
+        return values
+    if ctx.activation == "relu":
+        return torch.ops.aten.threshold_backward(values, saved[2], 0)
+    wide = "float64" if values.dtype is torch.float64 else "float32"
+    sums = differentiable(ctx.request._replace(dtype=wide), *saved)
+    if ctx.activation == "silu":  # PyTorch's silu_backward has no derivative.
+        gate = sums.sigmoid()
+        scaled = values * (gate * (1 + sums * (1 - gate)))
+    else:
+        form = "tanh" if ctx.activation == "gelu_tanh" else "none"
+        scaled = torch.ops.aten.gelu_backward(values.to(sums.dtype), sums, approximate=form)
+    return scaled.to(values.dtype)
+
+
+def _bias_gradient(request: Request, like: Outline, grad: Any) -> Any:
+    total = request._replace(function="sum", axes=_stretched_axes(like.shape, grad.shape))
+    return (like.compute(total, grad) if total.axes else like.fit(grad)).reshape(like.shape)
+
+
+def _product_gradients(ctx: Any, grad: Any, saved: Sequence[Any]) -> list[Any]:
+    (a, b, _), (like_a, like_b, *like_bias) = saved, ctx.operands
+    grad = _times_slope(ctx, grad, saved)
+    grad_a = grad_b = grad_bias = None
+    if like_bias and ctx.needs_input_grad[2]:
+        grad_bias = _bias_gradient(ctx.request, like_bias[0], grad)
     if len(like_b.shape) == 1:
         grad, b = grad.unsqueeze(-1), None if b is None else b.unsqueeze(-1)
     if len(like_a.shape) == 1:
@@ -79,7 +108,7 @@ def product_gradients(ctx: Any, grad: Any) -> tuple[Any, Any]:
         grad_a = _summed_product(ctx.request, like_a, grad, b.mH, grad.shape[:-2])
     if ctx.needs_input_grad[1]:
         grad_b = _summed_product(ctx.request, like_b, a.mH, grad, grad.shape[:-2])
-    return grad_a, grad_b
+    return [grad_a, grad_b, grad_bias]
 
 
 def _weighted_sum(request: Request, target: Outline, weights: Any, other: Any) -> Any:
@@ -89,7 +118,7 @@ def _weighted_sum(request: Request, target: Outline, weights: Any, other: Any) -
     weights = weights[(..., *[None] * len(axes))]
     other = other.movedim(request.reduced_axes(other.ndim), last)
     weights, other = (each.movedim(last, axes) for each in torch.broadcast_tensors(weights, other))
-    summed = stretched_axes(target.shape, other.shape)
+    summed = _stretched_axes(target.shape, other.shape)
     alike = weights.dtype == other.dtype == target.dtype and request.device is None
     if alike and not summed and not other.is_complex():
         return (weights * other).reshape(target.shape)  # The same values, four times as fast.
@@ -97,14 +126,14 @@ def _weighted_sum(request: Request, target: Outline, weights: Any, other: Any) -
     return target.compute(request, weights, other).reshape(target.shape)
 
 
-def _vecdot_gradients(ctx: Any, grad: Any) -> tuple[Any, Any]:
-    (x, y), (like_x, like_y), request = ctx.saved_tensors, ctx.operands, ctx.request
+def _vecdot_gradients(ctx: Any, grad: Any, x: Any, y: Any) -> list[Any]:
+    (like_x, like_y), request = ctx.operands, ctx.request
     if request.keepdims:
         grad = grad.squeeze(request.reduced_axes(grad.ndim))
-    return (
+    return [
         _weighted_sum(request, like_x, grad, y) if ctx.needs_input_grad[0] else None,
         _weighted_sum(request, like_y, grad.conj(), x) if ctx.needs_input_grad[1] else None,
-    )
+    ]
 
 
 def _with_reduced_axes(request: Request, result: Any, rank: int) -> Any:
@@ -120,59 +149,62 @@ def _direction(request: Request, x: Any, norm: Any) -> Any:
 
 
 def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
-    request, like_x = ctx.request, ctx.operands[0]
+    request, like_x, saved = ctx.request, ctx.operands[0], ctx.saved_tensors
     if grad._is_zerotensor():  # Such a tensor has no memory.
         grad = grad.clone()
     if request.function == "matmul":
-        gradients = product_gradients(ctx, grad)
+        gradients = _product_gradients(ctx, grad, saved)
     elif request.function == "vecdot":
-        gradients = _vecdot_gradients(ctx, grad)
+        gradients = _vecdot_gradients(ctx, grad, *saved[:2])
     elif request.function == "sum":
         grad = _with_reduced_axes(request, like_x.fit(grad), len(like_x.shape))
-        gradients = grad.expand(like_x.shape), None
+        gradients = [grad.expand(like_x.shape)]
     else:
-        x, norm = ctx.saved_tensors
+        x, _, norm = saved
         grad = _with_reduced_axes(request, grad.real, x.ndim).to(x.device)
         gradient = x * (2 * grad) if norm is None else _direction(request, x, norm) * grad
-        gradients = like_x.fit(gradient), None
-    return *gradients, *[None] * len(request)
+        gradients = [like_x.fit(gradient)]
+    return *gradients, *[None] * (ctx.input_count - len(gradients))
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """Only what the gradients read, so that all else may be freed or changed in place."""
-    x, y, *fields = inputs
-    request = ctx.request = Request(*fields)
-    ctx.operands = [Outline.of(operand) for operand in (x, y) if operand is not None]
-    ctx.result = Outline.of(output)
-    if y is not None:
-        wants_x, wants_y = ctx.needs_input_grad[:2] if not state.is_transformed() else (True, True)
-        saved = x if wants_y else None, y if wants_x else None
-    else:
+    request, x, y, bias, ctx.activation = unpack(inputs)
+    ctx.request = request
+    ctx.operands = [Outline.of(operand) for operand in (x, y, bias) if operand is not None]
+    ctx.result, ctx.input_count = Outline.of(output), len(inputs)
+    if y is None:
         is_sum, is_norm = request.function == "sum", request.function == "norm"
-        saved = None if is_sum else x, output if is_norm else None
+        saved = None if is_sum else x, None, output if is_norm else None
+    elif ctx.activation in (None, "relu"):
+        wants_x, wants_y = ctx.needs_input_grad[:2] if not state.is_transformed() else (True, True)
+        saved = x if wants_y else None, y if wants_x else None, output if ctx.activation else None
+    else:
+        saved = x, y, bias
     ctx.save_for_backward(*saved)
     ctx.save_for_forward(*saved)
 
 
-def _nested_tangent(ctx: Any, dx: Any, dy: Any, *_: None) -> Any:
+def _nested_tangent(ctx: Any, *tangents: Any) -> Any:
     """PyTorch turns forward mode off here, which would drop the tangents of an outer `jvp`."""
     if not torch._C._are_functorch_transforms_active():  # Only those nest.
-        x, y = ctx.saved_tensors
-        return _tangent(ctx, x, y, dx, dy)
+        return _tangent(ctx, ctx.saved_tensors, *tangents[:3])
     with _set_fwd_grad_enabled(True):
-        x, y = (None if each is None else unpack_dual(each).primal for each in ctx.saved_tensors)
-        return _tangent(ctx, x, y, dx, dy)
+        saved = [None if each is None else unpack_dual(each).primal for each in ctx.saved_tensors]
+        return _tangent(ctx, saved, *tangents[:3])
 
 
-def _tangent(ctx: Any, x: Any, y: Any, dx: Any, dy: Any) -> Any:
-    request = ctx.request
+def _tangent(ctx: Any, saved: Sequence[Any], dx: Any, dy: Any, dbias: Any) -> Any:
+    request, (x, y, norm) = ctx.request, saved
     if request.function == "sum":
         return differentiable(request, dx)
     if request.function in ("matmul", "vecdot"):
         pairs = [pair for pair in ((dx, y), (x, dy)) if all(each is not None for each in pair)]
-        first, *others = (ctx.result.compute(request, *pair) for pair in pairs)
-        return sum(others, first)
-    slope = 2 * x if y is None else _direction(request, x, y)
+        parts = [ctx.result.compute(request, *pair) for pair in pairs]
+        if dbias is not None:
+            parts.append(ctx.result.fit(dbias).expand(ctx.result.shape).clone())
+        return _times_slope(ctx, sum(parts[1:], parts[0]), saved)
+    slope = 2 * x if norm is None else _direction(request, x, norm)
     axes = request.reduced_axes(x.ndim)
     real = ctx.result._replace(dtype=ctx.result.dtype.to_real())
     return ctx.result.fit(real.compute(request._replace(function="vecdot", axes=axes), slope, dx))
@@ -198,5 +230,6 @@ class TransformedTilewise(torch.autograd.Function):  # type: ignore[misc]
     vmap = staticmethod(partial(vectorise, differentiable))
 
 
-operators.compute.register_autograd(_backward, setup_context=_save)
-operators.compute.register_vmap(partial(vectorise, operators.recorded))
+for operator in (operators.compute, operators.fused):
+    operator.register_autograd(_backward, setup_context=_save)
+    operator.register_vmap(partial(vectorise, operators.recorded))

@@ -13,7 +13,6 @@ from tilewise.core.numpy_types import parse_dtype
 from tilewise.frameworks.torch import operators, state
 from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
-from tilewise.frameworks.torch.fused import differentiable_fused
 from tilewise.frameworks.torch.request import Request
 from tilewise.ops.call import Call
 from tilewise.ops.options import check_activation, parse_axes
@@ -21,15 +20,12 @@ from tilewise.ops.registry import common_framework, package_of
 
 must_record = state.must_record
 
-_PLAIN_CLASSES = torch.Tensor, torch.nn.Parameter
-
 
 def matmul(a: Any, b: Any, out: Any, *options: Any) -> Any:
     *common, bias, activation = options
     request = _request("matmul", None, False, *common)
-    if bias is None and activation is None:
-        return _compute(request, [a, b], out)
-    return _fuse(request, a, b, bias, check_activation(activation), out)
+    operands = [a, b] if bias is None else [a, b, bias]
+    return _compute(request, operands, out, check_activation(activation))
 
 
 def sum(x: Any, axis: Any, keepdims: bool, out: Any, *options: Any) -> Any:
@@ -90,54 +86,40 @@ _is_bare_tensor._dynamo_marked_constant = True  # type: ignore[attr-defined]
 def _refuse_other_arrays(arrays: Sequence[Any]) -> None:
     """Before an operator sees them, since a subclass could hand it the bare numbers."""
     for array in arrays:
-        if type(array) not in _PLAIN_CLASSES and not _is_bare_tensor(type(array)):
+        if type(array) not in state.PLAIN_CLASSES and not _is_bare_tensor(type(array)):
             common_framework(*map(type, arrays))
 
 
-def _compute(request: Request, operands: list[Any], out: Any) -> Any:
+def _compute(request: Request, operands: list[Any], out: Any, activation: Any = None) -> Any:
     if out is not None:
-        return _write(request, operands, out)
+        return _write(request, operands, out, activation=activation)
     _refuse_other_arrays(operands)
-    x, y = (*operands, None)[:2]
+    x, y, bias = (*operands, None, None)[:3]
     if not torch.compiler.is_dynamo_compiling():
-        return differentiable(request, x, y)
-    _refuse_unsuitable_transforms()
-    return operators.recorded(request, x, y)
-
-
-def _refuse_unsuitable_transforms() -> None:
+        return differentiable(request, x, y, bias, activation)
     if not state.suits_an_operator():
         raise TypeError("tilewise cannot be compiled under forward mode or torch.func.grad")
-
-
-def _fuse(request: Request, a: Any, b: Any, bias: Any, activation: Any, out: Any) -> Any:
-    arrays = [a, b, *(each for each in (bias, out) if each is not None)]
-    _refuse_other_arrays(arrays)
-    if out is None and not torch.compiler.is_dynamo_compiling():
-        return differentiable_fused(a, b, bias, activation, *request)
-    if out is None:
-        _refuse_unsuitable_transforms()
-        return operators.fused(a, b, bias, activation, *request)
-    if state.needs_gradient(arrays):
-        raise ValueError(NO_GRADIENT)
-    if state.is_traced():
-        operators.write_fused(a, b, bias, activation, out, *request)
-    else:
-        request.run_fused(a, b, bias, activation, out)
-    return out
+    return operators.recorded(request, x, y, bias, activation)
 
 
 def _write(
-    request: Request, operands: list[Any], out: Any, alpha: complex = 1, beta: complex = 0
+    request: Request,
+    operands: list[Any],
+    out: Any,
+    alpha: complex = 1,
+    beta: complex = 0,
+    activation: Any = None,
 ) -> Any:
     _refuse_other_arrays([*operands, out])
     if state.needs_gradient([*operands, out]):
         raise ValueError(NO_GRADIENT)
-    x, y = (*operands, None)[:2]
-    if state.is_traced():
+    x, y, bias = (*operands, None, None)[:3]
+    if not state.is_traced():
+        request.run(x, y, bias, activation, out, (alpha, beta))
+    elif bias is None and activation is None:
         operators.write(x, y, out, _number(alpha), _number(beta), *request)
     else:
-        request.run(x, y, out, alpha, beta)
+        operators.write_fused(x, y, bias, activation, out, *request)
     return out
 
 

@@ -7,29 +7,23 @@ import torch
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.view import Layout, device_name
 from tilewise.frameworks.torch.adapter import FRAMEWORK, device_number
-from tilewise.frameworks.torch.request import SCHEMA, Request
-from tilewise.ops.job import Job, make_job
-from tilewise.ops.products import matmul_operation
+from tilewise.frameworks.torch.request import SCHEMA, Request, unpack
+from tilewise.ops.job import make_job
 
 
-def _compute(x: Any, y: Any, *fields: Any) -> Any:
+def _compute(*inputs: Any) -> Any:
     with torch.no_grad():
-        return Request(*fields).run(x, y)
+        return Request.run(*unpack(inputs))
 
 
 def _write(x: Any, y: Any, out: Any, alpha: complex, beta: complex, *fields: Any) -> None:
     with torch.no_grad():
-        Request(*fields).run(x, y, out, alpha, beta)
-
-
-def _fuse(a: Any, b: Any, bias: Any, activation: Any, *fields: Any) -> Any:
-    with torch.no_grad():
-        return Request(*fields).run_fused(a, b, bias, activation)
+        Request(*fields).run(x, y, out=out, scalars=(alpha, beta))
 
 
 def _write_fused(a: Any, b: Any, bias: Any, activation: Any, out: Any, *fields: Any) -> None:
     with torch.no_grad():
-        Request(*fields).run_fused(a, b, bias, activation, out)
+        Request(*fields).run(a, b, bias, activation, out)
 
 
 def stand_in(tensor: Any, rank: int) -> Layout:
@@ -55,26 +49,16 @@ def _reduction_shape(request: Request, operands: list[Any]) -> list[Any]:
     return shape
 
 
-def _predict(x: Any, y: Any, *fields: Any) -> Any:
-    request, operands = Request(*fields), [x] if y is None else [x, y]
+def _predict(*inputs: Any) -> Any:
+    request, x, y, bias, activation = unpack(inputs)
+    operands = [each for each in (x, y, bias) if each is not None]
     stand_ins = [stand_in(each, each.ndim) for each in operands]
-    job = make_job(request.operation(), FRAMEWORK, request.device, stand_ins)
+    operation = request.operation(activation, bias is not None)
+    job = make_job(operation, FRAMEWORK, request.device, stand_ins)
     is_product = request.function == "matmul"
     shape = _product_shape(x, y) if is_product else _reduction_shape(request, operands)
-    return _empty_result(job, x, shape)
-
-
-def _predict_fused(a: Any, b: Any, bias: Any, activation: Any, *fields: Any) -> Any:
-    request, has_bias = Request(*fields), bias is not None
-    operation = matmul_operation(request.dtype, request.precision, None, activation, has_bias)
-    stand_ins = [stand_in(each, each.ndim) for each in (a, b, bias) if each is not None]
-    job = make_job(operation, FRAMEWORK, request.device, stand_ins)
-    return _empty_result(job, a, _product_shape(a, b))
-
-
-def _empty_result(job: Job, like: Any, shape: list[Any]) -> Any:
     dtype = getattr(torch, job.result.dtype.name)
-    return like.new_empty(shape, dtype=dtype, device=device_name(job.home))
+    return x.new_empty(shape, dtype=dtype, device=device_name(job.home))
 
 
 compute = torch.library.custom_op(
@@ -96,9 +80,9 @@ write = torch.library.custom_op(
 _FUSED = "Tensor a, Tensor b, Tensor? bias, str? activation"
 
 fused = torch.library.custom_op(
-    "tilewise::fused", _fuse, mutates_args=(), schema=f"({_FUSED}, {SCHEMA}) -> Tensor"
+    "tilewise::fused", _compute, mutates_args=(), schema=f"({_FUSED}, {SCHEMA}) -> Tensor"
 )
-fused.register_fake(_predict_fused)
+fused.register_fake(_predict)
 
 write_fused = torch.library.custom_op(
     "tilewise::write_fused",
@@ -108,5 +92,9 @@ write_fused = torch.library.custom_op(
 )
 
 
-def recorded(request: Request, x: Any, y: Any = None) -> Any:
-    return compute(x, y, *request)
+def recorded(
+    request: Request, x: Any, y: Any = None, bias: Any = None, activation: Any = None
+) -> Any:
+    if bias is None and activation is None:
+        return compute(x, y, *request)
+    return fused(x, y, bias, activation, *request)

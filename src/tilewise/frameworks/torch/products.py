@@ -1,123 +1,130 @@
-"""PyTorch's matrix products, with its rules for shapes and types, on tilewise's kernels.
+"""PyTorch's matrix products, with its rules for shapes and types, on tilewise's kernels."""
 
-Each function returns None, with nothing written, for a call that PyTorch should run or refuse.
-"""
-
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import torch
 
-from tilewise.core import dtypes
-from tilewise.core.dtypes import Kind
-from tilewise.ops.call import Call
-from tilewise.ops.defaults import resolve
+from tilewise.core import _native, dtypes
+from tilewise.core.caching import recent
+from tilewise.core.function import with_shortcut
+from tilewise.frameworks.torch.state import PLAIN_CLASSES
+from tilewise.ops.call import routine
+from tilewise.ops.defaults import CHOSEN
+from tilewise.ops.framework import Framework
+from tilewise.ops.operation import Choice
 from tilewise.ops.preparation import prepare_addmm, prepare_gemm, prepare_matmul
+from tilewise.ops.products import matmul_operation
 from tilewise.ops.shapes import broadcast
 
-_TYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
-_PLAIN_CLASSES = (torch.Tensor, torch.nn.Parameter)
-_cached_broadcast = lru_cache(maxsize=1024)(broadcast)
+TYPE_NAMES = {getattr(torch, dtype.name): dtype.name for dtype in dtypes.ALL}
 
 
-def are_plain_and_alike(first: Any, *others: Any) -> bool:
-    for tensor in (first, *others):
-        if tensor is not None and not (
-            type(tensor) in _PLAIN_CLASSES
-            and tensor.layout is torch.strided
-            and not tensor.is_nested
-            and (tensor is first or (tensor.dtype is first.dtype and tensor.device == first.device))
+def are_alike(first: Any, *others: Any) -> bool:
+    """Plain tensors, of one type that we have, on one device. Any but the first may be None."""
+    dtype, device = first.dtype, first.device
+    for each in others:
+        if each is not None and (
+            type(each) not in PLAIN_CLASSES or each.dtype is not dtype or each.device != device
         ):
             return False
-    return first.dtype in _TYPES and (first.is_cuda or first.is_cpu)
+    return type(first) in PLAIN_CLASSES and dtype in TYPE_NAMES
 
 
-def _decline(refusal: Exception, a: Any) -> None:
-    if resolve(None, None).precision == "exact" and _TYPES[a.dtype].kind >= Kind.FLOAT:
-        # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
-        raise RuntimeError(str(refusal)) from None
+def _multiply_in_python(a: Any, b: Any, bias: Any, out: Any, dtype: str) -> Any:
+    result = prepare_matmul(a, b, out, dtype, None, None, None, bias).run()
+    return result if out is None else out
 
 
-def _run(prepare: Callable[..., Call], a: Any, *others: Any) -> Any:
-    try:
-        call = prepare(a, *others)
-        result = call.run()
-    except (TypeError, ValueError) as refusal:
-        return _decline(refusal, a)
-    return result if call.out is None else call.out.array
+@recent
+def _routine_for(framework: Framework, _: Choice, has_bias: bool, dtype: str) -> _native.Routine:
+    return routine(matmul_operation(dtype, None, None, None, has_bias), framework, None)
 
 
-def _multiply(a: Any, b: Any, out: Any) -> Any:
-    return _run(prepare_matmul, a, b, out, _TYPES[a.dtype].name, None, None, None)
+# As for the public `matmul`, a known call goes straight to the executor.
+_multiply = with_shortcut(
+    _multiply_in_python,
+    _native.OperationShortcut([0, 1], [2], 3, False, [], [4], CHOSEN, _routine_for),
+)
 
 
-def _add_product(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
+class Product(NamedTuple):
+    ranks: tuple[int, int]
+    has_addend: bool = False  # It is the first argument.
+    in_place: bool = False
+
+    def run(
+        self, choice: Choice, *args: Any, beta: Any = 1, alpha: Any = 1, out: Any = None
+    ) -> Any:
+        """Returns None, with nothing written, for a call that PyTorch should run or refuse."""
+        c, a, b = args[0] if self.has_addend else None, args[-2], args[-1]
+        out = c if self.in_place else out
+        if (a.ndim, b.ndim) != self.ranks or not are_alike(a, b, c, out):
+            return None
+        if a.ndim == 3 and len(a) != len(b):  # Unlike `matmul`, these do not broadcast.
+            return None
+        if out is not None and not _resize(out, a, b, c):
+            return None
+        token = CHOSEN.set(choice)
+        try:
+            if c is None or (alpha == beta == 1 and out is not c and not c.is_complex()):
+                return _multiply(a, b, c, out, TYPE_NAMES[a.dtype])
+            return _add_scaled(c, a, b, alpha, beta, out)
+        except (TypeError, ValueError) as refusal:
+            if choice.precision == "exact" and (a.is_floating_point() or a.is_complex()):
+                # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
+                raise RuntimeError(str(refusal)) from None
+            return None
+        except MemoryError as error:  # Programs catch PyTorch's own error, to try a smaller batch.
+            first: BaseException = error
+            while isinstance(first, MemoryError) and first.__cause__:
+                first = first.__cause__
+            raise first from None
+        finally:
+            CHOSEN.reset(token)
+
+
+def _shape(a: Any, b: Any, addend: Any) -> tuple[int, ...] | None:
+    """Of the result, or None if the arguments do not fit together."""
+    shape = (*a.shape[:-1], b.shape[-1]) if b.ndim > 1 else tuple(a.shape[:-1])
+    fits = addend is None or broadcast(addend.shape, shape) == shape
+    return shape if fits and a.shape[-1] == b.shape[-min(b.ndim, 2)] else None
+
+
+def _resize(out: Any, a: Any, b: Any, addend: Any) -> bool:
+    """Give `out` the result's shape, as PyTorch would. False if it would refuse."""
+    shape = _shape(a, b, addend)
+    if out.shape == shape:
+        return True
+    if shape is None or any(out is each for each in (a, b, addend)):
+        return False
+    if out.numel():
+        warnings.warn(f"an output of shape {tuple(out.shape)} was resized to {shape}", stacklevel=1)
+    out.resize_(shape)
+    return True
+
+
+def _add_scaled(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
     """beta * addend + alpha * (a @ b), rounded once."""
-    shape = _shape(a, b)
-    if _cached_broadcast(addend.shape, shape) != shape:
-        return None
     if out is addend:
-        return _run(prepare_gemm, a, b, out, alpha, beta, None, None, None)
-    return _run(prepare_addmm, a, b, addend, out, alpha, beta)
-
-
-def _shape(a: Any, b: Any) -> tuple[int, ...]:
-    """Of a product whose `b` has no batch axes that `a` lacks."""
-    return (*a.shape[:-1], b.shape[-1]) if b.ndim > 1 else tuple(a.shape[:-1])
-
-
-def _fit(ranks: tuple[int, int], a: Any, b: Any, addend: Any, out: Any) -> bool:
-    """Unlike `matmul`, these products do not broadcast. An empty `out` is given its shape."""
-    if not are_plain_and_alike(a, b, addend, out) or (a.ndim, b.ndim) != ranks:
-        return False
-    if a.ndim == 3 and a.shape[0] != b.shape[0]:
-        return False
-    if out is not None and out is not addend and out.numel() == 0:
-        out.resize_(_shape(a, b))
-    return out is None or bool(out.shape == _shape(a, b))
-
-
-def _matmul(a: Any, b: Any) -> Any:
-    return _multiply(a, b, None) if are_plain_and_alike(a, b) else None
-
-
-def _linear(x: Any, weight: Any, bias: Any = None) -> Any:
-    if not are_plain_and_alike(x, weight, bias) or weight.ndim != 2:
+        call = prepare_gemm(a, b, out, alpha, beta, None, None, None)
+    elif _shape(a, b, addend) is None:
         return None
-    b = weight.T
-    return _multiply(x, b, None) if bias is None else _add_product(bias, x, b, 1, 1, None)
-
-
-def _plain(ranks: tuple[int, int], a: Any, b: Any, *, out: Any = None) -> Any:
-    return _multiply(a, b, out) if _fit(ranks, a, b, None, out) else None
-
-
-def _added(
-    ranks: tuple[int, int],
-    c: Any,
-    a: Any,
-    b: Any,
-    *,
-    beta: Any = 1,
-    alpha: Any = 1,
-    out: Any = None,
-) -> Any:
-    return _add_product(c, a, b, alpha, beta, out) if _fit(ranks, a, b, c, out) else None
-
-
-def _in_place(ranks: tuple[int, int], c: Any, a: Any, b: Any, **scalars: Any) -> Any:
-    return _added(ranks, c, a, b, **scalars, out=c)
+    else:
+        call = prepare_addmm(a, b, addend, out, alpha, beta)
+    result = call.run()
+    return result if out is None else out
 
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS_WITH_ADDEND = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
-PRODUCTS: dict[str, Callable[..., Any]] = {
-    "matmul": _matmul,
-    "linear": _linear,
-    **{name: partial(_plain, ranks) for name, ranks in _RANKS.items()},
-    **{name: partial(_added, ranks) for name, ranks in _RANKS_WITH_ADDEND.items()},
-    **{f"{name}_": partial(_in_place, ranks) for name, ranks in _RANKS_WITH_ADDEND.items()},
+PRODUCTS = {
+    **{name + form: Product(ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
+    **{
+        name + form: Product(ranks, True, form == "_")
+        for name, ranks in _RANKS_WITH_ADDEND.items()
+        for form in ("", ".out", "_")
+    },
 }
-"""By the name of the operator, whose arguments each takes."""
+"""By the name of the operator. `matmul`, `linear`, `einsum` and their kin end in these."""

@@ -44,26 +44,26 @@ class Request(NamedTuple):
             return tuple(range(-rank, 0))
         return tuple(axis % rank - rank for axis in self.axes)
 
-    def operation(self) -> Operation:
+    def operation(self, activation: Activation | None, has_bias: bool) -> Operation:
         """Enough to find the result's type, for the four functions that return a new array."""
         if self.function == "matmul":
-            return products.matmul_operation(self.dtype, self.precision, None)
+            return products.matmul_operation(self.dtype, self.precision, None, activation, has_bias)
         options = self._axis(), self.keepdims, self.dtype, self.precision, None
         term, root = _REDUCTIONS[self.function]
         return reductions.reduce_operation(term, root, *options)
 
-    def run(self, x: Any, y: Any, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
+    def run(
+        self,
+        x: Any,
+        y: Any,
+        bias: Any = None,
+        activation: Activation | None = None,
+        out: Any = None,
+        scalars: tuple[complex, complex] = (1, 0),
+    ) -> Any:
         """Run it at once, unseen by PyTorch. `y` is None where there is one operand."""
         with self._defaults(), DisableTorchFunction():
-            return self._prepare(x, y, out, alpha, beta).run()
-
-    def run_fused(
-        self, a: Any, b: Any, bias: Any, activation: Activation | None, out: Any = None
-    ) -> Any:
-        """The same for a `matmul` with a bias or an activation."""
-        options = out, self.dtype, None, self.device, None, bias, activation
-        with self._defaults(), DisableTorchFunction():
-            return preparation.prepare_matmul(a, b, *options).run()
+            return self._prepare(x, y, (bias, activation), out, *scalars).run()
 
     def _defaults(self) -> AbstractContextManager[Any]:
         resolve(self.precision, self.kernel)  # Refuses unknown names.
@@ -72,11 +72,13 @@ class Request(NamedTuple):
     def _axis(self) -> tuple[int, ...] | None:
         return None if self.axes is None else tuple(self.axes)
 
-    def _prepare(self, x: Any, y: Any, out: Any, alpha: complex, beta: complex) -> Call:
+    def _prepare(
+        self, x: Any, y: Any, epilogue: tuple[Any, Any], out: Any, alpha: complex, beta: complex
+    ) -> Call:
         options = out, self.dtype, None, self.device, None
         match self.function:
             case "matmul":
-                return preparation.prepare_matmul(x, y, *options)
+                return preparation.prepare_matmul(x, y, *options, *epilogue)
             case "gemm":
                 return preparation.prepare_gemm(x, y, out, alpha, beta, None, self.device, None)
             case "axpy":
@@ -87,3 +89,10 @@ class Request(NamedTuple):
                 return preparation.prepare_vecdot(x, y, self._axis(), self.keepdims, *options)
         squared = self.function == "squared_norm"
         return preparation.prepare_norm(x, self._axis(), squared, self.keepdims, *options)
+
+
+def unpack(inputs: Sequence[Any]) -> tuple[Request, Any, Any, Any, Any]:
+    """An operator's Request, x, y, bias and activation. `compute` lacks the last two."""
+    count = len(Request._fields)
+    x, y, bias, activation = (*inputs[:-count], None, None)[:4]
+    return Request(*inputs[-count:]), x, y, bias, activation

@@ -1,17 +1,22 @@
 """What is in force around a call. Dynamo can trace all of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
 from torch._C import _is_torch_function_mode_enabled as _has_function_mode
+from torch._C._dynamo import eval_frame
 from torch._C._functorch import TransformType
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter as current_transform
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from tilewise.ops.defaults import resolve
+
+PLAIN_CLASSES = torch.Tensor, torch.nn.Parameter
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def __getattr__(name: str) -> Any:
@@ -21,14 +26,30 @@ def __getattr__(name: str) -> Any:
     call of the compiled code, and compiles again if it has changed.
     """
     if name == "allows_tf32":
-        settings = torch.backends.cuda.matmul
-        try:  # The older setting shows in this one too, and may not be read once this is set.
-            return settings.fp32_precision == "tf32"
-        except AttributeError:  # Before PyTorch 2.9.
-            return settings.allow_tf32
+        return is_tf32_allowed()
     if name == "choice":
         return tuple(resolve(None, None))
     raise AttributeError(name)
+
+
+def is_tf32_allowed() -> bool:
+    try:  # The older setting shows in this one too, and may not be read once this is set.
+        return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
+    except AttributeError:  # Before PyTorch 2.9.
+        return bool(torch.backends.cuda.matmul.allow_tf32)
+
+
+def outside_dynamo(function: Function) -> Function:
+    """Where PyTorch runs it eagerly, Dynamo does not try to compile it or what it calls.
+
+    Unlike `torch.compiler.disable`, this does not import Dynamo, and costs nothing in a call.
+    """
+    if hasattr(eval_frame, "set_code_exec_strategy"):  # From PyTorch 2.7.
+        skip = eval_frame._FrameAction.SKIP
+        eval_frame.set_code_exec_strategy(
+            function.__code__, eval_frame._FrameExecStrategy(skip, skip)
+        )
+    return function
 
 
 def is_traced() -> bool:
@@ -36,20 +57,20 @@ def is_traced() -> bool:
     return bool(is_dynamo_compiling() or _len_torch_dispatch_stack())
 
 
-def _in_forward_mode() -> bool:
+def in_forward_mode() -> bool:
     level: int = forward_ad._current_level
     return level >= 0
 
 
 def is_transformed() -> bool:
-    return _in_forward_mode() or _are_functorch_transforms_active()
+    return in_forward_mode() or _are_functorch_transforms_active()
 
 
 def suits_an_operator() -> bool:
     """An operator has rules for `backward` and `vmap` alone, and would drop a tangent silently."""
     if not is_transformed():
         return True
-    return not _in_forward_mode() and current_transform().key() == TransformType.Vmap
+    return not in_forward_mode() and current_transform().key() == TransformType.Vmap
 
 
 def needs_gradient(arrays: Sequence[Any]) -> bool:
