@@ -102,7 +102,8 @@ class OperationShortcut : public Shortcut {
     for (int at : optional_) options.push_back(values[at] == Py_None ? Py_False : Py_True);
     Arguments arguments;
     for (size_t index = 0; index < scalars_.size(); ++index) {
-      const Type type = arrays.each[arrays.count - 1].layout.encoding.type;
+      // They have the output's type, or that of the first operand if there is no output.
+      const Type type = arrays.each[out.is_none() ? 0 : arrays.count - 1].layout.encoding.type;
       const std::optional<Scalar> scalar = parse_scalar(values[scalars_[index]], type);
       if (!scalar) return {};
       (index ? arguments.beta : arguments.alpha) = *scalar;

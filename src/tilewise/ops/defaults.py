@@ -1,7 +1,7 @@
 """`defaults`, and how a call's own `precision` and `kernel` combine with it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 
 from tilewise.core.problem import Precision
@@ -10,6 +10,9 @@ from tilewise.ops.operation import Choice
 from tilewise.ops.options import check_precision
 
 CHOSEN = ContextVar("tilewise.defaults", default=Choice())  # noqa: B039
+
+FOLLOWERS: list[Callable[[], AbstractContextManager[object]]] = []
+"""Contexts that each `defaults` block enters, for frameworks that must be told of it."""
 
 
 def resolve(precision: Precision | None, kernel: str | None) -> Choice:
@@ -28,7 +31,9 @@ def defaults(*, kernel: str | None = None, precision: Precision | None = None) -
     The kernel applies to those operations and devices that have one of that name. Blocks nest, and
     each thread and asyncio task has its own.
     """
-    with using(resolve(precision, kernel)._replace(insists=False)):
+    with using(resolve(precision, kernel)._replace(insists=False)), ExitStack() as stack:
+        for follower in FOLLOWERS:
+            stack.enter_context(follower())
         yield
 
 

@@ -7,7 +7,7 @@ from tilewise.core.problem import Precision
 from tilewise.ops.call import Call
 from tilewise.ops.operation import Operation
 from tilewise.ops.options import parse_scalar
-from tilewise.ops.products import addmm_operation, gemm_operation, matmul_operation
+from tilewise.ops.products import gemm_operation, matmul_operation
 from tilewise.ops.reductions import norm_operation, sum_operation, vecdot_operation
 from tilewise.ops.registry import common_framework
 from tilewise.ops.updates import Axpy
@@ -66,16 +66,6 @@ def prepare_gemm(
     scalars = parse_scalar("alpha", alpha, dtype), parse_scalar("beta", beta, dtype)
     operation = gemm_operation(scalars[0] != 0, scalars[1] != 0, precision, kernel)
     return Call(operation, framework, operands, target, device, scalars)
-
-
-def prepare_addmm(a: Any, b: Any, addend: Any, out: Any, alpha: complex, beta: complex) -> Call:
-    """alpha * (a @ b) + beta * addend, for arrays of one type, which the result has too."""
-    call = prepare(matmul_operation(None, None, None), (a, b, addend), out, None)
-    dtype = call.operands[0].layout.dtype
-    scalars = parse_scalar("alpha", alpha, dtype), parse_scalar("beta", beta, dtype)
-    operation = addmm_operation(dtype, *scalars)
-    operands = call.operands[: len(operation.roles)]
-    return call._replace(operation=operation, operands=operands, scalars=scalars * operation.scaled)
 
 
 def prepare_axpy(alpha: complex, x: Any, y: Any, device: Any) -> Call:

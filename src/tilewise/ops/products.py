@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilewise.core.activation import Activation
 from tilewise.core.dtypes import BOOL, DType, Kind
 from tilewise.core.numpy_types import parse_dtype
-from tilewise.core.plan import Backend, Plan, Scalar
+from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Axis, Epilogue, Matrix, Precision, Product, Role, simplify
 from tilewise.core.sizes import where
 from tilewise.core.view import Layout
@@ -108,15 +108,6 @@ def gemm_operation(
 ) -> Multiply:
     """The flags say whether each is nonzero."""
     return _multiply(None, resolve(precision, kernel), True, has_alpha, has_beta)
-
-
-def addmm_operation(dtype: DType, alpha: Scalar, beta: Scalar) -> Multiply:
-    """Like `gemm`, with the bias in the place of c."""
-    choice = resolve(None, None)
-    # A complex one can change the sign of a zero, and "reproducible" keeps the bits of `gemm`.
-    keeps_ones = choice.precision == "reproducible" and dtype.kind is Kind.COMPLEX
-    scaled = keeps_ones or (alpha, beta) != (1, 1)
-    return _multiply(dtype, choice, scaled, alpha != 0, has_bias=beta != 0)
 
 
 def _check_bias(bias: Layout, shape: tuple[int, ...], dtype: DType) -> None:

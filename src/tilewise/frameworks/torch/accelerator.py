@@ -5,11 +5,13 @@ from typing import Any, Self
 from torch.compiler import is_dynamo_compiling
 
 from tilewise.core.problem import Precision
-from tilewise.frameworks.torch import blocks, dispatch, state
+from tilewise.frameworks.torch import blocks, dispatch, recomputation, state
 from tilewise.frameworks.torch.compiled import Rewriter
+from tilewise.ops import defaults
 
 dispatch.register()
-blocks.follow_recomputation()
+recomputation.follow()
+defaults.FOLLOWERS.append(blocks.show_defaults_to_dynamo)
 
 
 class Accelerator(blocks.Owner):

@@ -2,29 +2,32 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial, wraps
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-import torch
 from torch._C import (
     _current_autograd_node,
+    _dispatch_key_parse,
+    _dispatch_tls_is_dispatch_key_included,
     _dispatch_tls_set_dispatch_key_included,
     _is_torch_function_enabled,
 )
-from torch.autograd.function import BackwardCFunction
-from torch.utils.checkpoint import _CheckpointFrame
 
 from tilewise.core.problem import Precision
-from tilewise.frameworks.torch import state
 from tilewise.frameworks.torch.compiled import Rewriter
-from tilewise.ops.defaults import CHOSEN, using
+from tilewise.frameworks.torch.state import is_tf32_allowed
+from tilewise.ops.defaults import CHOSEN
 from tilewise.ops.operation import Choice
 
-KEY_NAME = "TESTING_ONLY_GenericMode"
-"""A dispatch key that PyTorch leaves unused. A block turns it on for its thread."""
-KEY = torch._C._dispatch_key_parse(KEY_NAME)
+KEY_NAMES = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+"""Dispatch keys that PyTorch leaves unused. A block turns the first on for its thread.
 
-PROMISES_BITS = "reproducible", "exact"
+No operator stops at the second. It is on while a block's precision overrules PyTorch's TF32
+setting, since Dynamo compiles again, and so captures a new CUDA graph, when the keys change.
+"""
+KEY, OVERRULING_KEY = KEYS = tuple(map(_dispatch_key_parse, KEY_NAMES))
+
+COUNTING = threading.Lock()  # Autograd has a thread for each GPU.
 
 
 class Owner:
@@ -33,12 +36,18 @@ class Owner:
     """The products that tilewise has run for this context, forward and backward."""
 
 
+Order = tuple[Owner, Precision, str | None]
+"""For whom to run a product, and its precision and kernel."""
+
+
 class Block(NamedTuple):
     owner: Owner | None  # None where no product is to be taken.
+    allows_tf32: Callable[[], bool]
+    # A block does not reach into autograd's nodes, a subclass's methods or `kernel="vendor"`.
     place: tuple[Any, bool]
     rewriter: Rewriter | None
-    allows_tf32: tuple[bool, bool]  # While PyTorch's setting is off, and while it is on.
     outer: "Block | None"
+    outer_keys: list[bool]
 
 
 class _Thread(threading.local):
@@ -48,34 +57,57 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def _place() -> tuple[Any, bool]:
-    """A block does not reach into autograd's nodes, a subclass's methods or `kernel="vendor"`."""
-    return _current_autograd_node(), _is_torch_function_enabled()
-
-
 def current() -> Block | None:
     block = _thread.block
-    return block if block and block.owner and block.place == _place() else None
+    is_here = block and block.place == (_current_autograd_node(), _is_torch_function_enabled())
+    return block if is_here else None
 
 
-def enter(owner: Owner | None, allows_tf32: tuple[bool, bool] = (False, True)) -> None:
-    outer, rewriter = _thread.block, None
-    # Inductor makes loops of its own for some products, which would not have the promised bits.
-    promises_bits = owner and (owner.precision or CHOSEN.get().precision) in PROMISES_BITS
-    if owner and (promises_bits or (outer and outer.rewriter)):
+def order() -> Order | None:
+    """For a product that is called now. None leaves it to PyTorch."""
+    block = current()
+    if block is None or block.owner is None:
+        node = _current_autograd_node()
+        return None if node is None else node.metadata.get("tilewise")
+    owner, (precision, kernel, _) = block.owner, CHOSEN.get()
+    if owner.precision:
+        return owner, owner.precision, kernel
+    return owner, "fast" if precision == "full" and block.allows_tf32() else precision, kernel
+
+
+def claim(node: Any, order: Order) -> None:
+    """Have the products of a node in autograd's graph taken, whenever it runs."""
+    node.metadata["tilewise"] = order
+    node.register_prehook(_turn_key_on)
+
+
+def _turn_key_on(_: Any) -> None:
+    _dispatch_tls_set_dispatch_key_included(KEY, True)  # Autograd turns it back after the node.
+
+
+def enter(owner: Owner | None, allows_tf32: Callable[[], bool] = is_tf32_allowed) -> None:
+    outer, named, rewriter = _thread.block, owner and owner.precision, None
+    is_ordinary = named in (None, "full", "fast") and CHOSEN.get() == Choice()
+    if owner and (not is_ordinary or (outer and outer.rewriter)):
         rewriter = Rewriter(owner.precision).__enter__()
-    _thread.block = Block(owner, _place(), rewriter, allows_tf32, outer)
-    _dispatch_tls_set_dispatch_key_included(KEY, owner is not None)
+    place = _current_autograd_node(), _is_torch_function_enabled()
+    outer_keys = [_dispatch_tls_is_dispatch_key_included(key) for key in KEYS]
+    _thread.block = Block(owner, allows_tf32, place, rewriter, outer, outer_keys)
+    _set_keys(owner is not None, named == ("full" if allows_tf32() else "fast"))
 
 
 def leave() -> None:
     block = _thread.block
     assert block is not None
-    outer = _thread.block = block.outer
-    may_be_claimed = _current_autograd_node() is not None
-    _dispatch_tls_set_dispatch_key_included(KEY, may_be_claimed or bool(outer and outer.owner))
+    _thread.block = block.outer
+    _set_keys(*block.outer_keys)
     if block.rewriter:
         block.rewriter.__exit__(None, None, None)
+
+
+def _set_keys(*are_on: bool) -> None:
+    for key, is_on in zip(KEYS, are_on, strict=True):
+        _dispatch_tls_set_dispatch_key_included(key, is_on)
 
 
 def run_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -86,74 +118,9 @@ def run_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
         leave()
 
 
-def claim(node: Any, owner: Owner, choice: Choice) -> None:
-    """Have the products of a node in autograd's graph taken, whenever it runs."""
-    node.metadata[KEY_NAME] = owner, choice
-    node.register_prehook(_turn_key_on)
-
-
-def _turn_key_on(_: Any) -> None:
-    _dispatch_tls_set_dispatch_key_included(KEY, True)  # Autograd turns it back after the node.
-
-
-def claim_on_running_node() -> tuple[Owner, Choice] | None:
-    node = _current_autograd_node()
-    return None if node is None else node.metadata.get(KEY_NAME)
-
-
-class _Moment(NamedTuple):
-    """What decided the path of a forward pass."""
-
-    owner: Owner | None
-    defaults: Choice
-    allowed_tf32: bool
-
-    @classmethod
-    def now(cls) -> "_Moment | None":
-        block = current()
-        return block and cls(block.owner, CHOSEN.get(), block.allows_tf32[state.is_tf32_allowed()])
-
-    def resume(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # PyTorch's setting counts only where the function itself changes it.
-        was = self.allowed_tf32
-        with using(self.defaults):
-            enter(self.owner, (False, was) if state.is_tf32_allowed() else (was, True))
-            try:
-                return function(*args, **kwargs)
-            finally:
-                leave()
-
-
-def follow_recomputation() -> None:
-    """Run a custom Function's backward, and what `checkpoint` repeats, in their forward's block.
-
-    PyTorch has no hook for either, so this wraps the two classes that hold them.
-    """
-
-    @state.outside_dynamo
-    def start_function(ctx: Any) -> None:
-        if moment := _Moment.now():
-            ctx._tilewise_moment = moment
-
-    def resuming(apply: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(apply)
-        def resumed(ctx: Any, *gradients: Any) -> Any:
-            moment = vars(ctx).get("_tilewise_moment")
-            return moment.resume(apply, ctx, *gradients) if moment else apply(ctx, *gradients)
-
-        return resumed
-
-    BackwardCFunction.__init__ = start_function
-    for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
-        setattr(BackwardCFunction, name, resuming(getattr(BackwardCFunction, name)))
-
-    start_frame = _CheckpointFrame.__init__
-
-    @state.outside_dynamo
-    def start_checkpoint(frame: Any, recompute: Any, *args: Any, **kwargs: Any) -> None:
-        # Even outside a block, as the node that asks for the recomputation may be a claimed one.
-        moment = _Moment.now()
-        run = moment.resume if moment else run_outside
-        start_frame(frame, partial(run, recompute), *args, **kwargs)
-
-    _CheckpointFrame.__init__ = start_checkpoint
+def show_defaults_to_dynamo() -> AbstractContextManager[Any]:
+    """For `defaults` that begin inside a block."""
+    block = current()
+    if block and block.owner and not block.rewriter:
+        return Rewriter(block.owner.precision)
+    return nullcontext()

@@ -1,5 +1,9 @@
 """Puts tilewise's operator in the place of each product that Dynamo traces.
 
+A function mode slows every operator, so only the blocks that need one have it. Elsewhere, compiled
+code calls PyTorch's products, and they are taken as it runs. That would not keep a promise of bits,
+since Inductor makes loops of its own for some.
+
 The compiler fuses an addend with what follows, as it does for its own products.
 """
 
@@ -8,9 +12,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.problem import Precision
 from tilewise.frameworks.torch import operators, state
-from tilewise.frameworks.torch.products import TYPE_NAMES, are_alike
 from tilewise.frameworks.torch.request import Request
 
 _PLAIN = ("matmul", "linalg_matmul", "__matmul__", "mm", "bmm", "mv", "dot")
@@ -56,8 +60,7 @@ def _replace(usual: Any, name: str, args: Any, kwargs: Any, named: Precision | N
         return usual
     if torch.is_autocast_enabled(usual.device.type) and usual.is_floating_point():
         operands = [each.to(usual.dtype) for each in operands]
-    is_dense = all(each.layout is torch.strided and not each.is_nested for each in operands)
-    if not (is_dense and are_alike(usual, *operands) and (usual.is_cpu or usual.is_cuda)):
+    if not state.are_plain_and_alike(usual, *operands):
         return usual
     a, b, *addends = operands
     alpha, beta = kwargs.get("alpha", 1), kwargs.get("beta", 1)
@@ -66,7 +69,7 @@ def _replace(usual: Any, name: str, args: Any, kwargs: Any, named: Precision | N
         return usual
     # A product that is scaled down, as attention's is, need not fit float16 before that.
     wide = alpha != 1 and a.dtype is torch.float16
-    dtype = "float32" if wide else TYPE_NAMES[a.dtype]
+    dtype = "float32" if wide else parse_dtype(a.dtype).name
     if alpha == 0:  # The operands must not be read, as they may hold NaN.
         a, b = a[..., :0], b[:0] if b.ndim == 1 else b[..., :0, :]
     precision, kernel, _ = state.choice

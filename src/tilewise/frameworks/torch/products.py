@@ -3,75 +3,98 @@
 import warnings
 from typing import Any, NamedTuple
 
-import torch
-
-from tilewise.core import _native, dtypes
+from tilewise.core import _native
 from tilewise.core.caching import recent
+from tilewise.core.dtypes import Kind
 from tilewise.core.function import with_shortcut
-from tilewise.frameworks.torch.state import PLAIN_CLASSES
+from tilewise.core.numpy_types import parse_dtype
+from tilewise.frameworks.torch import blocks, state
 from tilewise.ops.call import routine
 from tilewise.ops.defaults import CHOSEN
 from tilewise.ops.framework import Framework
 from tilewise.ops.operation import Choice
-from tilewise.ops.preparation import prepare_addmm, prepare_gemm, prepare_matmul
-from tilewise.ops.products import matmul_operation
+from tilewise.ops.options import parse_scalar
+from tilewise.ops.preparation import prepare
+from tilewise.ops.products import Multiply
 from tilewise.ops.shapes import broadcast
 
-TYPE_NAMES = {getattr(torch, dtype.name): dtype.name for dtype in dtypes.ALL}
+
+def _operation(
+    has_bias: bool, has_alpha: bool, has_beta: bool, is_scaled: bool, torch_type: Any, *choice: Any
+) -> Multiply:
+    """With a `beta` and no bias, the addend is the output."""
+    dtype, reads_result = parse_dtype(torch_type), has_beta and not has_bias
+    # A complex one can change the sign of a zero, and "reproducible" keeps the bits of `gemm`.
+    keeps_ones = has_bias and dtype.kind is Kind.COMPLEX and choice[0] == "reproducible"
+    is_scaled = is_scaled or reads_result or keeps_ones
+    return Multiply(dtype, Choice(*choice), is_scaled, has_alpha, reads_result, has_bias)
 
 
-def are_alike(first: Any, *others: Any) -> bool:
-    """Plain tensors, of one type that we have, on one device. Any but the first may be None."""
-    dtype, device = first.dtype, first.device
-    for each in others:
-        if each is not None and (
-            type(each) not in PLAIN_CLASSES or each.dtype is not dtype or each.device != device
-        ):
-            return False
-    return type(first) in PLAIN_CLASSES and dtype in TYPE_NAMES
-
-
-def _multiply_in_python(a: Any, b: Any, bias: Any, out: Any, dtype: str) -> Any:
-    result = prepare_matmul(a, b, out, dtype, None, None, None, bias).run()
+def _multiply_in_python(
+    a: Any, b: Any, bias: Any, out: Any, alpha: Any, beta: Any,
+    is_scaled: bool, torch_type: Any, precision: str, kernel: str | None,
+) -> Any:  # fmt: skip
+    operands = (a, b) if bias is None else (a, b, bias)
+    if not state.are_plain_and_alike(*operands, out):
+        return None
+    dtype = parse_dtype(torch_type)
+    scalars = parse_scalar("alpha", alpha, dtype), parse_scalar("beta", beta, dtype)
+    flags = bias is not None, scalars[0] != 0, scalars[1] != 0, is_scaled
+    operation = _operation(*flags, torch_type, precision, kernel)
+    call = prepare(operation, operands, out, None)._replace(scalars=scalars * operation.scaled)
+    result = blocks.run_outside(call.run)  # The product of kernel="vendor" would come back here.
     return result if out is None else out
 
 
 @recent
-def _routine_for(framework: Framework, _: Choice, has_bias: bool, dtype: str) -> _native.Routine:
-    return routine(matmul_operation(dtype, None, None, None, has_bias), framework, None)
+def _routine_for(framework: Framework, _: Choice, *options: Any) -> _native.Routine:
+    return routine(_operation(*options), framework, None)
 
 
 # As for the public `matmul`, a known call goes straight to the executor.
 _multiply = with_shortcut(
     _multiply_in_python,
-    _native.OperationShortcut([0, 1], [2], 3, False, [], [4], CHOSEN, _routine_for),
+    _native.OperationShortcut([0, 1], [2], 3, False, [4, 5], [6, 7, 8, 9], CHOSEN, _routine_for),
 )
 
 
 class Product(NamedTuple):
-    ranks: tuple[int, int]
+    rank_of_a: int
+    rank_of_b: int
     has_addend: bool = False  # It is the first argument.
     in_place: bool = False
 
     def run(
-        self, choice: Choice, *args: Any, beta: Any = 1, alpha: Any = 1, out: Any = None
+        self, order: blocks.Order, args: Any, beta: Any = 1, alpha: Any = 1, out: Any = None
     ) -> Any:
         """Returns None, with nothing written, for a call that PyTorch should run or refuse."""
-        c, a, b = args[0] if self.has_addend else None, args[-2], args[-1]
-        out = c if self.in_place else out
-        if (a.ndim, b.ndim) != self.ranks or not are_alike(a, b, c, out):
+        rank_of_a, rank_of_b, has_addend, in_place = self
+        c, a, b = args if has_addend else (None, *args)
+        dtype = a.dtype
+        if dtype is not b.dtype or (has_addend and dtype is not c.dtype):
             return None
-        if a.ndim == 3 and len(a) != len(b):  # Unlike `matmul`, these do not broadcast.
+        if a.ndim != rank_of_a or b.ndim != rank_of_b:
             return None
-        if out is not None and not _resize(out, a, b, c):
+        if rank_of_a == 3 and a.shape[0] != b.shape[0]:  # Unlike `matmul`, these do not broadcast.
             return None
-        token = CHOSEN.set(choice)
+        if in_place:
+            out = c
+        if out is not None and (out.dtype is not dtype or not _resize(out, a, b, c)):
+            return None
+        is_scaled = alpha != 1 or beta != 1
+        if not has_addend:
+            beta = 0
+        elif c is out:
+            c = None
+        elif beta == 0:  # It must not be read, as it may hold NaN.
+            if c.device != a.device or _shape(a, b, c) is None:
+                return None
+            c = None
+        owner, precision, kernel = order
         try:
-            if c is None or (alpha == beta == 1 and out is not c and not c.is_complex()):
-                return _multiply(a, b, c, out, TYPE_NAMES[a.dtype])
-            return _add_scaled(c, a, b, alpha, beta, out)
+            result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
-            if choice.precision == "exact" and (a.is_floating_point() or a.is_complex()):
+            if precision == "exact" and (dtype.is_floating_point or dtype.is_complex):
                 # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
                 raise RuntimeError(str(refusal)) from None
             return None
@@ -80,15 +103,21 @@ class Product(NamedTuple):
             while isinstance(first, MemoryError) and first.__cause__:
                 first = first.__cause__
             raise first from None
-        finally:
-            CHOSEN.reset(token)
+        if result is not None:
+            with blocks.COUNTING:
+                owner.calls += 1
+        return result
 
 
 def _shape(a: Any, b: Any, addend: Any) -> tuple[int, ...] | None:
     """Of the result, or None if the arguments do not fit together."""
-    shape = (*a.shape[:-1], b.shape[-1]) if b.ndim > 1 else tuple(a.shape[:-1])
-    fits = addend is None or broadcast(addend.shape, shape) == shape
-    return shape if fits and a.shape[-1] == b.shape[-min(b.ndim, 2)] else None
+    (*rows, inner), right = a.shape, b.shape
+    shape = (*rows, right[-1]) if len(right) > 1 else tuple(rows)
+    fits = addend is None or _broadcast(addend.shape, shape) == shape
+    return shape if fits and inner == right[-2:][0] else None
+
+
+_broadcast = recent(broadcast)
 
 
 def _resize(out: Any, a: Any, b: Any, addend: Any) -> bool:
@@ -104,25 +133,13 @@ def _resize(out: Any, a: Any, b: Any, addend: Any) -> bool:
     return True
 
 
-def _add_scaled(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
-    """beta * addend + alpha * (a @ b), rounded once."""
-    if out is addend:
-        call = prepare_gemm(a, b, out, alpha, beta, None, None, None)
-    elif _shape(a, b, addend) is None:
-        return None
-    else:
-        call = prepare_addmm(a, b, addend, out, alpha, beta)
-    result = call.run()
-    return result if out is None else out
-
-
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS_WITH_ADDEND = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
 PRODUCTS = {
-    **{name + form: Product(ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
+    **{name + form: Product(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
     **{
-        name + form: Product(ranks, True, form == "_")
+        name + form: Product(*ranks, has_addend=True, in_place=form == "_")
         for name, ranks in _RANKS_WITH_ADDEND.items()
         for form in ("", ".out", "_")
     },

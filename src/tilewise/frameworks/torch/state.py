@@ -12,9 +12,11 @@ from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter 
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
+from tilewise.core import dtypes
 from tilewise.ops.defaults import resolve
 
 PLAIN_CLASSES = torch.Tensor, torch.nn.Parameter
+TYPES = {getattr(torch, dtype.name) for dtype in dtypes.ALL}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,6 +52,20 @@ def outside_dynamo(function: Function) -> Function:
             function.__code__, eval_frame._FrameExecStrategy(skip, skip)
         )
     return function
+
+
+def are_plain_and_alike(first: Any, *others: Any) -> bool:
+    """Dense tensors of one type that we have, on one device. Any but the first may be None."""
+    for tensor in (first, *others):
+        if tensor is not None and not (
+            type(tensor) in PLAIN_CLASSES
+            and tensor.layout is torch.strided
+            and not tensor.is_nested
+            and tensor.dtype is first.dtype
+            and tensor.device == first.device
+        ):
+            return False
+    return first.dtype in TYPES and (first.is_cuda or first.is_cpu)
 
 
 def is_traced() -> bool:
