@@ -180,11 +180,12 @@ def test_integers_go_into_any_out(name, kind, device):
     function, *shapes = INTO_OUT[name]
     operands = tensors(*shapes, dtype=torch.int32)
     expected = function(*operands).to(device)
-    out = expected.new_empty(0) if kind == "empty" else expected.new_zeros(*expected.shape, 2)
-    out = out if kind == "empty" else out[..., 0]
+    pairs = expected.new_zeros(*expected.shape, 2)
+    out = expected.new_empty(0) if kind == "empty" else pairs[..., 0]
     with tw.accelerate() as context:
         function(*(each.to(device) for each in operands), out=out)
     assert_equal(out, expected)
+    assert not pairs[..., 1].any()
     assert context.calls == 1
 
 
@@ -207,6 +208,7 @@ MISTAKES = {
     "rank": lambda x: torch.mm(x[None], x.T),
     "batch": lambda x: torch.bmm(x[None], x.T.expand(2, 3, 2)),
     "in place": lambda x: x[:1, :2].clone().addmm_(x, x.T),
+    "shape of an unread bias": lambda x: torch.addmm(x, x, x.T, beta=0),
     "complex alpha": lambda x: torch.addmm(x[:, :2], x, x.T, alpha=1j),
     "type of out": lambda x: torch.mm(x, x.T, out=torch.empty(2, 2, dtype=torch.int8)),
     "gradient of out": lambda x: torch.mm(x.clone().requires_grad_(), x.T, out=x.new_empty(2, 2)),
@@ -293,6 +295,8 @@ UNTOUCHED = {
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x),
     "convolution": lambda x: F.conv1d(x, x[..., None]),
     "recurrent": lambda x: torch.rnn_tanh_cell(x, x, x, x),
+    "matrix functions": lambda x: torch.linalg.pinv(x).matrix_exp().matrix_power(3),
+    "loops of products": lambda x: F.bilinear(x, x, x.expand(4, 4, 4)).addbmm(x[None], x[None]),
     "forward mode": tangent_of_square,
     "vendor": lambda x: tw.matmul(x, x, kernel="vendor"),
     "vmap": lambda x: torch.vmap(torch.mv, (None, 0))(x, x),
@@ -310,6 +314,15 @@ def test_all_else_is_left_to_pytorch(name):
     expected = UNTOUCHED[name](x)
     assert_equal(actual, expected)
     assert (context.calls, type(actual)) == (0, type(expected))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_scripted_model_is_taken():
+    layer, (x,) = torch.nn.Linear(4, 4), normal((4, 4))
+    with tw.accelerate() as context:
+        result = torch.jit.script(layer)(x)
+    torch.testing.assert_close(result, layer(x))
+    assert context.calls == 1
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -412,12 +425,57 @@ def python_calls_of(function):
     return calls[1:]
 
 
-def test_no_python_runs_for_other_operators_or_after_the_block():
+@pytest.mark.parametrize("precision", [None, "full", "fast"])
+def test_no_python_runs_for_other_operators_or_after_the_block(precision):
     (x,) = normal((4, 4), grad=True)
-    with tw.accelerate():
+    with tw.accelerate(precision=precision):
         assert python_calls_of(lambda: (x + x).relu().sum(0)[1:].shape) == []
         assert python_calls_of(lambda: x.mm(x)) != []
     assert python_calls_of(lambda: x.mm(x)) == []
+
+
+@on_both
+@pytest.mark.parametrize("name", ["@", "linear", "scaled addmm", "addmm_", "baddbmm_"])
+def test_a_known_product_goes_straight_to_the_executor(name, device):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("the executor cannot read this PyTorch's tensors")
+    function, *shapes = SPELLINGS[name]
+    operands = tensors(*shapes, device=device)
+    with tw.accelerate() as context:
+        function(*operands)
+        calls = python_calls_of(lambda: function(*operands))
+    assert context.calls == 2
+    assert "prepare" not in calls
+
+
+@on_both
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_every_product_of_an_encoders_fast_path_is_taken(activation, device):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, 0, activation, batch_first=True)
+    layer, (x,) = layer.to(device).eval(), normal((2, 3, 8), device=device)
+    expected = layer(x)  # With gradients, it takes the slow path.
+    with torch.no_grad(), tw.accelerate() as context:
+        torch.testing.assert_close(layer(x), expected)
+    assert context.calls == 6 or (device, context.calls) == ("cuda", 4)  # Attention may be fused.
+
+
+@on_both
+def test_the_product_inside_cdist_is_taken(device):
+    x, y = normal((30, 8), (40, 8), dtype=torch.float64, device=device, grad=True)
+    with tw.accelerate() as context:
+        actual = with_gradients(torch.cdist, x, y)
+    expected = with_gradients(lambda x, y: (x[:, None] - y).norm(dim=-1), x, y)
+    torch.testing.assert_close(actual, expected)
+    assert context.calls == 1
+
+
+@on_both
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_reproducible_inference_rounds_a_strided_batch_once(mode, device):
+    x = torch.tensor([2048, 1], dtype=torch.float16, device=device).repeat(2, 3, 1)
+    with mode(), tw.accelerate(precision="reproducible"):
+        result = F.linear(x.transpose(0, 1), x.new_ones(2, 2), x.new_ones(2))
+    assert_equal(result, x.new_full((3, 2, 2), 2050))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -64,6 +64,16 @@ def test_a_checkpoint_changes_no_bit(reentrant, forward, backward, device):
 
 
 @on_both
+@both_modes
+def test_a_checkpoint_changes_no_rounding_of_a_strided_batch(reentrant, device):
+    def narrow(*inputs):
+        x, weight, bias = (each.bfloat16() for each in inputs)
+        return layer(x.view(5, 8, -1).transpose(0, 1), weight, bias)
+
+    assert_equal(gradients(checkpointed(narrow, reentrant), device), gradients(narrow, device))
+
+
+@on_both
 def test_the_layer_tells_the_paths_apart(device):
     assert not torch.equal(gradients(layer, device)[0], gradients(layer, device, nullcontext)[0])
 

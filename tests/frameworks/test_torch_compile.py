@@ -192,7 +192,8 @@ def test_accelerate_takes_the_products_of_compiled_code(backend, device):
         with tw.accelerate() as context:
             result = compiled(*inputs)
         assert context.calls == 4
-        assert_equal(with_gradients(lambda *_, result=result: result, *inputs), with_gradients(layers, *inputs))
+        actual = with_gradients(lambda *_, result=result: result, *inputs)
+        assert_equal(actual, with_gradients(layers, *inputs))
         assert context.calls == 4 * 3
     compiled(*inputs)
     assert context.calls == 4 * 3
@@ -301,6 +302,32 @@ def test_compiled_code_follows_the_precision_of_accelerate():
         with tw.accelerate(precision=precision):
             assert_equal(compiled(a), tw.matmul(a, b, precision=precision))
     assert_equal(compiled(a), a @ b)
+
+
+def test_each_precision_has_its_own_graph():
+    """A CUDA graph that the compiler captures would keep the first one's kernels."""
+    graphs, (a, b) = [], tensors((3, 4), (4, 5))
+    compiled = torch.compile(
+        lambda a: a @ b, backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    blocks = [nullcontext(), *(tw.accelerate(precision=p) for p in (None, "fast", "reproducible"))]
+    for block in 2 * blocks:
+        with block:
+            compiled(a)
+    assert len(graphs) == len(blocks)
+
+
+@pytest.mark.parametrize("defaults_first", [False, True])
+def test_defaults_that_promise_bits_put_tilewise_in_the_graph(defaults_first):
+    graphs, (a, b) = [], normal((40, 600), (600,))
+    compiled = torch.compile(
+        lambda a: a @ b, backend=lambda graph, _: graphs.append(graph) or graph
+    )
+    blocks = [tw.accelerate(), tw.defaults(precision="reproducible")]
+    with blocks[defaults_first], blocks[not defaults_first]:
+        result = compiled(a)
+    assert_equal(result, tw.matmul(a, b, precision="reproducible"))
+    assert "tilewise.compute" in graphs[0].code
 
 
 def accelerated(x, w, v):

@@ -30,15 +30,34 @@ class Rewriter(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if not torch.compiler.is_dynamo_compiling():
+            if function is torch.nn.functional.linear and _must_round_once(args):
+                args = args[0].contiguous(), *args[1:]
+            return function(*args, **(kwargs or {}))
         usual = function(*args, **(kwargs or {}))
         name = getattr(function, "__name__", "")
-        if name not in _NAMES or not torch.compiler.is_dynamo_compiling() or state.is_transformed():
+        if name not in _NAMES or state.is_transformed():
             return usual
         # Another library's operator may have the same name.
         for owner in (torch.Tensor, torch, torch.nn.functional, torch.linalg):
             if function is getattr(owner, "matmul" if name == "linalg_matmul" else name, None):
                 return _replace(usual, name, args, kwargs or {}, self._precision)
         return usual
+
+
+def _must_round_once(args: Any) -> bool:
+    """PyTorch's `linear` adds its bias to a rounded product if a batch is not contiguous.
+
+    The released "reproducible" bits have one rounding there, except with gradients or autocast.
+    A custom Function's forward pass counts as one with gradients, since it may be run again so.
+    """
+    if len(args) != 3 or any(type(each) not in state.PLAIN_CLASSES for each in args):
+        return False
+    is_recorded = state.needs_gradient(args) or not (
+        torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+    )
+    is_batch = args[0].ndim > 2 and state.are_plain_and_alike(*args)
+    return is_batch and not is_recorded and not torch.is_autocast_enabled(args[0].device.type)
 
 
 def _operands(name: str, args: Any, kwargs: Any) -> list[Any]:

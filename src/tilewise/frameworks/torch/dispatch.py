@@ -20,10 +20,12 @@ _HARMLESS_KEYS = "AutogradCPU", "ADInplaceOrView", "Conjugate", "Negative", "Bac
 _AUTOCAST = DispatchKey.AutocastCPU, DispatchKey.AutocastCUDA
 
 # These are built from products, and are left to PyTorch whole.
-_RECURRENT = "lstm", "gru", "rnn_tanh", "rnn_relu"
 _LEFT_WHOLE = [
     "_scaled_dot_product_attention_math",
-    *(f"{name}{form}" for name in _RECURRENT for form in (".input", ".data", "_cell")),
+    *(name + form for name in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("", "_cell")),
+    *("addbmm", "addbmm_", "_trilinear", "conv_tbc"),  # Loops over small products.
+    # They turn TF32 off, in a way that Python cannot see.
+    *("linalg_matrix_exp", "linalg_matrix_power", "matrix_power", "linalg_pinv"),
 ]
 
 _all_operators, _aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
@@ -88,9 +90,11 @@ def _register_left_whole(operator: Any) -> None:
     _aten.impl(operator, outside_the_block, _ABOVE_AUTOGRAD, with_keyset=True)
 
 
-def _operator(name: str) -> Any:
-    packet, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+@state.outside_dynamo
+def _addmm_activation(*args: Any, use_gelu: bool = False, **scalars: Any) -> Any:
+    """The fast path of `nn.TransformerEncoderLayer` calls it."""
+    result = torch.addmm(*args, **scalars)
+    return torch.nn.functional.gelu(result) if use_gelu else result.relu_()
 
 
 def register() -> None:
@@ -101,6 +105,9 @@ def register() -> None:
         for operator in torch._ops._higher_order_ops.values():
             operator.fallthrough(key)
     for name, product in PRODUCTS.items():
-        _register_product(_operator(name), product)
-    for name in _LEFT_WHOLE:
-        _register_left_whole(_operator(name))
+        packet, _, overload = name.partition(".")
+        _register_product(getattr(getattr(torch.ops.aten, packet), overload or "default"), product)
+    for packet in (getattr(torch.ops.aten, name) for name in _LEFT_WHOLE):
+        for overload in packet.overloads():
+            _register_left_whole(getattr(packet, overload))
+    _aten.impl("_addmm_activation", _addmm_activation, _ABOVE_AUTOGRAD)

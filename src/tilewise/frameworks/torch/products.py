@@ -127,6 +127,9 @@ def _resize(out: Any, a: Any, b: Any, addend: Any) -> bool:
         return True
     if shape is None or any(out is each for each in (a, b, addend)):
         return False
+    if (1, *out.shape) == shape:  # From `matmul` of a vector. Resizing would lose the stride.
+        out.unsqueeze_(0)
+        return True
     if out.numel():
         warnings.warn(f"an output of shape {tuple(out.shape)} was resized to {shape}", stacklevel=1)
     out.resize_(shape)
