@@ -69,7 +69,8 @@ class Product(NamedTuple):
     ) -> Any:
         """Returns None, with nothing written, for a call that PyTorch should run or refuse."""
         rank_of_a, rank_of_b, has_addend, in_place = self
-        c, a, b = args if has_addend else (None, *args)
+        c: Any = args[0] if has_addend else None
+        a, b = args[-2], args[-1]
         dtype = a.dtype
         if dtype is not b.dtype or (has_addend and dtype is not c.dtype):
             return None
