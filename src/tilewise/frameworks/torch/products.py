@@ -1,123 +1,151 @@
-"""PyTorch's matrix products, with its rules for shapes and types, on tilewise's kernels.
+"""PyTorch's matrix products, with its rules for shapes and types, on tilewise's kernels."""
 
-Each function returns None, with nothing written, for a call that PyTorch should run or refuse.
-"""
+import warnings
+from typing import Any, NamedTuple
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any
-
-import torch
-
-from tilewise.core import dtypes
+from tilewise.core import _native
+from tilewise.core.caching import recent
 from tilewise.core.dtypes import Kind
-from tilewise.ops.call import Call
-from tilewise.ops.defaults import resolve
-from tilewise.ops.preparation import prepare_addmm, prepare_gemm, prepare_matmul
+from tilewise.core.function import with_shortcut
+from tilewise.core.numpy_types import parse_dtype
+from tilewise.frameworks.torch import blocks, state
+from tilewise.ops.call import routine
+from tilewise.ops.defaults import CHOSEN
+from tilewise.ops.framework import Framework
+from tilewise.ops.operation import Choice
+from tilewise.ops.options import parse_scalar
+from tilewise.ops.preparation import prepare
+from tilewise.ops.products import Multiply
 from tilewise.ops.shapes import broadcast
 
-_TYPES = {getattr(torch, dtype.name): dtype for dtype in dtypes.ALL}
-_PLAIN_CLASSES = (torch.Tensor, torch.nn.Parameter)
-_cached_broadcast = lru_cache(maxsize=1024)(broadcast)
+
+def _operation(
+    has_bias: bool, has_alpha: bool, has_beta: bool, is_scaled: bool, torch_type: Any, *choice: Any
+) -> Multiply:
+    """With a `beta` and no bias, the addend is the output."""
+    dtype, reads_result = parse_dtype(torch_type), has_beta and not has_bias
+    # A complex one can change the sign of a zero, and "reproducible" keeps the bits of `gemm`.
+    keeps_ones = has_bias and dtype.kind is Kind.COMPLEX and choice[0] == "reproducible"
+    is_scaled = is_scaled or reads_result or keeps_ones
+    return Multiply(dtype, Choice(*choice), is_scaled, has_alpha, reads_result, has_bias)
 
 
-def are_plain_and_alike(first: Any, *others: Any) -> bool:
-    for tensor in (first, *others):
-        if tensor is not None and not (
-            type(tensor) in _PLAIN_CLASSES
-            and tensor.layout is torch.strided
-            and not tensor.is_nested
-            and (tensor is first or (tensor.dtype is first.dtype and tensor.device == first.device))
-        ):
-            return False
-    return first.dtype in _TYPES and (first.is_cuda or first.is_cpu)
-
-
-def _decline(refusal: Exception, a: Any) -> None:
-    if resolve(None, None).precision == "exact" and _TYPES[a.dtype].kind >= Kind.FLOAT:
-        # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
-        raise RuntimeError(str(refusal)) from None
-
-
-def _run(prepare: Callable[..., Call], a: Any, *others: Any) -> Any:
-    try:
-        call = prepare(a, *others)
-        result = call.run()
-    except (TypeError, ValueError) as refusal:
-        return _decline(refusal, a)
-    return result if call.out is None else call.out.array
-
-
-def _multiply(a: Any, b: Any, out: Any) -> Any:
-    return _run(prepare_matmul, a, b, out, _TYPES[a.dtype].name, None, None, None)
-
-
-def _add_product(addend: Any, a: Any, b: Any, alpha: Any, beta: Any, out: Any) -> Any:
-    """beta * addend + alpha * (a @ b), rounded once."""
-    shape = _shape(a, b)
-    if _cached_broadcast(addend.shape, shape) != shape:
+def _multiply_in_python(
+    a: Any, b: Any, bias: Any, out: Any, alpha: Any, beta: Any,
+    is_scaled: bool, torch_type: Any, precision: str, kernel: str | None,
+) -> Any:  # fmt: skip
+    operands = (a, b) if bias is None else (a, b, bias)
+    if not state.are_plain_and_alike(*operands, out):
         return None
-    if out is addend:
-        return _run(prepare_gemm, a, b, out, alpha, beta, None, None, None)
-    return _run(prepare_addmm, a, b, addend, out, alpha, beta)
+    dtype = parse_dtype(torch_type)
+    scalars = parse_scalar("alpha", alpha, dtype), parse_scalar("beta", beta, dtype)
+    flags = bias is not None, scalars[0] != 0, scalars[1] != 0, is_scaled
+    operation = _operation(*flags, torch_type, precision, kernel)
+    call = prepare(operation, operands, out, None)._replace(scalars=scalars * operation.scaled)
+    result = blocks.run_outside(call.run)  # The product of kernel="vendor" would come back here.
+    return result if out is None else out
 
 
-def _shape(a: Any, b: Any) -> tuple[int, ...]:
-    """Of a product whose `b` has no batch axes that `a` lacks."""
-    return (*a.shape[:-1], b.shape[-1]) if b.ndim > 1 else tuple(a.shape[:-1])
+@recent
+def _routine_for(framework: Framework, _: Choice, *options: Any) -> _native.Routine:
+    return routine(_operation(*options), framework, None)
 
 
-def _fit(ranks: tuple[int, int], a: Any, b: Any, addend: Any, out: Any) -> bool:
-    """Unlike `matmul`, these products do not broadcast. An empty `out` is given its shape."""
-    if not are_plain_and_alike(a, b, addend, out) or (a.ndim, b.ndim) != ranks:
+# As for the public `matmul`, a known call goes straight to the executor.
+_multiply = with_shortcut(
+    _multiply_in_python,
+    _native.OperationShortcut([0, 1], [2], 3, False, [4, 5], [6, 7, 8, 9], CHOSEN, _routine_for),
+)
+
+
+class Product(NamedTuple):
+    rank_of_a: int
+    rank_of_b: int
+    has_addend: bool = False  # It is the first argument.
+    in_place: bool = False
+
+    def run(
+        self, order: blocks.Order, args: Any, beta: Any = 1, alpha: Any = 1, out: Any = None
+    ) -> Any:
+        """Returns None, with nothing written, for a call that PyTorch should run or refuse."""
+        rank_of_a, rank_of_b, has_addend, in_place = self
+        c: Any = args[0] if has_addend else None
+        a, b = args[-2], args[-1]
+        dtype = a.dtype
+        if dtype is not b.dtype or (has_addend and dtype is not c.dtype):
+            return None
+        if a.ndim != rank_of_a or b.ndim != rank_of_b:
+            return None
+        if rank_of_a == 3 and a.shape[0] != b.shape[0]:  # Unlike `matmul`, these do not broadcast.
+            return None
+        if in_place:
+            out = c
+        if out is not None and (out.dtype is not dtype or not _resize(out, a, b, c)):
+            return None
+        is_scaled = alpha != 1 or beta != 1
+        if not has_addend:
+            beta = 0
+        elif c is out:
+            c = None
+        elif beta == 0:  # It must not be read, as it may hold NaN.
+            if c.device != a.device or _shape(a, b, c) is None:
+                return None
+            c = None
+        owner, precision, kernel = order
+        try:
+            result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
+        except (TypeError, ValueError) as refusal:
+            if precision == "exact" and (dtype.is_floating_point or dtype.is_complex):
+                # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
+                raise RuntimeError(str(refusal)) from None
+            return None
+        except MemoryError as error:  # Programs catch PyTorch's own error, to try a smaller batch.
+            first: BaseException = error
+            while isinstance(first, MemoryError) and first.__cause__:
+                first = first.__cause__
+            raise first from None
+        if result is not None:
+            with blocks.COUNTING:
+                owner.calls += 1
+        return result
+
+
+def _shape(a: Any, b: Any, addend: Any) -> tuple[int, ...] | None:
+    """Of the result, or None if the arguments do not fit together."""
+    (*rows, inner), right = a.shape, b.shape
+    shape = (*rows, right[-1]) if len(right) > 1 else tuple(rows)
+    fits = addend is None or _broadcast(addend.shape, shape) == shape
+    return shape if fits and inner == right[-2:][0] else None
+
+
+_broadcast = recent(broadcast)
+
+
+def _resize(out: Any, a: Any, b: Any, addend: Any) -> bool:
+    """Give `out` the result's shape, as PyTorch would. False if it would refuse."""
+    shape = _shape(a, b, addend)
+    if out.shape == shape:
+        return True
+    if shape is None or any(out is each for each in (a, b, addend)):
         return False
-    if a.ndim == 3 and a.shape[0] != b.shape[0]:
-        return False
-    if out is not None and out is not addend and out.numel() == 0:
-        out.resize_(_shape(a, b))
-    return out is None or bool(out.shape == _shape(a, b))
-
-
-def _matmul(a: Any, b: Any) -> Any:
-    return _multiply(a, b, None) if are_plain_and_alike(a, b) else None
-
-
-def _linear(x: Any, weight: Any, bias: Any = None) -> Any:
-    if not are_plain_and_alike(x, weight, bias) or weight.ndim != 2:
-        return None
-    b = weight.T
-    return _multiply(x, b, None) if bias is None else _add_product(bias, x, b, 1, 1, None)
-
-
-def _plain(ranks: tuple[int, int], a: Any, b: Any, *, out: Any = None) -> Any:
-    return _multiply(a, b, out) if _fit(ranks, a, b, None, out) else None
-
-
-def _added(
-    ranks: tuple[int, int],
-    c: Any,
-    a: Any,
-    b: Any,
-    *,
-    beta: Any = 1,
-    alpha: Any = 1,
-    out: Any = None,
-) -> Any:
-    return _add_product(c, a, b, alpha, beta, out) if _fit(ranks, a, b, c, out) else None
-
-
-def _in_place(ranks: tuple[int, int], c: Any, a: Any, b: Any, **scalars: Any) -> Any:
-    return _added(ranks, c, a, b, **scalars, out=c)
+    if (1, *out.shape) == shape:  # From `matmul` of a vector. Resizing would lose the stride.
+        out.unsqueeze_(0)
+        return True
+    if out.numel():
+        warnings.warn(f"an output of shape {tuple(out.shape)} was resized to {shape}", stacklevel=1)
+    out.resize_(shape)
+    return True
 
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS_WITH_ADDEND = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
-PRODUCTS: dict[str, Callable[..., Any]] = {
-    "matmul": _matmul,
-    "linear": _linear,
-    **{name: partial(_plain, ranks) for name, ranks in _RANKS.items()},
-    **{name: partial(_added, ranks) for name, ranks in _RANKS_WITH_ADDEND.items()},
-    **{f"{name}_": partial(_in_place, ranks) for name, ranks in _RANKS_WITH_ADDEND.items()},
+PRODUCTS = {
+    **{name + form: Product(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
+    **{
+        name + form: Product(*ranks, has_addend=True, in_place=form == "_")
+        for name, ranks in _RANKS_WITH_ADDEND.items()
+        for form in ("", ".out", "_")
+    },
 }
-"""By the name of the operator, whose arguments each takes."""
+"""By the name of the operator. `matmul`, `linear`, `einsum` and their kin end in these."""
