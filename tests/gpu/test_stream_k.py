@@ -11,7 +11,6 @@ from support.gpu_methods import every_option, replanned
 from support.hostile import HOSTILE
 from support.layouts import lay_out
 from tilewise import gpu
-from tilewise.gpu.products.split_k import STREAMED
 
 pytestmark = pytest.mark.gpu
 
@@ -19,7 +18,7 @@ TYPES = ["bfloat16", "float32", "float64", "complex64"]
 
 
 def every_stream():
-    return every_option(lambda option: option.part_k == STREAMED)
+    return every_option(lambda option: option.is_streamed)
 
 
 def whole_numbers(target, m, k, n, dtype, batch=()):

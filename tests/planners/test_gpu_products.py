@@ -13,8 +13,8 @@ from tilewise.gpu.arguments import Workspace, pointer
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.products import choice, plan_product
-from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.stream_k import LastRound
+from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.ops import promotion
 
@@ -72,6 +72,11 @@ def test_only_a_bare_product_ends_in_a_bare_kernel(dtype, sizes):
     assert not is_bare(a=plain.a._replace(alignment=1))
     assert not is_bare(b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
     assert not is_bare(c=plain.c._replace(encoding=Encoding(dtypes.FLOAT16)))
+
+
+def test_a_product_with_no_terms_is_not_said_to_be_cut_along_k():
+    notes = plan_product(product("float32", 50, 60, 0), H100).describe()
+    assert not [note for note in notes if "stream-K" in note or "split-K" in note]
 
 
 @given(tiles=st.integers(1, 2000), clusters=st.integers(1, 300), k=st.integers(1, 2**22))

@@ -44,8 +44,7 @@ def compile_all(card: Card) -> Iterator[None]:
 
 def _way(option: choice.Option) -> str:
     launches = split_k.launches(option.subproblem, option.method, option.part_k, Workspace())
-    streamed = option.part_k == split_k.STREAMED
-    return " + ".join(each.kernel.name for each in launches) + " with stream-K" * streamed
+    return " + ".join(each.kernel.name for each in launches) + " with stream-K" * option.is_streamed
 
 
 def in_every_way(attempt: Callable[[], T], card: Card) -> Iterator[tuple[str, T]]:

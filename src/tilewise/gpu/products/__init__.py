@@ -7,7 +7,7 @@ from tilewise.core.sizes import ceil_div
 from tilewise.gpu.arguments import check_axis_count
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import LaunchPlan
-from tilewise.gpu.products import choice, cutting, split_k
+from tilewise.gpu.products import choice, cutting
 from tilewise.gpu.products.subproblem import Subproblem
 
 
@@ -30,7 +30,7 @@ def plan_product(
             lines.append(reason or "tensor cores do not pay at this shape")
         if count > 1:
             lines.append(f"in {count} subproblems, to limit the workspace and the size of a launch")
-        elif part_k == split_k.STREAMED:
+        elif option.is_streamed:
             lines.append("stream-K in the last round of tiles, added in a fixed order")
         elif part_k < problem.k:
             lines.append(f"split-K in {ceil_div(problem.k, part_k)} parts, added in a fixed order")

@@ -41,6 +41,10 @@ class Option(NamedTuple):
     part_k: int  # The length of k, or in split-K that of each part.
 
     @property
+    def is_streamed(self) -> bool:
+        return self.part_k == split_k.STREAMED and self.subproblem.problem.k > 0
+
+    @property
     def on_tensor_cores(self) -> bool:
         return isinstance(self.method, Bytes | Plain | split.Split | ThreadFed | Fragments)
 
