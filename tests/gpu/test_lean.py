@@ -5,6 +5,7 @@ import pytest
 
 import tilewise as tw
 from support.data import assert_same_bits
+from support.gpu_methods import every_option, kind_of
 from support.tensor_core import lean, tensor_core_of
 from tilewise import gpu
 
@@ -55,6 +56,16 @@ def test_split_k_and_gemm(tier):
     assert "split-K" in tw.explain(tw.matmul, tier.put(a), tier.put(b))
     result = tier.run(tw.gemm, a, b, np.zeros((256, 256), "float32"), alpha=-2, beta=0)
     assert abs(lean(result, -2 * exact_product(a, b))) < LIMIT
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize("zeros", [slice(1024), slice(3072, None)], ids=["first", "last"])
+def test_stream_k_with_a_part_of_zeros(hopper, dtype, zeros):
+    rng = np.random.default_rng(0)
+    a, b = normal(rng, (200, 4096), dtype), normal(rng, (4096, 300), dtype)
+    b[zeros] = 0
+    for _ in every_option(lambda option: option.is_streamed and kind_of(option) == "tensor"):
+        assert abs(lean_of(hopper, a, b)) < LIMIT
 
 
 def rotations_of_pairs(b, rng):

@@ -60,7 +60,7 @@ class MmaEngine {
 
   static TW_DEVICE int columns() { return kColumns; }
 
-  static TW_DEVICE bool gives() { return false; }
+  static TW_DEVICE bool has_part() { return false; }
 
   template <class Sums>
   static TW_DEVICE bool relay(Sums&, const Tile&) {

@@ -4,6 +4,7 @@
 //   sweep<A, B>(sums, pass, ...)   adds the product over a Pass to the warp's sums
 //   three_products(sums, cross, pass)  for split float32: high * high, and the other two
 //   six_products(sums, pass)       for float32 in pieces
+//   has_part()                     says whether stream-K has left the block only a part of k
 //   relay(sums, strip)             says whether the warp finishes the tile, and has all its parts
 //   columns()                      how many of the kColumns belong to the warp
 //   send<Stored>(strip, sums)      stores a strip of a direct output

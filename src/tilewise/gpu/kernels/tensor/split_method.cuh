@@ -21,12 +21,7 @@ struct SplitMethod : OnePass {
     float sums[Engine::kStrips][Engine::kColumns / 2], cross[Engine::kColumns / 2];
     if constexpr (kWithLow) {
       engine.three_products(sums[0], cross, whole_pass(tile));
-      if (engine.gives()) {
-#pragma unroll
-        for (int i = 0; i < Engine::kColumns / 2; ++i) {
-          sums[0][i] = fmaf(cross[i], 1 / kLowScale, sums[0][i]);
-        }
-      }
+      if (engine.has_part()) join_part(sums[0], cross, tile);
     } else {
       engine.template sweep<Half, Half>(sums, whole_pass(tile), false);
     }
@@ -45,6 +40,17 @@ struct SplitMethod : OnePass {
 
   static TW_DEVICE RowScale scale_of(const Scales& scales, i64 matrix, int row, int rows) {
     return row < rows ? scales.rows[matrix * scales.per_matrix + row] : RowScale{1, -infinity()};
+  }
+
+  // The lane's upper row, or its lower one.
+  TW_DEVICE RowScale scale_of_row(const Tile& strip, int lower) const {
+    const int row = strip.row + lane() / 4 + 8 * lower;
+    return scale_of(arguments.a_scales, strip.offset.a, row, arguments.shape.m);
+  }
+
+  TW_DEVICE RowScale scale_of_column(const Tile& strip, int group) const {
+    const int column = strip.column + (group * kWarp + lane()) / kParts<T>;
+    return scale_of(arguments.b_scales, strip.offset.b, column, arguments.shape.n);
   }
 
   // Calls visit(i, of_column) for each i that is a sum of the lane's upper row. Sum i + 2 is below.
@@ -72,23 +78,33 @@ struct SplitMethod : OnePass {
     return fmaf(cross, 1 / kLowScale, large);
   }
 
+  // In stream-K each part gets its own loss, since only its own `cross` says whether it has one.
+  template <int kSums>
+  TW_DEVICE void join_part(float (&sums)[kSums], float (&cross)[kSums], const Tile& strip) const {
+    constexpr int kGroups = 2 * kSums / kWarp;
+    RowScale rows[] = {scale_of_row(strip, 0), scale_of_row(strip, 1)}, columns[kGroups];
+#pragma unroll
+    for (int i = 0; i < kGroups; ++i) columns[i] = scale_of_column(strip, i);
+    for_each_column(columns, [&](int i, auto of_column) {
+      const float loss = of_column(&RowScale::loss);
+#pragma unroll
+      for (int h = 0; h < 2; ++h) {
+        const int at = i + 2 * h;
+        sums[at] = joined(sums[at], cross[at], fminf(rows[h].loss, loss)), cross[at] = 0;
+      }
+    });
+  }
+
   // Adds `cross`, and undoes the scaling of rows and columns. Returns whether to trust every sum.
   template <int kSums>
   TW_DEVICE bool unscale(float (&sums)[kSums], const float (&cross)[kSums],
                          const Tile& strip) const {
     constexpr int kGroups = 2 * kSums / kWarp;
-    const Shape& shape = arguments.shape;
-    RowScale rows[2], columns[kGroups];
-#pragma unroll
-    for (int h = 0; h < 2; ++h) {
-      rows[h] =
-          scale_of(arguments.a_scales, strip.offset.a, strip.row + lane() / 4 + 8 * h, shape.m);
-    }
+    RowScale rows[] = {scale_of_row(strip, 0), scale_of_row(strip, 1)}, columns[kGroups];
     float least = infinity(), most = 0, highest_floor = fmaxf(rows[0].floor, rows[1].floor);
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) {
-      const int column = strip.column + (i * kWarp + lane()) / kParts<T>;
-      columns[i] = scale_of(arguments.b_scales, strip.offset.b, column, shape.n);
+      columns[i] = scale_of_column(strip, i);
       least = fminf(least, columns[i].factor), most = fmaxf(most, columns[i].factor);
       highest_floor = fmaxf(highest_floor, columns[i].floor);
     }

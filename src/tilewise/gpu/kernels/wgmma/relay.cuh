@@ -17,7 +17,7 @@ class Relay {
               warp) {}
 
   TW_DEVICE void begin(Leg leg) { leg_ = leg; }
-  TW_DEVICE bool gives() const { return leg_.gives(); }
+  TW_DEVICE bool has_part() const { return !leg_.is_whole(); }
 
   // Returns whether the sums are now the tile's. Of each strip, the first `count` matter.
   template <class Sum, int kStrips, int N>
