@@ -45,6 +45,7 @@ class Matmul {
   // Reads only what most calls are left for.
   bool read_sizes(c::Call& call) {
     call.a.type = get<int>(a_, OfLayout::type), call.transa = get<int>(OfProduct::transa);
+    call.transb = get<int>(OfProduct::transb);
     call.m = get<int64_t>(d_, OfLayout::rows), call.n = get<int64_t>(d_, OfLayout::columns);
     call.k = get<int64_t>(a_, call.transa ? OfLayout::rows : OfLayout::columns);
     call.count = get<int>(d_, OfLayout::count);
@@ -54,7 +55,6 @@ class Matmul {
   // False for all that our kernels lack, or that cuBLAS may refuse.
   bool read_rest(c::Offer& offer) {
     c::Call& call = offer.call;
-    call.transb = get<int>(OfProduct::transb);
     call.compute_type = get<int>(OfProduct::compute_type);
     call.batching = c::Batching::strided;
     call.a = read(a_, call.transa, call.m, call.k, call.count);

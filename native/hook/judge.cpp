@@ -97,7 +97,8 @@ const char* why_leave_at_once(const c::Call& call) {
                        type == TILEWISE_R_64F || type == TILEWISE_C_64F;
   if (!is_slow && !is_fast) return "unsupported";
   if (settings.promises_bits) return nullptr;
-  if (is_fast) return "type";
+  // cuBLAS has fast int8 kernels only where both operands run along k.
+  if (is_fast || (type == TILEWISE_R_8I && call.transa && !call.transb)) return "type";
   const double terms =
       double(call.m) * call.n * call.k * call.count * (type == TILEWISE_C_32F ? 4 : 1);
   if (terms < (type == TILEWISE_R_8I ? kFewestIntegerTerms : kFewestFloatTerms)) return "small";

@@ -6,8 +6,10 @@ from functools import partial
 
 import pytest
 
+import tilewise
 from tilewise.bench import workloads
 from tilewise.bench.programs import measure_programs
+from tilewise.bench.runner import Runner
 from tilewise.bench.suite import GPU_ROWS
 
 pytest.importorskip("torch")
@@ -33,6 +35,7 @@ def test_every_program_runs_and_a_fault_is_found(tmp_path, monkeypatch):
         "    is_hooked = 'libtilewise_hook.so' in open('/proc/self/maps').read()\n"
         "    while True: yield random(5) * (1 + is_hooked / 1000)\n"
     )
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.syspath_prepend(tmp_path)
     from faulty import steps
 
@@ -47,3 +50,9 @@ def test_every_program_runs_and_a_fault_is_found(tmp_path, monkeypatch):
     for result in results:
         assert (result.ours.failure, result.wrong_elements) == (None, 0), result.label
         assert result.ours.seconds > 0 < result.peers[0].seconds
+
+
+def test_a_program_is_left_out_without_its_library():
+    (row,) = Runner(tilewise.devices()[0], [ROW], 1).rows
+    assert row.cases == [case for case in ROW.cases if case.program.library == "PyTorch"]
+    assert row.groups == [row.cases]

@@ -66,11 +66,12 @@ def test_large_calls_are_taken_at_every_size(tmp_path):
         for m in range(3000, 9000, 250):
             assert gemm(m=m, stream=5) == TAKEN
             assert launches() == same_in_python(m=m, stream=5) != []
-        integers = dict(a_type=3, b_type=3, c_type=10, compute_type=72, alpha=0.0, beta=0.0)
+        integers = dict(a_type=3, b_type=3, c_type=10, compute_type=72, beta=0.0)
         integers["alpha"] = np.array([1], "int32")
-        assert gemm("cublasCgemm_v2") == gemm("cublasGemmEx", **integers) == TAKEN
+        assert gemm("cublasCgemm_v2") == gemm("cublasGemmEx", transa=0, **integers) == TAKEN
+        assert gemm("cublasGemmEx", transa=1, **integers) == LEFT
     """
-    assert reasons(run_hooked(code, tmp_path)) == ["faster"] * 26
+    assert reasons(run_hooked(code, tmp_path)) == ["faster"] * 26 + ["type"]
 
 
 def test_large_calls_that_are_left(tmp_path):

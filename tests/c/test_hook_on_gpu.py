@@ -82,7 +82,8 @@ def test_pytorch_forward_and_backward(verdicts):
 def test_pytorch_in_int8(verdicts):
     code = """
         a, b = torch.randint(-128, 128, (2, 8192, 8192), device="cuda", dtype=torch.int8)
-        assert torch.equal(torch._int_mm(a, b.T).double(), a.double() @ b.double().T)
+        for b in b, b.T:
+            assert torch.equal(torch._int_mm(a, b).double(), a.double() @ b.double())
     """
     assert taken(verdicts(*with_torch(code))) == 1
 

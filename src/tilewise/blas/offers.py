@@ -22,7 +22,8 @@ from tilewise.gpu.timings.rates import Unit
 
 _ACTIVATIONS: tuple[Activation | None, ...] = None, "relu", "gelu_tanh"  # As in native/c/offer.h.
 
-_INT8_SHARE_ON_HOPPER = 0.5
+# Of the tensor cores' peak. On an H100, cuBLAS stays far below it in the layouts that come here.
+_INT8_SHARE_ON_HOPPER = 0.25
 
 
 def cublas_time(problem: Product, card: Card) -> float:
