@@ -13,8 +13,8 @@ from tilewise.gpu.arguments import Workspace, pointer
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.products import choice, plan_product
-from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.stream_k import LastRound
+from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.ops import promotion
 
