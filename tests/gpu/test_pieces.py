@@ -91,7 +91,7 @@ def test_the_error_is_below_a_plain_loop(pieces, k, positive):
     assert np.linalg.norm(pieces.run(tw.matmul, a, b) - true) < 0.6 * np.linalg.norm(plain - true)
 
 
-@pytest.mark.parametrize("k", [1, 37, 301])
+@pytest.mark.parametrize("k", [33, 63, 301])
 @pytest.mark.parametrize("layout", ["contiguous", "transposed"])
 def test_from_aligned_copies(hopper, k, layout):
     rng = np.random.default_rng(k)

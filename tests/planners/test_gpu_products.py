@@ -57,20 +57,21 @@ def names(problem, card=H100):
 
 @pytest.mark.parametrize("sizes", [(1, 300, 5000), (40, 30, 20), (2000, 2000, 2000)])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-def test_only_a_bare_product_ends_in_a_bare_kernel(dtype, sizes):
+def test_no_bare_kernel_reads_or_writes_what_is_not_bare(dtype, sizes):
     plain = product(dtype, *sizes)
 
-    def is_bare(**changes):
-        return bool(plan_product(plain._replace(**changes), H100).launches[-1].kernel.bare)
+    def is_bare(launch=-1, **changes):
+        return bool(plan_product(plain._replace(**changes), H100).launches[launch].kernel.bare)
 
     assert is_bare()
+    assert is_bare(0)
     assert is_bare(epilogue=Epilogue(scaled=True))
     assert not is_bare(epilogue=Epilogue(scaled=True, reads_c=True))
     assert not is_bare(epilogue=Epilogue(scaled=True, device_scalars=(dtypes.FLOAT32, None)))
     assert not is_bare(epilogue=Epilogue(bias=plain.c))
     assert not is_bare(epilogue=Epilogue(activation="relu"))
-    assert not is_bare(a=plain.a._replace(alignment=1))
-    assert not is_bare(b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
+    assert not is_bare(0, a=plain.a._replace(alignment=1))
+    assert not is_bare(0, b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
     assert not is_bare(c=plain.c._replace(encoding=Encoding(dtypes.FLOAT16)))
 
 

@@ -32,11 +32,12 @@ def _products(dtype: DType) -> Iterator[Work]:
     if dtype.kind >= Kind.FLOAT:
         yield product(name, _SMALL, precision="reproducible")
         yield product(name, (70, 130, 90), precision="fast")
+        yield product(f"int8 {name}", _GENERAL)
         yield product(name, (9, 10, 4200), "nt")  # Too long for the split's single launch.
         # Hopper has kernels for each layout. A bias keeps a product from the bare ones.
         works = [product(name, _ALIGNED, layout) for layout in ("nn", "nt", "tn", "tt")]
         if dtype is dtypes.FLOAT32:
-            works.append(product(name, (513, 515, 9)))  # Worth aligned copies.
+            works.append(product(name, (513, 515, 33)))  # Worth aligned copies.
             works += (product(name, (1, 200, 700), layout) for layout in ("nn", "tt"))
         yield from (*works, *map(layer, works))
         return

@@ -20,9 +20,9 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
     for ring in filter(None, (engines.ring, *tensor_kernels.BY_THREADS.get(dtype, ()))):
         yield from ring.kernels
     yield from (tile.kernel for tile in tensor_kernels.FRAGMENTS.get(dtype, ()))
-    yield from (kernels.MERGE_SPLIT_K[sums], kernels.COPY[dtype])
+    yield kernels.MERGE_SPLIT_K[sums]
+    yield (kernels.SPLIT_ROWS if dtype is FLOAT32 else kernels.COPY)[dtype]
     if dtype is FLOAT32:
-        yield kernels.SPLIT_ROWS[dtype]
         yield from (table[dtype].kernel for table in (kernels.SMALL_TILED, kernels.LARGE_TILED))
     if sums is FLOAT32:
         yield kernels.TINY[sums]

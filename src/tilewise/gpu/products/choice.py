@@ -24,7 +24,7 @@ from tilewise.gpu.products.thread_fed import ThreadFed, has_aligned_lines
 _MOST_THIN_VECTORS = 1024
 _SHORTEST_THIN_K = 32  # For more vectors than one pass takes, as its stores are slow.
 _MOST_TURNED_ROWS, _MOST_TURNED_PIECE_ROWS = 4096, 512
-_FEWEST_ROWS_FOR_COPIES = 512
+_FEWEST_ROWS_FOR_COPIES, _SHORTEST_COPIED_K = 512, 32
 _LONGEST_THIN_K = 2**30  # That kernel counts terms in 32 bits.
 _LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
 
@@ -38,7 +38,7 @@ class Option(NamedTuple):
     time: float
     method: Method
     subproblem: Subproblem  # The whole product, or its transpose.
-    part_k: int  # The length of k, or in split-K that of each part.
+    part_k: int  # The length of k; in split-K that of each part; or split_k.STREAMED.
 
     @property
     def is_streamed(self) -> bool:
@@ -114,7 +114,11 @@ def thread_fed(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     problem = subproblem.problem
     may_copy = dtype is FLOAT32 and not (problem.a.tabled or problem.b.tabled)
     is_reused = minimum(problem.m, problem.n) >= _FEWEST_ROWS_FOR_COPIES
-    copying = may_copy and is_reused and not has_aligned_lines(subproblem)
+    copying = (
+        may_copy
+        and is_reused & (problem.k >= _SHORTEST_COPIED_K)
+        and not has_aligned_lines(subproblem)
+    )
     return [
         ThreadFed(card, tile, dtype, copies)
         for copies in ((False, True) if copying else (False,))

@@ -1,6 +1,6 @@
 """The kernels for products on the CUDA cores and for the pre-pass, with their priors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -220,7 +220,8 @@ _HALVES, _FLOATS, _DOUBLES = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64), (FLOAT64
 
 COPY = {
     **{dtype: _prepass("copy_halves", "copy", dtype) for dtype in _HALVES},
-    **{dtype: _prepass("copy_reals", "copy", dtype) for dtype in (FLOAT32, *_DOUBLES)},
+    **{dtype: _prepass("copy_reals", "copy", dtype) for dtype in _DOUBLES},
+    FLOAT32: replace(_prepass("copy_reals", "copy", FLOAT32), bare="float"),  # For pieces alone.
 }
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}

@@ -10,7 +10,7 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs, tensor
 from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.kernels import STRIP_ROWS
+from tilewise.gpu.products.kernels import PREPASS_TILE, STRIP_ROWS
 from tilewise.gpu.products.operands import Prepass, TmaOperand, band_count
 from tilewise.gpu.products.portable import Tiled
 from tilewise.gpu.products.ring import RingTile
@@ -78,10 +78,10 @@ class Split:
             operand, workspace, itemsize=2, items_per_value=parts << self.with_low, doubled=doubled
         )
         is_integer = operand.dtype.kind <= Kind.INTEGER
-        size = prepass.band_rows * _RECORD_SIZE
+        size, keeps_extents = prepass.band_rows * _RECORD_SIZE, prepass.band_rows == PREPASS_TILE
         return source.with_side(
             integer_limit=256.0**operand.dtype.itemsize - 1 if is_integer else 0,
-            extents=workspace.reserve(source.side.tasks * size),
+            extents=workspace.reserve(source.side.tasks * size) if keeps_extents else 0,
             scales=workspace.reserve(band_count(operand, prepass.band_rows) * size),
         )
 

@@ -13,13 +13,14 @@ from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import bare, kernels, structs
 from tilewise.gpu.products.cost import Division, Estimate
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
-from tilewise.gpu.products.stream_k import GRAIN, LastRound
+from tilewise.gpu.products.stream_k import FLAG_BYTES, GRAIN, LastRound
 from tilewise.gpu.products.subproblem import Method, Subproblem, output_struct, shape_struct
 
 STREAMED = 0
 """In place of the length of a part: stream-K."""
 
 _PARTS_PER_THREAD = 4
+_MOST_FLAG_BYTES = 8 * FLAG_BYTES  # Of a block, which has a flag for each warp.
 
 
 def room(whole: Subproblem) -> int:
@@ -108,7 +109,7 @@ def times(method: Estimate, limits: Limits) -> Iterator[tuple[float, int]]:
     if method.sum_bytes:
         last = _last_round(method, limits)
         time = method.time(_streamed(last, k), traffic, 0, multiprocessors)
-        needed = last.givers * last.tiles * method.cluster * method.sum_bytes
+        needed = last.givers * last.tiles * method.cluster * (method.sum_bytes + _MOST_FLAG_BYTES)
         yield where((needed > 0) & (needed <= room), time, math.inf), STREAMED
     grain = maximum(method.terms_per_step, GRAIN)
     filling = multiprocessors * method.resident_blocks // method.blocks
