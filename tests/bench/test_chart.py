@@ -47,6 +47,14 @@ def test_a_ladder_has_a_bar_for_each_rung_and_one_for_the_peer(tmp_path):
     assert [width / widths[1] for width in widths] == pytest.approx([0.005, 1, 0.25], rel=1e-3)
 
 
+def test_each_program_has_a_bar_for_its_speed_around_one_for_before(tmp_path):
+    texts, widths = drawn(
+        tmp_path, RowResult("P", "steps", "programs", [case(8, 0.5), case(50, 2)])
+    )
+    assert texts[2:] == ["work", "2.00×: 40.0 ms → 20.0 ms", "work", "0.500×: 62.5 ms → 125 ms"]
+    assert [width / widths[1] for width in widths] == pytest.approx([2, 1, 0.5, 1], rel=1e-3)
+
+
 def test_every_other_kind_of_row_is_drawn(tmp_path):
     failed = CaseResult("broken", "B", False, Score("tilewise"))
     texts, _ = drawn(

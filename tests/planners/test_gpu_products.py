@@ -55,7 +55,7 @@ def names(problem, card=H100):
     return [each.kernel.name.split("_bare")[0] for each in plan_product(problem, card).launches]
 
 
-@pytest.mark.parametrize("sizes", [(1, 300, 5000), (40, 30, 20), (2000, 2000, 2000)])
+@pytest.mark.parametrize("sizes", [(2, 300, 5000), (40, 30, 20), (2000, 2000, 2000)])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_no_bare_kernel_reads_or_writes_what_is_not_bare(dtype, sizes):
     plain = product(dtype, *sizes)
@@ -72,7 +72,7 @@ def test_no_bare_kernel_reads_or_writes_what_is_not_bare(dtype, sizes):
     assert not is_bare(epilogue=Epilogue(activation="relu"))
     assert not is_bare(0, a=plain.a._replace(alignment=1))
     assert not is_bare(0, b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
-    assert not is_bare(c=plain.c._replace(encoding=Encoding(dtypes.FLOAT16)))
+    assert not is_bare(c=plain.c._replace(column_stride=2 * plain.c.column_stride))
 
 
 def test_a_product_with_no_terms_is_not_said_to_be_cut_along_k():

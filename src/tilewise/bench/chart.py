@@ -25,6 +25,7 @@ class Bar(NamedTuple):
     length: float
     text: str
     colour: str
+    peer: float = 0  # The length of a thin bar inside this one.
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,21 @@ def _sweep(title: str, row: RowResult) -> Group:
     return Group(title, [*bars[:-1], bars[-1]._replace(colour=_PEER), *flags])
 
 
+def _programs(title: str, row: RowResult) -> Group:
+    def bar(case: CaseResult) -> Bar:
+        before, after = (quantity(score.seconds, "s") for score in (case.peers[0], case.ours))
+        text = f"{three_digits(case.ratio)}×: {before} → {after}" if case.ratio else ""
+        return _our_bar(case, case.label, case.ratio, text)._replace(peer=1)
+
+    cases = sorted((case for case in row.cases if case.peers), key=lambda case: -(case.ratio or 0))
+    return Group(f"{title} (speed; grey is without it)", list(map(bar, cases)))
+
+
 def _groups(row: RowResult, prefix: str) -> Iterator[Group]:
     if row.kind == "sweep":
         yield _sweep(prefix + row.title, row)
+    elif row.kind == "programs":
+        yield _programs(row.title, row)
     elif row.kind == "ladder" and not any(case.parts for case in row.cases):
         yield _rates(row.title, row.cases)
     elif row.kind == "memory":
@@ -120,12 +133,14 @@ def check_target(path: Path) -> None:
 
 def _draw_group(axes: Any, group: Group, top: float) -> None:
     axes.text(0, top, group.title, va="center", color="#333333", style="italic")
-    longest = max(bar.length for bar in group.bars) or 1
+    longest = max((max(bar.length, bar.peer) for bar in group.bars), default=0) or 1
     for line, bar in enumerate(group.bars, 1):
         length = bar.length / longest
         axes.barh(top + line, length, height=0.76, color=bar.colour)
+        if bar.peer:
+            axes.barh(top + line, bar.peer / longest, height=0.3, color=_PEER)
         axes.text(-0.012, top + line, bar.name, ha="right", va="center")
-        axes.text(length + 0.012, top + line, bar.text, va="center")
+        axes.text(max(length, bar.peer / longest) + 0.012, top + line, bar.text, va="center")
 
 
 def draw(report: Report, path: Path) -> None:
