@@ -39,10 +39,10 @@ def launches(
     def own_launches(part: Subproblem) -> list[Launch]:
         return bare.with_twins(method.launches(part, workspace), part)
 
-    if part_k >= subproblem.problem.k:
-        return own_launches(subproblem)
-    if part_k == STREAMED:
-        return own_launches(replace(subproblem, streamed=True))
+    # With stream-K and without, the launches differ only in numbers, and so share a tape.
+    is_whole = part_k >= subproblem.problem.k
+    if is_whole | (part_k == STREAMED):
+        return own_launches(replace(subproblem, streamed=where(is_whole, False, True)))
     problem, dtype = subproblem.problem, subproblem.sum_type
     parts = ceil_div(problem.k, part_k)
     sums = workspace.reserve(parts * _part_bytes(subproblem))

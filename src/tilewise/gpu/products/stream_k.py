@@ -60,17 +60,21 @@ class LastRound(NamedTuple):
     def struct(
         self, all_tiles: int, step: int, warps: int, warp_bytes: int, workspace: Workspace
     ) -> structs.StreamK:
-        """A step is so many terms, and a cluster has `warps` with so many bytes of sums each."""
+        """A step is so many terms, and a cluster has `warps` with so many bytes of sums each.
+
+        With no `tiles`, nothing is cut.
+        """
         first, warp_bytes = all_tiles - self.tiles, warp_bytes + FLAG_BYTES
+        slots = workspace.reserve(self.givers * self.tiles * warps * warp_bytes)
         return structs.StreamK(
             first=first,
             end=first + self.clusters,
             helpers=self.helpers,
-            tiles=Divisor.of(self.tiles),
+            tiles=Divisor.of(maximum(self.tiles, 1)),
             parts=self.parts,
             steps=self.length // step,
             slot_bytes=warps * warp_bytes,
             warp_bytes=warp_bytes,
-            slots=workspace.reserve(self.givers * self.tiles * warps * warp_bytes),
+            slots=where(self.tiles, slots, 0),
             token=_TOKEN,
         )

@@ -105,8 +105,11 @@ def main_launch(
         return Launch(kernel, shape.tiles, arguments._replace(a=a.map, b=b.map))
     layout = tile.layout(problem.m, a.rows_in_a_line, b.rows_in_a_line)
     stream, clusters = structs.StreamK(shape.tiles, shape.tiles), tile.clusters_on(card)
-    if subproblem.streamed:
+    if tile.ring.sum_itemsize:
         last, warps = LastRound.of(shape.tiles, clusters, problem.k), tile.height // STRIP_ROWS
+        last = last._replace(
+            tiles=last.tiles * subproblem.streamed, helpers=last.helpers * subproblem.streamed
+        )
         stream = last.struct(
             shape.tiles, terms_per_step, tile.cluster * warps, tile.sum_bytes // warps, workspace
         )
