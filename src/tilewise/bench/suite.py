@@ -194,7 +194,7 @@ def _rung(kernel: str, tiers: tuple[str, ...] | None = None, floor: float | None
 
 def _program(floor: float, goal: float, title: str, steps: Any, **options: Any) -> Case:
     program = Program(title, steps, **options)
-    plain = Peer("without the hook", program.library)
+    plain = Peer("the plain program", program.library)
     return Case(product("float32", 1), [plain], floor, goal, counts="call", program=program)
 
 
