@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -120,6 +121,30 @@ def test_killing_the_reporter_kills_the_command(tmp_path):
         assert child.stdout.readline() == b"ready\n"
         child.kill()
         assert child.communicate(timeout=60)[0] == b""  # The pipe has no writer left.
+
+
+@with_and_without_report
+def test_a_pipe_ends_when_the_command_closes_it(options):
+    reader, writer = os.pipe()
+    script = f"import os; os.close(1); os.close({writer}); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [writer]}
+    with subprocess.Popen([*RUN, *options, sys.executable, "-c", script], **pipes) as child:
+        os.close(writer)
+        with open(reader, "rb") as other:
+            for pipe in child.stdout, other:
+                assert select.select([pipe], [], [], 60)[0]
+                assert pipe.read() == b""
+        child.stdin.write(b"\n")
+    assert child.returncode == 0
+
+
+@with_and_without_report
+def test_a_script_that_names_no_interpreter(options, tmp_path):
+    script = tmp_path / "script"
+    script.write_text('echo "$@" $TILEWISE_RUN_NUMPY; exit 4\n')
+    script.chmod(0o755)
+    done = run(*options, "script", "a  b", PATH=str(tmp_path))
+    assert (done.returncode, done.stdout) == (4, "a  b 1\n")
 
 
 @with_and_without_report

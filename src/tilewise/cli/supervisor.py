@@ -4,6 +4,7 @@ The script imports only the standard library. So it has one thread, which gets e
 """
 
 import ctypes
+import errno
 import json
 import os
 import resource
@@ -13,7 +14,7 @@ import tempfile
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 # These stop and resume the whole group, and the shell must see that this process stops too.
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
@@ -27,12 +28,22 @@ def starting_environment() -> dict[str, str]:
     return {name: value for name, _, value in (each.partition("=") for each in entries) if name}
 
 
+def _execute(command: list[str], environment: dict[str, str]) -> NoReturn:
+    try:
+        os.execvpe(command[0] or "''", command, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # The shell runs a script that names no interpreter, and refuses a foreign binary.
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *command], environment)
+
+
 def become(command: list[str], environment: dict[str, str]) -> int:
     """It returns only if the command cannot start, with the status that a shell would give."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvpe(command[0] or "''", command, environment)
+        _execute(command, environment)
     except OSError as error:
         _say(f"tilewise: cannot run {command[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
@@ -56,6 +67,9 @@ def _supervise(command: list[str], environment: dict[str, str]) -> int:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         os._exit(become(command, environment))
+    # Whoever waits for the command to close a pipe must not have to wait for this process too.
+    os.closerange(0, 2)
+    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     while True:
         arrived = signal.sigwaitinfo(awaited)
         if arrived.si_signo == signal.SIGCHLD:
