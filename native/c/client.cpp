@@ -40,11 +40,23 @@ std::string request_for(const Question& question, size_t kernels) {
   return line + "]\n";
 }
 
+// A thread that is cancelled as it waits would leave its reply to the next question.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  ~Uncancellable() { pthread_setcancelstate(state_, nullptr); }
+  Uncancellable(const Uncancellable&) = delete;
+
+ private:
+  int state_;
+};
+
 class Client {
  public:
   std::shared_ptr<const Job> job_for(const Question& question) {
     const Key key = key_of(question);
     if (auto job = executor_.find(key)) return job;
+    const Uncancellable uncancellable;
     const std::lock_guard lock(asking_);
     if (auto job = executor_.find(key)) return job;
     if (planner_.is_running()) {

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,14 +98,31 @@ std::string last_line_of(int file) {
 
 }  // namespace
 
+void OwnFile::take(int number) {
+  struct stat status{};
+  fstat(number_ = above_standard_streams(number), &status);
+  device_ = status.st_dev, inode_ = status.st_ino;
+}
+
+bool OwnFile::is_open() const {
+  struct stat status;
+  return fstat(number_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+void OwnFile::close() {
+  if (is_open()) ::close(number_);
+  number_ = -1;
+}
+
 int64_t PlannerProcess::start() {
+  disconnect();
   interpreter_ = find_interpreter(), has_greeted_ = false;
   int ends[2];
-  errors_ = above_standard_streams(memfd_create("tilewise planner", MFD_CLOEXEC));
+  errors_.take(memfd_create("tilewise planner", MFD_CLOEXEC));
   if (errors_ < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     lose(std::string("cannot start: ") + std::strerror(errno));
   }
-  socket_ = above_standard_streams(ends[0]);
+  socket_.take(ends[0]);
   spawn(above_standard_streams(ends[1]));
   char greeting[8];
   receive(greeting, sizeof greeting);
@@ -148,10 +166,7 @@ void PlannerProcess::reap_starter() {
 }
 
 void PlannerProcess::disconnect() {
-  for (int* file : {&socket_, &errors_}) {
-    if (*file >= 0) close(*file);
-    *file = -1;
-  }
+  socket_.close(), errors_.close();
   group_ = 0;
 }
 

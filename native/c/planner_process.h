@@ -17,9 +17,23 @@ struct PlannerLost : Failure {
   using Failure::Failure;
 };
 
+// A program may close all its files, and so give this one's number to another.
+class OwnFile {
+ public:
+  void take(int number);
+  bool is_open() const;
+  void close();
+  operator int() const { return number_; }
+
+ private:
+  int number_ = -1;
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+};
+
 class PlannerProcess {
  public:
-  bool is_running() const { return socket_ >= 0; }
+  bool is_running() const { return socket_.is_open(); }
   // Returns its greeting's one number.
   int64_t start();
   // Only closes files, so the child of a fork may call it.
@@ -38,8 +52,8 @@ class PlannerProcess {
   [[noreturn]] void lose(const std::string& how, bool must_kill = false);
 
   std::string interpreter_;
-  int socket_ = -1;
-  int errors_ = -1;  // A file that holds its standard error.
+  OwnFile socket_;
+  OwnFile errors_;  // A file that holds its standard error.
   pid_t group_ = 0;
   bool has_greeted_ = false;
 };

@@ -2,6 +2,7 @@
  * argument names the scene. In "converse", each line of input is the side of a product to make. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -60,6 +61,32 @@ static void with_a_child(void) {
   CHECK(wait(&status) == -1 && errno == ECHILD);
 }
 
+static void* multiply_when_cancelled(void* unused) {
+  multiply(50, TILEWISE_OP_T);
+  pause();
+  return unused;
+}
+
+static void with_a_cancelled_thread(void) {
+  pthread_t thread;
+  void* result;
+  CHECK(!pthread_create(&thread, NULL, multiply_when_cancelled, NULL));
+  usleep(500); /* It should now be waiting for the planner. */
+  CHECK(!pthread_cancel(thread));
+  CHECK(!pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+  multiply_many(NULL);
+}
+
+/* The program's new files get the numbers that the library's had. */
+static void after_closing_all_files(void) {
+  for (int file = 3; file < 64; ++file) close(file);
+  for (int file = 3; file < 16; ++file) CHECK(open("/dev/zero", O_RDONLY) == file);
+  multiply_many(NULL);
+  char byte = 1;
+  for (int file = 3; file < 16; ++file)
+    CHECK(!lseek(file, 0, SEEK_SET) && read(file, &byte, 1) == 1);
+}
+
 static void converse(void) {
   for (long n; puts("ready"), fflush(stdout), scanf("%ld", &n) == 1;) {
     const tilewiseStatus_t status = multiply(labs(n), n < 0);
@@ -86,6 +113,8 @@ int main(int count, char** arguments) {
   if (status) return printf("%s %s\n", tilewiseGetStatusString(status), tilewiseGetLastError()), 0;
   if (!strcmp(scene, "threads")) in_threads();
   if (!strcmp(scene, "child")) with_a_child();
+  if (!strcmp(scene, "cancelled")) with_a_cancelled_thread();
+  if (!strcmp(scene, "closing")) after_closing_all_files();
   if (!strcmp(scene, "converse")) converse();
   if (!strcmp(scene, "daemon")) {
     multiply_many(NULL);

@@ -69,7 +69,7 @@ def test_every_new_name_exists(tmp_path):
     build(tmp_path / "names", tmp_path / "names.c", "-std=c99", *STRICT, *ON_THE_CPU, *flags())
 
 
-@pytest.mark.parametrize("scene", ["threads", "child", "daemon"])
+@pytest.mark.parametrize("scene", ["threads", "child", "daemon", "cancelled", "closing"])
 def test_results_are_right_in(scenes, scene):
     assert run(scenes, scene, OMP_NUM_THREADS=2) == ""
 
