@@ -73,7 +73,7 @@ constexpr tilewiseDataType_t scalar_type(const Call& call) {
 
 // The compute type that holds for a call on a handle in this mode.
 constexpr tilewiseComputeType_t under_math_mode(tilewiseComputeType_t given, tilewiseMath_t flags) {
-  const int type = modern(given), mode = flags & 15;
+  const int type = modern(given), mode = flags & 3;  // The higher bits are flags.
   const bool is_plain = type == TILEWISE_COMPUTE_16F || type == TILEWISE_COMPUTE_32F ||
                         type == TILEWISE_COMPUTE_64F || type == TILEWISE_COMPUTE_32I;
   if (is_plain && mode == TILEWISE_PEDANTIC_MATH) return type + 1;

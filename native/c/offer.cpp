@@ -21,10 +21,11 @@ bool addend_overlaps(const Offer& offer, const Layout& result) {
                      static_cast<const char*>(offer.call.c.data), result);
 }
 
-Answer answer(const Offer& offer, const char* precision) {
+Answer answer(Offer offer, const char* precision) {
   const std::optional<int> device = runtime().current_device();
   if (!device) return Answer::other_context;
   const Gemm gemm(offer.call, *device);
+  if (!gemm.may_read_c()) offer.addend = Offer{}.addend;  // A beta of -0 ignores NaNs too.
   // Without terms, a plan may take c for finished.
   const bool is_fused = offer.addend.data || offer.activation != Activation::none;
   if (is_fused && !gemm.is_sure_to_multiply()) return Answer::unsupported;
@@ -37,7 +38,7 @@ Answer answer(const Offer& offer, const char* precision) {
   question.numbers.push_back(offer.addend.ld);
   question.numbers.push_back(offer.addend.stride);
   const std::shared_ptr<const Job> job = job_for(question);
-  if (!job->plan) return Answer::declined;
+  if (!job->plan) return job->footprints.empty() ? Answer::unsupported : Answer::declined;
   if (offer.addend.data && addend_overlaps(offer, job->footprints[2])) return Answer::unsupported;
   try {
     gemm.run(*job, offer.addend.data);

@@ -26,7 +26,11 @@ enum class OfProduct {
   d_scale,
   d_maximum,
   bias_type = 26,
+  alpha_stride = 39,
+  beta_stride,
+  invariance,
 };
+constexpr int kInvarianceUnset = 0x8000;
 constexpr int kFillAll = 2;
 constexpr int kPlain = 1, kRelu = 2, kBias = 4, kGelu = 32;
 
@@ -68,9 +72,13 @@ class Matmul {
     for (int scale = int(OfProduct::a_scale); scale <= int(OfProduct::d_maximum); ++scale) {
       require(!get<void*>(OfProduct(scale)));
     }
+    require(call.count == 1 ||
+            !(get<int64_t>(OfProduct::alpha_stride) || get<int64_t>(OfProduct::beta_stride)));
     if (is_ordinary_) read_epilogue(offer);
     return is_ordinary_;
   }
+
+  bool asks_for_invariance() { return get<int>(OfProduct::invariance) & ~kInvarianceUnset; }
 
  private:
   using Getter = int (*)(Descriptor, int, void*, size_t, size_t*);
@@ -96,7 +104,8 @@ class Matmul {
   T get(OfProduct attribute) {
     static Function getter{"cublasLtMatmulDescGetAttribute"};
     T value{};
-    require(ask(caller_.find<Getter>(getter), product_, int(attribute), value));
+    const bool is_known = ask(caller_.find<Getter>(getter), product_, int(attribute), value);
+    require(is_known || attribute >= OfProduct::alpha_stride);  // Those came after 13.1.
     return value;
   }
 
@@ -182,8 +191,10 @@ extern "C" [[gnu::visibility("default")]] int cublasLtMatmul(
     offer.call.alpha = alpha, offer.call.beta = beta, offer.call.stream = stream;
     Verdict verdict{false,
                     matmul.read_sizes(offer.call) ? why_leave_at_once(offer.call) : "unsupported"};
-    if (!verdict.why)
-      verdict = matmul.read_rest(offer) ? judge(offer) : Verdict{false, "unsupported"};
+    if (!verdict.why) {
+      verdict = matmul.read_rest(offer) ? judge(offer, matmul.asks_for_invariance())
+                                        : Verdict{false, "unsupported"};
+    }
     record(function.name, offer.call, verdict);
     if (verdict.is_taken) return verdict.status;
   }

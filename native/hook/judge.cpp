@@ -1,6 +1,8 @@
 #include "hook/judge.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -22,6 +24,7 @@ struct Settings {
   bool promises_bits = false;
   bool forbids_tf32 = false;      // cuBLAS then ignores the modes that allow it.
   bool emulates_float32 = false;  // cuBLAS then uses tensor cores for it too.
+  bool is_invariant = false;      // cuBLAS then gives a row the same bits in a batch of any size.
   char library[PATH_MAX] = "";
 } settings;
 
@@ -39,13 +42,19 @@ bool variable_is(const char* name, const char* value) {
     settings.precision = strdup(name);
     settings.promises_bits = std::strcmp(name, "full") != 0 && std::strcmp(name, "fast") != 0;
   }
-  settings.forbids_tf32 = variable_is("NVIDIA_TF32_OVERRIDE", "0");
-  settings.emulates_float32 = variable_is("CUBLAS_EMULATE_SINGLE_PRECISION", "1");
   // Now, as the hook's path may be relative to a folder that the program leaves.
   Dl_info hook;
   if (dladdr(&settings, &hook) && realpath(hook.dli_fname, settings.library)) {
     std::strcpy(std::strrchr(settings.library, '/'), "/libtilewise.so");
   }
+}
+
+// Not on loading, as a program may set them itself before it uses cuBLAS.
+void read_cublas_settings() {
+  settings.forbids_tf32 = variable_is("NVIDIA_TF32_OVERRIDE", "0");
+  settings.emulates_float32 = variable_is("CUBLAS_EMULATE_SINGLE_PRECISION", "1");
+  const char* flags = std::getenv("CUBLAS_BATCH_INVARIANCE_FLAGS");
+  settings.is_invariant = flags && *flags && std::strcmp(flags, "0") != 0;
 }
 
 // A program that wants only speed has lost nothing, and its streams stay its own.
@@ -57,7 +66,11 @@ void give_up(const char* cause) {
 
 bool load_library() {
   if (answer_offer) return true;
+  // It may bring OpenMP along, which under OMP_PROC_BIND binds the thread that loads it.
+  cpu_set_t cores;
+  const bool knows_cores = sched_getaffinity(0, sizeof cores, &cores) == 0;
   void* library = dlopen(settings.library, RTLD_NOW | RTLD_LOCAL);
+  if (knows_cores) sched_setaffinity(0, sizeof cores, &cores);
   if (!library) return give_up(dlerror()), false;
   last_error =
       reinterpret_cast<decltype(&tilewiseGetLastError)>(dlsym(library, "tilewiseGetLastError"));
@@ -105,13 +118,16 @@ const char* why_leave_at_once(const c::Call& call) {
   return std::min({call.m, call.n, call.k}) < kShortestSide ? "thin" : nullptr;
 }
 
-Verdict judge(c::Offer& offer) {
+Verdict judge(c::Offer& offer, bool asks_for_invariance) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_cublas_settings);
   int& compute_type = offer.call.compute_type = c::modern(offer.call.compute_type);
   if (settings.forbids_tf32 && compute_type == TILEWISE_COMPUTE_32F_FAST_TF32) {
     compute_type = TILEWISE_COMPUTE_32F;
   }
   if (!settings.promises_bits) {
     if (const char* why = why_leave_compute_type(offer.call)) return {false, why};
+    if (asks_for_invariance || settings.is_invariant) return {false, "invariant"};
   }
   if (is_broken || !load_library()) return {false, "failed"};
   const c::Answer answer = answer_offer.load()(&offer, settings.precision);

@@ -10,6 +10,6 @@ namespace tilewise::hook {
 const char* why_leave_at_once(const c::Call& call);
 
 // For a call that has passed that, and is now complete. It has run if the verdict takes it.
-Verdict judge(c::Offer& offer);
+Verdict judge(c::Offer& offer, bool asks_for_invariance = false);
 
 }  // namespace tilewise::hook

@@ -34,10 +34,15 @@ int find_image(dl_phdr_info* info, size_t, void* wanted) {
   return 0;
 }
 
-bool is_ours(void* function) {
-  Image image{uintptr_t(&is_ours)};
-  dl_iterate_phdr(find_image, &image);
-  return uintptr_t(function) - image.start < image.end - image.start;
+// Whether it lies in the hook or in a file that was loaded earlier, such as a preloaded tracer.
+// That hands its calls on to the next in line, which is the hook.
+bool leads_back(void* function) {
+  constexpr int kFound = 1, kPassed = 2;
+  const auto look = [](dl_phdr_info* info, size_t size, void* wanted) {
+    Image theirs{uintptr_t(wanted)}, ours{uintptr_t(&leads_back)};
+    return find_image(info, size, &theirs) ? kFound : find_image(info, size, &ours) ? kPassed : 0;
+  };
+  return dl_iterate_phdr(look, function) == kFound;
 }
 
 // It then stays loaded, so its addresses keep their meaning.
@@ -63,7 +68,7 @@ Caller& Caller::at(const void* address) {
 
 void* Caller::seek(Function& function) {
   void* found = library_ ? dlsym(library_, function.name) : nullptr;
-  if (!found || is_ours(found)) found = dlsym(RTLD_NEXT, function.name);
+  if (!found || leads_back(found)) found = dlsym(RTLD_NEXT, function.name);
   for (const char* name :
        {"libcublas.so.13", "libcublasLt.so.13", "libcublas.so.12", "libcublasLt.so.12"}) {
     if (void* library = found ? nullptr : if_loaded(name)) found = dlsym(library, function.name);

@@ -77,7 +77,7 @@ def test_large_calls_are_taken_at_every_size(tmp_path):
 def test_large_calls_that_are_left(tmp_path):
     code = """
         assert gemm(math_mode=2) == gemm("cublasGemmEx", compute_type=69) == LEFT
-        assert gemm(math_mode=3 | 16) == gemm("cublasGemmEx", compute_type=77) == LEFT
+        assert gemm(math_mode=3 | 8 | 16) == gemm("cublasGemmEx", compute_type=77) == LEFT
         assert gemm(math_mode=4) == gemm("cublasGemmEx", compute_type=78) == LEFT
         assert gemm("cublasDgemm_v2") == gemm("cublasHgemm") == LEFT
         assert gemm("cublasGemmEx", a_type=28, b_type=28) == LEFT
@@ -149,6 +149,10 @@ def test_the_epilogues_of_cublas_lt(tmp_path, version):
             assert launches() == transposed_in_python(activation=activation)
             assert lt_matmul(attributes={7: epilogue | 4, 8: BIAS}) == TAKEN
             assert launches() == transposed_in_python(activation=activation, bias=bias)
+        assert lt_matmul(beta=-0.0) == TAKEN
+        ignoring_c = launches()
+        assert lt_matmul(beta=-0.0, c=D) == TAKEN
+        assert launches() == ignoring_c
         assert lt_matmul(beta=1) == TAKEN
         assert launches() == transposed_in_python(bias=phantom((n, m), "float32", C))
         assert lt_matmul(attributes={7: 4, 8: BIAS, 10: m}, count=3) == TAKEN
@@ -167,7 +171,53 @@ def test_the_epilogues_of_cublas_lt(tmp_path, version):
         assert launches() == []
     """
     lines = run_hooked(code, tmp_path, version=version)
-    assert reasons(lines) == ["faster"] * 9 + ["unsupported"] * 14
+    assert reasons(lines) == ["faster"] * 11 + ["unsupported"] * 14
+
+
+def test_a_batch_with_a_scalar_for_each_product_is_left(tmp_path):
+    code = """
+        for stride in 39, 40:
+            assert lt_matmul(attributes={stride: 1}, count=3) == LEFT
+            assert lt_matmul(attributes={stride: 1}) == TAKEN
+    """
+    assert reasons(run_hooked(code, tmp_path)) == ["faster"] * 2 + ["unsupported"] * 2
+
+
+@pytest.mark.parametrize(("precision", "why"), [("", "invariant"), ("reproducible", "precision")])
+def test_batch_invariance_is_kept(tmp_path, precision, why):
+    code = "lt_matmul(attributes={41: 4}), lt_matmul(attributes={41: 8})"
+    assert reasons(run_hooked(code, tmp_path, precision)) == [why] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [("BATCH_INVARIANCE_FLAGS", "invariant"), ("EMULATE_SINGLE_PRECISION", "emulated")],
+)
+def test_a_program_may_set_cublas_variables_itself(tmp_path, name, why):
+    code = f"import os; os.environ['CUBLAS_{name}'] = '1'; gemm(), lt_matmul()"
+    assert reasons(run_hooked(code, tmp_path)) == [why] * 2
+
+
+def test_a_call_that_was_left_needs_no_planner_again(tmp_path):
+    code = """
+        import os, stat
+
+        def leave_all():
+            assert gemm(lda=5) == gemm("cublasGemmEx", c_type=1) == gemm(m=32, k=1 << 15) == LEFT
+            assert gemm("cublasSgemmStridedBatched", stride_c=0) == LEFT
+
+        def sockets():
+            files = (f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd"))
+            return {x for x in files if os.path.exists(x) and stat.S_ISSOCK(os.stat(x).st_mode)}
+
+        before = sockets()
+        leave_all()
+        (planner,) = sockets() - before
+        ctypes.CDLL(None).shutdown(int(os.path.basename(planner)), 2)
+        os.environ["TILEWISE_PYTHON"] = "/missing"
+        leave_all()
+    """
+    assert reasons(run_hooked(code, tmp_path)) == ["not faster"] * 2 + ["unsupported"] * 6
 
 
 def test_bits_that_cannot_be_promised(tmp_path):
@@ -238,10 +288,52 @@ def test_threads_and_children_are_all_counted(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+_TYPES = "long, int, int, int, int, int, long, long, int, long, int, long, long, int"
+
+
+def build_caller(folder, m, then=""):
+    """A program that prints the status of one product. `then` are statements."""
+    (folder / "caller.c").write_text(f"""
+        #define _GNU_SOURCE
+        #include <sched.h>
+        #include <stdio.h>
+        int cublasSgemm_v2({_TYPES});
+        int main(void) {{
+          long handle[3] = {{0}}, x = (long)handle;
+          printf("%d", cublasSgemm_v2(x, 0, 0, {m}, {m}, {m}, x, 0, 1, 0, 1, x, 0, 1));
+          {then}
+        }}
+    """)
+    cublas = stand_in_cublas(13)
+    return build(folder / "caller", folder / "caller.c", cublas, f"-Wl,-rpath,{cublas.parent}")
+
+
+@pytest.mark.parametrize("order", ["{tracer}:{hook}", "{hook}:{tracer}"])
+def test_another_preload_may_stand_in_for_cublas_too(tmp_path, order):
+    parameters = [f"{each} x{at}" for at, each in enumerate(_TYPES.split(", "))]
+    (tmp_path / "tracer.c").write_text(f"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        int cublasSgemm_v2({", ".join(parameters)}) {{
+          int (*next)({_TYPES}) = dlsym(RTLD_NEXT, "cublasSgemm_v2");
+          return 100 + next({", ".join(each.split()[1] for each in parameters)});
+        }}
+    """)
+    tracer = build(tmp_path / "tracer.so", tmp_path / "tracer.c", "-shared", "-fPIC", "-ldl")
+    preloads = {"LD_PRELOAD": order.format(tracer=tracer, hook=HOOK)}
+    assert run(build_caller(tmp_path, 1), **hooked(tmp_path) | preloads) == "113"
+    assert reasons(report(tmp_path)) == ["small"]
+
+
+def test_a_large_call_leaves_its_thread_on_the_same_cores(tmp_path):
+    count = 'cpu_set_t s; sched_getaffinity(0, sizeof s, &s); printf(" %d", CPU_COUNT(&s));'
+    program = build_caller(tmp_path, 4096, count)
+    assert run(program, OMP_PROC_BIND="true", **hooked(tmp_path)) == run(program)
+
+
 def test_each_caller_reaches_the_version_that_it_links(tmp_path):
     call = "cublasSgemm_v2(0, 0, 0, 1, 1, 1, 0L, 0L, 1, 0L, 1, 0L, 0L, 1)"
-    types = "long, int, int, int, int, int, long, long, int, long, int, long, long, int"
-    declared = f"int cublasSgemm_v2({types});"
+    declared = f"int cublasSgemm_v2({_TYPES});"
     (tmp_path / "old.c").write_text(f"{declared} int multiply(void) {{ return {call}; }}")
     (tmp_path / "new.c").write_text(f"""
         #include <dlfcn.h>

@@ -47,7 +47,9 @@ int cublasLtMatrixLayoutGetAttribute(const Word* layout, int which, void* value,
   return get_attribute(layout, which, value, size, (which >= 2 && which <= 7) && which != 5);
 }
 int cublasLtMatmulDescGetAttribute(const Word* product, int which, void* value, size_t size) {
-  return get_attribute(product, which, value, size, which >= 8 && which <= 21);
+  if (which >= 39 && VERSION == 12) return 7;  // Strides of the scalars, and batch invariance.
+  const bool is_wide = (which >= 8 && which <= 21) || which == 39 || which == 40;
+  return get_attribute(product, which, value, size, is_wide);
 }
 
 }  // extern "C"

@@ -160,8 +160,8 @@ def layout(rows, columns, dtype="float32", count=1, order=0):
 def lt_matmul(alpha=1, beta=0, c=C, stream=0, m=LARGE, attributes=(), d_layout=None, **options):
     """`attributes` are those of the product, by number, and `options` those of each layout."""
     n, k = LARGE + 128, LARGE + 256
-    known = {0: 68, 6: 2, 7: 1, 26: -1} | dict(attributes)
-    product = words(*(known.get(at, 0) for at in range(32)))
+    known = {0: 68, 6: 2, 7: 1, 26: -1, 41: 0x8000} | dict(attributes)
+    product = words(*(known.get(at, 0) for at in range(42)))
     alpha, beta = c_arguments({"alpha": alpha, "beta": beta}, "float32")
     a, b, c, d, stream, none = map(ctypes.c_void_p, (A, B, c, D, stream, None))
     operands = a, layout(m, k, **options), b, layout(k, n, **options)

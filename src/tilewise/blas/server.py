@@ -12,12 +12,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from tilewise.blas.geometry import check_geometry
 from tilewise.blas.handle import create
 from tilewise.blas.offers import Offer
 from tilewise.blas.planning import Argument, plan_call, plan_for
 from tilewise.blas.status import FAILURES, BlasError, Status, as_blas_error
 from tilewise.core import _native
-from tilewise.core.plan import Encoded, NativePlan
+from tilewise.core.dtypes import FLOAT32
+from tilewise.core.plan import Encoded, NativePlan, encode_job
 from tilewise.core.problem import Product
 from tilewise.core.view import device_name
 from tilewise.cpu.threads import cgroup_quota
@@ -59,15 +61,22 @@ class _Session:
 
     def _plan(self, request: Request, threads: int, numbers: list[int]) -> Encoded:
         arrays: list[Argument] = [alignment or None for alignment in request.alignments]
-        plan: Callable[[Product], NativePlan | None]
-        if request.epilogue:
-            precision = bytes(code % 256 for code in request.precision).decode(errors="replace")
-            offer = Offer.of(request.device, precision, request.epilogue, numbers)
-            plan, numbers = offer.plan, numbers[:-2]
-        else:
-            plan = partial(plan_for, device=request.device, threads=threads)
-        options = tuple(request.options)
-        return plan_call(request.device, options, numbers, arrays, lambda x: self._encode(plan(x)))
+        device, options = request.device, tuple(request.options)
+
+        def job(numbers: list[int], plan: Callable[[Product], NativePlan | None]) -> Encoded:
+            return plan_call(device, options, numbers, arrays, lambda x: self._encode(plan(x)))
+
+        if not request.epilogue:
+            return job(numbers, partial(plan_for, device=device, threads=threads))
+        precision = bytes(code % 256 for code in request.precision).decode(errors="replace")
+        offer = Offer.of(device, precision, request.epilogue, numbers)
+        try:
+            check_geometry(*options, *numbers[2:-2])
+        except (BlasError, ValueError):
+            # The hook needs no cause, and would ask again after a failure. This job has no
+            # footprints, unlike one that is left for its speed.
+            return encode_job(None, FLOAT32, device)
+        return job(numbers[:-2], offer.plan)
 
     def _encode(self, plan: NativePlan | None) -> Encoded | None:
         if not isinstance(plan, LaunchPlan):
