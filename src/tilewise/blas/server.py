@@ -61,7 +61,8 @@ class _Session:
 
     def _plan(self, request: Request, threads: int, numbers: list[int]) -> Encoded:
         arrays: list[Argument] = [alignment or None for alignment in request.alignments]
-        device, options = request.device, tuple(request.options)
+        device = request.device
+        options: tuple[Any, ...] = tuple(request.options)
 
         def job(numbers: list[int], plan: Callable[[Product], NativePlan | None]) -> Encoded:
             return plan_call(device, options, numbers, arrays, lambda x: self._encode(plan(x)))
