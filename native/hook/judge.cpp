@@ -64,6 +64,15 @@ void give_up(const char* cause) {
                cause);
 }
 
+// For a failure after which other calls may still be ours.
+Verdict miss(const char* why) {
+  static std::atomic<bool> has_told{false};
+  if (settings.promises_bits && !has_told.exchange(true)) {
+    std::fprintf(stderr, "tilewise: cuBLAS runs some products, with its own bits (%s)\n", why);
+  }
+  return {false, why};
+}
+
 bool load_library() {
   if (answer_offer) return true;
   // It may bring OpenMP along, which under OMP_PROC_BIND binds the thread that loads it.
@@ -139,9 +148,9 @@ Verdict judge(c::Offer& offer, bool asks_for_invariance) {
     case c::Answer::unsupported:
       return {false, "unsupported"};
     case c::Answer::other_context:
-      return {false, "context"};
+      return miss("context");
     case c::Answer::no_memory:
-      return {false, "memory"};
+      return miss("memory");
     default:
       give_up(last_error.load()());
       return {answer == c::Answer::spoiled, "failed", TILEWISE_STATUS_EXECUTION_FAILED};

@@ -264,6 +264,18 @@ def test_without_a_planner_only_a_broken_promise_is_told(tmp_path, precision, py
     assert told.count("\n") == bool(words)
 
 
+@pytest.mark.parametrize(("precision", "lines"), [("", 0), ("reproducible", 1)])
+def test_a_promise_that_is_broken_for_some_calls_is_told_once(tmp_path, precision, lines):
+    code = f"""
+        import os
+        os.dup2(os.open({str(tmp_path / "errors")!r}, os.O_CREAT | os.O_WRONLY), 2)
+        driver().cuCtxPushCurrent_v2(0x200)
+        assert gemm() == gemm() == LEFT
+    """
+    run_hooked(code, tmp_path, precision)
+    assert (tmp_path / "errors").read_text().count("own bits (context)") == lines
+
+
 def test_threads_and_children_are_all_counted(tmp_path):
     code = """
         import os

@@ -145,6 +145,8 @@ def test_a_script_that_names_no_interpreter(options, tmp_path):
     script.chmod(0o755)
     done = run(*options, "script", "a  b", PATH=str(tmp_path))
     assert (done.returncode, done.stdout) == (4, "a  b 1\n")
+    script.write_bytes(b"\x7fELF\0 for another processor")
+    assert run(*options, script).returncode == 126
 
 
 @with_and_without_report
