@@ -17,6 +17,7 @@ from numpy import dot as dot_imported_earlier
 from numpy.lib.stride_tricks import as_strided
 
 import tilewise as tw
+from support.data import assert_same_bits
 from support.process import run_python
 from tilewise.core import _native_numpy as hooks
 from tilewise.frameworks.numpy import accelerator
@@ -390,6 +391,26 @@ def test_it_starts_from_the_defaults():
         assert taken(lambda: A[0] @ A[0]) == 1
     with tw.defaults(kernel="vendor"):
         assert taken(lambda: A @ A) == 1
+
+
+@pytest.mark.parametrize("precision", ["full", "exact"])
+def test_the_vendors_kernel_stays_numpys(precision):
+    floats = (A % 8).astype(np.float16)
+    with tw.accelerate("numpy", precision=precision) as context:
+        actual = tw.matmul(floats, floats, kernel="vendor")
+        assert context.calls == 0
+        A @ A
+    assert context.calls == 1
+    assert_same_bits(actual, tw.matmul(floats, floats, kernel="vendor"))
+
+
+def test_vdot_of_matrices_is_left_to_numpy():
+    a = np.arange(4).reshape(2, 2).view(np.matrix)
+    with (
+        tw.accelerate("numpy", precision="reproducible"),
+        pytest.raises(ValueError, match="lengths"),
+    ):
+        np.vdot(a, np.asarray(a))
 
 
 def test_other_threads_are_covered_but_prefer_their_own_block():

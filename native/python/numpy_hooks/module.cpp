@@ -9,8 +9,8 @@ namespace {
 
 PyObject* handler;  // Null while NumPy is as it was.
 
-// The handler's own products are NumPy's, or else kernel="vendor" would never end.
-thread_local bool is_in_handler = false;
+// The handler's own products are NumPy's, and so are those of kernel="vendor".
+thread_local bool is_bypassed = false;
 
 PyObject* set_handler(PyObject*, PyObject* arguments) {
   PyObject* given;
@@ -24,6 +24,10 @@ PyObject* set_handler(PyObject*, PyObject* arguments) {
 }
 
 PyObject* get_handler(PyObject*, PyObject*) { return Py_NewRef(handler ? handler : Py_None); }
+
+PyObject* set_bypassed(PyObject*, PyObject* given) {
+  return PyBool_FromLong(std::exchange(is_bypassed, given == Py_True));
+}
 
 int set_up(PyObject* module) {
   if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) return -1;
@@ -45,6 +49,7 @@ int set_up(PyObject* module) {
 PyMethodDef methods[] = {
     {"set_handler", set_handler, METH_VARARGS, nullptr},
     {"get_handler", get_handler, METH_NOARGS, nullptr},
+    {"set_bypassed", set_bypassed, METH_O, nullptr},
     {},
 };
 PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(set_up)}, {}};
@@ -55,15 +60,15 @@ PyModuleDef definition = {
 
 Answer offer(const char* name, const char* objection, PyObject* arguments, PyObject* keywords) {
   // While Python shuts down, the handler could no longer import what it needs.
-  if (!handler || is_in_handler || !Py_IsInitialized()) return {};
+  if (!handler || is_bypassed || !Py_IsInitialized()) return {};
   // NumPy takes these flags for the product's, and our kernels also compute on padding.
   std::fexcept_t flags;
   std::fegetexceptflag(&flags, FE_ALL_EXCEPT);
-  is_in_handler = true;
+  is_bypassed = true;
   const Owned callable(Py_NewRef(handler));  // It may replace itself.
   const Owned pair(PyObject_CallFunction(callable.get(), "szOO", name, objection, arguments,
                                          keywords ? keywords : Py_None));
-  is_in_handler = false;
+  is_bypassed = false;
   std::fesetexceptflag(&flags, FE_ALL_EXCEPT);
 
   Answer answer;

@@ -25,7 +25,19 @@ def _astype(array: Any, dtype: DType) -> Any:
 
 
 def _numpy() -> Library:
-    return Library(np, np.matmul, numpy_dtype, _astype, lambda _: np.errstate(all="ignore"))
+    from tilewise.core._native_numpy import set_bypassed
+
+    @contextmanager
+    def unaltered(device: int) -> Iterator[None]:
+        """`accelerate` would send a call back to our kernels."""
+        was_bypassed = set_bypassed(True)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            set_bypassed(was_bypassed)
+
+    return Library(np, np.matmul, numpy_dtype, _astype, unaltered)
 
 
 def _cupy() -> Library:

@@ -26,3 +26,5 @@ def set_handler(handler: Handler | None, reach: int = ..., /) -> None:
     """None puts NumPy back as it was. There is one handler, however often this module is loaded."""
 
 def get_handler() -> Handler | None: ...
+def set_bypassed(is_bypassed: bool, /) -> bool:
+    """Whether this thread's products are kept from the handler. Returns the earlier setting."""

@@ -111,6 +111,8 @@ def _inner(a: Array, b: Array, /) -> Product | None:
 
 
 def _vdot(a: Array, b: Array, /) -> Product | None:
+    if isinstance(a, np.matrix) or isinstance(b, np.matrix):  # NumPy does not flatten these.
+        return None
     return _sum_over(np.asarray(a).reshape(-1), np.asarray(b).reshape(-1), -1, None, True)
 
 
