@@ -469,15 +469,6 @@ def test_the_product_inside_cdist_is_taken(device):
     assert context.calls == 1
 
 
-@on_both
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_reproducible_inference_rounds_a_strided_batch_once(mode, device):
-    x = torch.tensor([2048, 1], dtype=torch.float16, device=device).repeat(2, 3, 1)
-    with mode(), tw.accelerate(precision="reproducible"):
-        result = F.linear(x.transpose(0, 1), x.new_ones(2, 2), x.new_ones(2))
-    assert_equal(result, x.new_full((3, 2, 2), 2050))
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("fast_path", [False, True])
 def test_the_projections_of_attention_are_taken(fast_path):

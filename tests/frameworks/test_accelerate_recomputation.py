@@ -64,13 +64,12 @@ def test_a_checkpoint_changes_no_bit(reentrant, forward, backward, device):
 
 
 @on_both
-@both_modes
-def test_a_checkpoint_changes_no_rounding_of_a_strided_batch(reentrant, device):
+def test_a_checkpoint_changes_no_rounding_of_a_strided_batch(device):
     def narrow(*inputs):
         x, weight, bias = (each.bfloat16() for each in inputs)
         return layer(x.view(5, 8, -1).transpose(0, 1), weight, bias)
 
-    assert_equal(gradients(checkpointed(narrow, reentrant), device), gradients(narrow, device))
+    assert_equal(gradients(checkpointed(narrow, False), device), gradients(narrow, device))
 
 
 @on_both

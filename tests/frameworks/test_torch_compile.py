@@ -185,34 +185,20 @@ def layers(x, w, bias):
 
 @on_both
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_accelerate_takes_the_products_of_compiled_code(backend, device):
-    inputs = tensors((2, 24, 24), (24, 24), (24,), device=device, grad=True)
-    compiled = torch.compile(layers, fullgraph=True, backend=backend)
-    for _ in range(2):  # PyTorch watches the first run.
-        with tw.accelerate() as context:
-            result = compiled(*inputs)
-        assert context.calls == 4
-        actual = with_gradients(lambda *_, result=result: result, *inputs)
-        assert_equal(actual, with_gradients(layers, *inputs))
-        assert context.calls == 4 * 3
-    compiled(*inputs)
-    assert context.calls == 4 * 3
-
-
-@on_both
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("autocast", [False, True])
-def test_a_promise_of_bits_puts_tilewise_in_the_graph(backend, autocast, device):
+@pytest.mark.parametrize("precision", [None, "reproducible"])
+def test_accelerate_puts_tilewise_in_the_graph(backend, autocast, precision, device):
     inputs = tensors((2, 3, 3), (3, 3), (3,), dtype=torch.float32, device=device)
     inputs = [each.sign().requires_grad_() for each in inputs]
     compiled = torch.compile(layers, fullgraph=True, backend=backend)
     with torch.autocast(device, enabled=autocast):
         expected = with_gradients(layers, *inputs)
-        with tw.accelerate(precision="reproducible"):
+        with tw.accelerate(precision=precision):
             with_gradients(compiled, *inputs)
-        with torch.profiler.profile() as trace, tw.accelerate(precision="reproducible"):
+        with torch.profiler.profile() as trace, tw.accelerate(precision=precision) as context:
             actual = with_gradients(compiled, *inputs)
     assert_equal(actual, expected)
+    assert context.calls == 0
     names = [event.name for event in trace.events()]
     assert names.count("tilewise::compute") >= 4 * 3
     assert not {"aten::mm", "aten::bmm", "aten::addmm", "aten::baddbmm"} & set(names)
@@ -232,7 +218,7 @@ def test_a_scaled_product_keeps_pytorchs_type_and_range(dtype, alpha):
     except torch._dynamo.exc.InternalTorchDynamoError:
         pytest.skip("this PyTorch cannot compile the call by itself")
     torch.compiler.reset()
-    with tw.accelerate(precision="reproducible"):
+    with tw.accelerate():
         actual = torch.compile(scores, fullgraph=True, backend="aot_eager")(q)
     assert_equal(actual, scores(q))
 
@@ -268,6 +254,49 @@ def test_a_block_may_stand_in_compiled_code(breaks):
 
     compiled = torch.compile(function, fullgraph=not breaks, backend="aot_eager")
     assert_equal(compiled(a), (tw.matmul(a, b, precision="reproducible"), a @ b))
+
+
+@on_both
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8], ids=str)
+def test_compiled_integer_products_keep_their_type(backend, dtype, device):
+    def products(x):
+        return x @ x, torch.bmm(x[:, :1], x), x[0] @ x[0, 0]
+
+    (x,) = tensors((2, 20, 20), dtype=dtype, device=device)
+    compiled = torch.compile(products, fullgraph=True, backend=backend)
+    with tw.accelerate():
+        assert_equal(
+            compiled(x), tuple(each.to(device, dtype) for each in products(x.cpu().long()))
+        )
+
+
+def test_the_function_mode_ends_with_the_compiled_call():
+    compiled, x = torch.compile(lambda x: x @ x, backend="eager"), torch.ones(3, 3)
+    with tw.accelerate() as context:
+        compiled(x)
+        with pytest.raises(RuntimeError):
+            compiled(x[:2])
+        assert not torch.overrides.has_torch_function((x,))
+        before = context.calls
+        x @ x
+    x @ x
+    assert context.calls == before + 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiles_first", [False, True])
+def test_the_compiler_may_be_loaded_before_the_first_block_or_in_it(compiles_first):
+    script = f"""
+        import sys, torch, tilewise as tw
+        def compiled():
+            return torch.compile(lambda x: x @ x, backend=lambda graph, _: print(graph) or graph)
+        early = {compiles_first} and compiled()
+        with tw.accelerate():
+            assert ("torch._dynamo" in sys.modules) == {compiles_first}
+            (early or compiled())(torch.ones(3, 3))
+    """
+    assert "tilewise.compute" in run_python(script)
 
 
 def test_the_compiler_leaves_accelerates_own_code_alone():

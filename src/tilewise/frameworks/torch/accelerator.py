@@ -5,13 +5,14 @@ from typing import Any, Self
 from torch.compiler import is_dynamo_compiling
 
 from tilewise.core.problem import Precision
-from tilewise.frameworks.torch import blocks, dispatch, recomputation, state
+from tilewise.frameworks.torch import blocks, compiled_calls, dispatch, recomputation, state
 from tilewise.frameworks.torch.compiled import Rewriter
 from tilewise.ops import defaults
 
 dispatch.register()
 recomputation.follow()
-defaults.FOLLOWERS.append(blocks.show_defaults_to_dynamo)
+compiled_calls.follow()
+defaults.FOLLOWERS.append(blocks.follow_defaults)
 
 
 class Accelerator(blocks.Owner):

@@ -1,8 +1,8 @@
 """Which `accelerate` block a product belongs to: now, or in a backward pass that runs later."""
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from torch._C import (
@@ -14,6 +14,7 @@ from torch._C import (
 )
 
 from tilewise.core.problem import Precision
+from tilewise.frameworks.torch import promises
 from tilewise.frameworks.torch.compiled import Rewriter
 from tilewise.frameworks.torch.state import is_tf32_allowed
 from tilewise.ops.defaults import CHOSEN
@@ -43,6 +44,7 @@ Order = tuple[Owner, Precision, str | None]
 class Block(NamedTuple):
     owner: Owner | None  # None where no product is to be taken.
     allows_tf32: Callable[[], bool]
+    is_resumed: bool  # By a backward pass.
     # A block does not reach into autograd's nodes, a subclass's methods or `kernel="vendor"`.
     place: tuple[Any, bool]
     rewriter: Rewriter | None
@@ -71,8 +73,12 @@ def order() -> Order | None:
         return None if node is None else node.metadata.get("tilewise")
     owner, (precision, kernel, _) = block.owner, CHOSEN.get()
     if owner.precision:
-        return owner, owner.precision, kernel
-    return owner, "fast" if precision == "full" and block.allows_tf32() else precision, kernel
+        precision = owner.precision
+    elif precision == "full" and block.allows_tf32():
+        precision = "fast"
+    if block.rewriter and precision in promises.PRECISIONS:
+        return (owner, precision, kernel) if promises.thread.is_in_listed_function else None
+    return owner, precision, kernel
 
 
 def claim(node: Any, order: Order) -> None:
@@ -85,14 +91,19 @@ def _turn_key_on(_: Any) -> None:
     _dispatch_tls_set_dispatch_key_included(KEY, True)  # Autograd turns it back after the node.
 
 
-def enter(owner: Owner | None, allows_tf32: Callable[[], bool] = is_tf32_allowed) -> None:
+def enter(
+    owner: Owner | None,
+    allows_tf32: Callable[[], bool] = is_tf32_allowed,
+    is_resumed: bool = False,
+    must_rewrite: bool = False,
+) -> None:
     outer, named, rewriter = _thread.block, owner and owner.precision, None
-    is_ordinary = named in (None, "full", "fast") and CHOSEN.get() == Choice()
-    if owner and (not is_ordinary or (outer and outer.rewriter)):
+    is_ordinary = named not in promises.PRECISIONS and CHOSEN.get() == Choice()
+    if owner and (must_rewrite or not is_ordinary or (outer and outer.rewriter)):
         rewriter = Rewriter(owner.precision).__enter__()
     place = _current_autograd_node(), _is_torch_function_enabled()
     outer_keys = [_dispatch_tls_is_dispatch_key_included(key) for key in KEYS]
-    _thread.block = Block(owner, allows_tf32, place, rewriter, outer, outer_keys)
+    _thread.block = Block(owner, allows_tf32, is_resumed, place, rewriter, outer, outer_keys)
     _set_keys(owner is not None, named == ("full" if allows_tf32() else "fast"))
 
 
@@ -118,9 +129,19 @@ def run_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
         leave()
 
 
-def show_defaults_to_dynamo() -> AbstractContextManager[Any]:
-    """For `defaults` that begin inside a block."""
+def enter_again(must_rewrite: bool = False) -> Callable[[], None]:
+    """Nest a copy of a block that has no function mode, but may need one now. Returns its end."""
     block = current()
-    if block and block.owner and not block.rewriter:
-        return Rewriter(block.owner.precision)
-    return nullcontext()
+    if not block or not block.owner or block.rewriter:
+        return lambda: None
+    enter(block.owner, block.allows_tf32, block.is_resumed, must_rewrite)
+    return leave
+
+
+@contextmanager
+def follow_defaults() -> Iterator[None]:
+    end = enter_again()
+    try:
+        yield
+    finally:
+        end()

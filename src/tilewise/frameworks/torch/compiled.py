@@ -1,8 +1,7 @@
 """Puts tilewise's operator in the place of each product that Dynamo traces.
 
-A function mode slows every operator, so only the blocks that need one have it. Elsewhere, compiled
-code calls PyTorch's products, and they are taken as it runs. That would not keep a promise of bits,
-since Inductor makes loops of its own for some.
+Inductor would write loops of its own for some, with other bits and, for integers, other types.
+A function mode slows every operator, so an ordinary block has it only while compiled code runs.
 
 The compiler fuses an addend with what follows, as it does for its own products.
 """
@@ -14,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.problem import Precision
-from tilewise.frameworks.torch import operators, state
+from tilewise.frameworks.torch import operators, promises, state
 from tilewise.frameworks.torch.request import Request
 
 _PLAIN = ("matmul", "linalg_matmul", "__matmul__", "mm", "bmm", "mv", "dot")
@@ -27,37 +26,24 @@ class Rewriter(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self._precision = precision
 
+    @state.outside_dynamo
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if not torch.compiler.is_dynamo_compiling():
-            if function is torch.nn.functional.linear and _must_round_once(args):
-                args = args[0].contiguous(), *args[1:]
-            return function(*args, **(kwargs or {}))
-        usual = function(*args, **(kwargs or {}))
-        name = getattr(function, "__name__", "")
+            is_listed = name in promises.FUNCTIONS and types in ((), (torch.Tensor,))
+            if is_listed and not state.is_transformed():
+                return promises.call_listed(function, args, kwargs)
+            return function(*args, **kwargs)
+        usual = function(*args, **kwargs)
         if name not in _NAMES or state.is_transformed():
             return usual
         # Another library's operator may have the same name.
         for owner in (torch.Tensor, torch, torch.nn.functional, torch.linalg):
             if function is getattr(owner, "matmul" if name == "linalg_matmul" else name, None):
-                return _replace(usual, name, args, kwargs or {}, self._precision)
+                return _replace(usual, name, args, kwargs, self._precision)
         return usual
-
-
-def _must_round_once(args: Any) -> bool:
-    """PyTorch's `linear` adds its bias to a rounded product if a batch is not contiguous.
-
-    The released "reproducible" bits have one rounding there, except with gradients or autocast.
-    A custom Function's forward pass counts as one with gradients, since it may be run again so.
-    """
-    if len(args) != 3 or any(type(each) not in state.PLAIN_CLASSES for each in args):
-        return False
-    is_recorded = state.needs_gradient(args) or not (
-        torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
-    )
-    is_batch = args[0].ndim > 2 and state.are_plain_and_alike(*args)
-    return is_batch and not is_recorded and not torch.is_autocast_enabled(args[0].device.type)
 
 
 def _operands(name: str, args: Any, kwargs: Any) -> list[Any]:

@@ -11,7 +11,7 @@ import torch
 from torch._C import DispatchKey, _dispatch_key_parse, _set_grad_enabled, is_grad_enabled
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
-from tilewise.frameworks.torch import blocks, state
+from tilewise.frameworks.torch import blocks, promises, state
 from tilewise.frameworks.torch.products import PRODUCTS, Product
 
 _ABOVE_AUTOGRAD = blocks.KEY_NAMES[0]
@@ -85,7 +85,11 @@ def _register_product(operator: Any, product: Product) -> None:
 def _register_left_whole(operator: Any) -> None:
     @state.outside_dynamo
     def outside_the_block(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        return blocks.run_outside(operator.redispatch, keys.remove(blocks.KEY), *args, **kwargs)
+        keys = keys.remove(blocks.KEY)
+        # The promised bits of `nn.MultiheadAttention` include those of its unfused attention.
+        if promises.thread.is_in_listed_function and not torch.is_inference_mode_enabled():
+            return operator.redispatch(keys, *args, **kwargs)
+        return blocks.run_outside(operator.redispatch, keys, *args, **kwargs)
 
     _aten.impl(operator, outside_the_block, _ABOVE_AUTOGRAD, with_keyset=True)
 

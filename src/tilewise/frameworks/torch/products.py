@@ -95,7 +95,9 @@ class Product(NamedTuple):
         try:
             result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
-            if precision == "exact" and (dtype.is_floating_point or dtype.is_complex):
+            # Integer layers have float gradients, so a backward pass is spared.
+            is_forward = (block := blocks.current()) and not block.is_resumed
+            if precision == "exact" and is_forward and (a.is_floating_point() or a.is_complex()):
                 # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
                 raise RuntimeError(str(refusal)) from None
             return None

@@ -32,7 +32,7 @@ class _Forward(NamedTuple):
         is_unchanged = state.is_tf32_allowed() == self.allowed_tf32
         allows_tf32 = state.is_tf32_allowed if is_unchanged else lambda: self.allowed_tf32
         with using(self.defaults):
-            blocks.enter(self.owner, allows_tf32)
+            blocks.enter(self.owner, allows_tf32, is_resumed=True)
             try:
                 return function(*args, **kwargs)
             finally:
