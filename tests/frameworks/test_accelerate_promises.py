@@ -1,6 +1,7 @@
 """What `accelerate` takes under "reproducible" and "exact", and how it rounds, is fixed."""
 
 from contextlib import contextmanager, nullcontext
+from itertools import product
 
 import pytest
 
@@ -22,14 +23,14 @@ class Linear(torch.autograd.Function):
 @pytest.mark.parametrize("bias_shape", [(), (4,), (2, 4), (2, 1), (3, 1, 4), (1, 1, 4)], ids=str)
 def test_linear_without_gradients_rounds_once(mode, linear, bias_shape, device):
     x = torch.tensor([2048, 1], dtype=torch.float16, device=device).repeat(3, 2, 1)
-    bias = 1 + 2 * torch.arange(48, device=device).half()[::2]
-    bias = bias[: torch.Size(bias_shape).numel()].view(bias_shape)
-    batches = [x, x.transpose(0, 1).contiguous().transpose(0, 1)]
-    for each in batches + [x[0, 0]] * (bias.ndim < 2):
+    count = torch.Size(bias_shape).numel()
+    strided = (1 + torch.arange(2 * count, device=device)).half()[::2].view(bias_shape)
+    batches = [x, x.transpose(0, 1).contiguous().transpose(0, 1)] + [x[0, 0]] * (strided.ndim < 2)
+    for batch, bias in product(batches, [strided, strided.contiguous()]):
         with mode(), tw.accelerate(precision="reproducible") as context:
-            result = linear(each, x.new_ones(4, 2), bias)
-        assert_equal(result, (2049 + bias.float()).half().expand(*each.shape[:-1], 4))
-        assert (context.calls, result._base) == (1, None)
+            result = linear(batch, x.new_ones(4, 2), bias)
+        assert_equal(result, (2049 + bias.float()).half().expand(*batch.shape[:-1], 4))
+        assert context.calls == 1
 
 
 @contextmanager
@@ -50,6 +51,7 @@ UNLISTED = {
     "inner": lambda x: torch.inner(x, x),
     "vdot": lambda x: torch.vdot(x[0], x[1]),
     "TorchScript": lambda x: torch.jit.CompilationUnit("def f(x):\n  return x @ x.t()\n").f(x),
+    "nested": lambda x: F.linear(torch.nested.nested_tensor([x]), x)[0],
     "a constant under vmap": lambda x: torch.vmap(lambda row: row[0] + x @ x.T)(x),
 }
 

@@ -34,27 +34,31 @@ thread = _Thread()
 
 
 def call_listed(function: Any, args: Any, kwargs: Any) -> Any:
+    if args and getattr(args[0], "is_nested", False):  # PyTorch would go on to a dense product.
+        return function(*args, **kwargs)
     was_in_one, thread.is_in_listed_function = thread.is_in_listed_function, True
     try:
-        if function is torch.nn.functional.linear and not kwargs and _rounds_once(args):
+        if function is torch.nn.functional.linear and not kwargs and _needs_addmm(args):
             return _linear_by_addmm(*args)
         return function(*args, **kwargs)
     finally:
         thread.is_in_listed_function = was_in_one
 
 
-def _rounds_once(args: Any) -> bool:
+def _needs_addmm(args: Any) -> bool:
     """For many layouts PyTorch's `linear` adds its bias to a rounded product.
 
     Ours does so only where gradients, autocast or a tracer must follow PyTorch's steps.
     """
-    if len(args) != 3 or args[2] is None or state.needs_gradient(args):
-        return False
-    is_watched = state.is_traced() or torch.jit.is_tracing()
-    if is_watched or torch._C._is_any_autocast_enabled():
+    if len(args) != 3 or args[2] is None:
         return False
     x, weight, bias = args
-    if not state.are_plain_and_alike(*args) or x.ndim in (0, 2) or weight.ndim != 2:
+    if x.ndim in (0, 2) or weight.ndim != 2 or state.needs_gradient(args):
+        return False
+    if x.ndim == 3 and bias.ndim == 1 and x.is_contiguous() and bias.is_contiguous():
+        return False  # PyTorch calls `addmm` itself.
+    is_watched = state.is_traced() or torch.jit.is_tracing() or torch._C._is_any_autocast_enabled()
+    if is_watched or not state.are_plain_and_alike(*args):
         return False
     shape = (*x.shape[:-1], weight.shape[0])
     return bool(x.shape[-1] == weight.shape[1] and broadcast(bias.shape, shape) == shape)
