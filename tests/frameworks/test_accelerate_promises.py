@@ -52,6 +52,9 @@ UNLISTED = {
     "vdot": lambda x: torch.vdot(x[0], x[1]),
     "TorchScript": lambda x: torch.jit.CompilationUnit("def f(x):\n  return x @ x.t()\n").f(x),
     "nested": lambda x: F.linear(torch.nested.nested_tensor([x]), x)[0],
+    "linear of one weight": lambda x: F.linear(x, x[0]),
+    "linear with out": lambda x: F.linear(x, x, out=x.new_empty(30, 30)),
+    "linear with a larger bias": lambda x: F.linear(x[0], x, x[:1, :30]),
     "a constant under vmap": lambda x: torch.vmap(lambda row: row[0] + x @ x.T)(x),
 }
 

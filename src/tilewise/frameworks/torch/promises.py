@@ -36,6 +36,8 @@ thread = _Thread()
 def call_listed(function: Any, args: Any, kwargs: Any) -> Any:
     if args and getattr(args[0], "is_nested", False):  # PyTorch would go on to a dense product.
         return function(*args, **kwargs)
+    if function is torch.nn.functional.linear and not _is_a_layer(*args, **kwargs):
+        return function(*args, **kwargs)
     was_in_one, thread.is_in_listed_function = thread.is_in_listed_function, True
     try:
         if function is torch.nn.functional.linear and not kwargs and _needs_addmm(args):
@@ -43,6 +45,11 @@ def call_listed(function: Any, args: Any, kwargs: Any) -> Any:
         return function(*args, **kwargs)
     finally:
         thread.is_in_listed_function = was_in_one
+
+
+def _is_a_layer(input: Any, weight: Any, bias: Any = None, *, out: Any = None) -> bool:
+    """The other forms of `linear` are not listed."""
+    return bool(out is None and weight.ndim == 2 and (bias is None or bias.ndim <= input.ndim))
 
 
 def _needs_addmm(args: Any) -> bool:
@@ -53,7 +60,7 @@ def _needs_addmm(args: Any) -> bool:
     if len(args) != 3 or args[2] is None:
         return False
     x, weight, bias = args
-    if x.ndim in (0, 2) or weight.ndim != 2 or state.needs_gradient(args):
+    if x.ndim in (0, 2) or state.needs_gradient(args):
         return False
     if x.ndim == 3 and bias.ndim == 1 and x.is_contiguous() and bias.is_contiguous():
         return False  # PyTorch calls `addmm` itself.
