@@ -3,6 +3,7 @@
 
 #include "c/failure.h"
 #include "c/gemm.h"
+#include "core/parallel.h"
 #include "executor/runtime.h"
 
 // Threads may share one.
@@ -16,6 +17,8 @@ struct tilewiseContext {
 namespace tilewise::c {
 namespace {
 
+constexpr char kNoHostMemory[] = "the host has run out of memory";
+
 thread_local char last_error[1024];
 
 tilewiseStatus_t note(tilewiseStatus_t status, const char* cause) {
@@ -25,6 +28,7 @@ tilewiseStatus_t note(tilewiseStatus_t status, const char* cause) {
 
 template <class Work>
 tilewiseStatus_t guarded(const Work& work) {
+  if (!admit_caller()) return TILEWISE_STATUS_ALLOC_FAILED;
   try {
     work();
     return TILEWISE_STATUS_SUCCESS;
@@ -85,7 +89,7 @@ tilewiseStatus_t note_failure() noexcept {
   } catch (const executor::DeviceMemoryError& error) {
     return note(TILEWISE_STATUS_ALLOC_FAILED, error.what());
   } catch (const std::bad_alloc&) {
-    return note(TILEWISE_STATUS_ALLOC_FAILED, "the host has run out of memory");
+    return note(TILEWISE_STATUS_ALLOC_FAILED, kNoHostMemory);
   } catch (const std::invalid_argument& error) {
     return note(TILEWISE_STATUS_INVALID_VALUE, error.what());
   } catch (const std::overflow_error& error) {
@@ -170,7 +174,7 @@ const char* tilewiseGetStatusString(int status) {
   // clang-format on
 }
 
-const char* tilewiseGetLastError() { return last_error; }
+const char* tilewiseGetLastError() { return admit_caller() ? last_error : kNoHostMemory; }
 
 // clang-format off
 

@@ -2,6 +2,7 @@
 
 #include "c/failure.h"
 #include "c/gemm.h"
+#include "core/parallel.h"
 #include "executor/runtime.h"
 
 namespace tilewise::c {
@@ -54,6 +55,7 @@ Answer answer(Offer offer, const char* precision) {
 
 tilewise::c::Answer tilewiseAnswerOffer(const tilewise::c::Offer* offer, const char* precision) {
   using namespace tilewise::c;
+  if (!tilewise::admit_caller()) return Answer::no_memory;
   try {
     return answer(*offer, precision);
   } catch (const std::exception&) {

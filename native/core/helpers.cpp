@@ -221,6 +221,8 @@ bool keeps_the_team() {
   return is_keeper;
 }
 
+void prepare_to_keep_the_team() { [[maybe_unused]] const volatile bool is = this_thread.is_keeper; }
+
 bool helpers_suit(int threads) {
   return omp_get_proc_bind() == omp_proc_bind_false && omp_get_thread_limit() >= threads &&
          !omp_in_parallel() && board()->suits_this_thread();

@@ -16,6 +16,9 @@ namespace tilewise {
 // thread then has the same workers, which would otherwise spin against ours.
 bool keeps_the_team();
 
+// Makes the allocation that this thread's first such question needs.
+void prepare_to_keep_the_team();
+
 // False if the user has placed or limited this thread's workers, as helpers would not obey.
 bool helpers_suit(int threads);
 

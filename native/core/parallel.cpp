@@ -1,10 +1,13 @@
 #include "core/parallel.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <climits>
+#include <cstdlib>
 #include <exception>
 #include <thread>
 #include <utility>
@@ -151,6 +154,23 @@ void Team::join(bool is_caller, const Work& work) {
 }  // namespace
 
 void set_interrupt_poll(bool (*poll)()) { interrupt_poll = poll; }
+
+bool admit_caller() noexcept {
+  // A key, unlike a thread-local variable, can be read without allocating.
+  static const pthread_key_t admitted = [] {
+    pthread_key_t key;
+    return pthread_key_create(&key, nullptr) == 0 ? key : PTHREAD_KEYS_MAX;
+  }();
+  if (pthread_getspecific(admitted)) return true;
+  // Enough even if each allocation takes a page, and too little for malloc to map it on its own.
+  void* const volatile trial = std::malloc(32 << 10);
+  if (!trial) return false;
+  std::free(trial);
+  prepare_thread();
+  prepare_to_keep_the_team();
+  pthread_setspecific(admitted, &admitted);
+  return true;
+}
 
 void check_interrupt() {
   if (Member::current) Member::current->check();

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "core/parallel.h"
+
 namespace tilewise::python {
 
 Positions read_positions(nb::handle positions) {
@@ -163,6 +165,7 @@ PyTypeObject* function_type;
 
 PyObject* call_function(PyObject* self, PyObject* const* given, size_t flags, PyObject* keywords) {
   const Definition& definition = *reinterpret_cast<Function*>(self)->definition;
+  if (!admit_caller()) return PyErr_NoMemory();
   PyObject* values[kMostParameters];
   if (definition.bind(given, PyVectorcall_NARGS(flags), keywords, values)) {
     PyObject* result = guarded([&] { return definition.shortcut->call(values); });

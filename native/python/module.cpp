@@ -1,4 +1,5 @@
 // The extension `tilewise.core._native`. core/_native.pyi says what each of its names is for.
+#include "core/parallel.h"
 #include "core/room.h"
 #include "core/threads.h"
 #include "executor/runtime.h"
@@ -79,6 +80,7 @@ nb::list list_kernels(const char* isa) {
 NB_MODULE(_native, module) {
   using namespace tilewise;
   using namespace tilewise::python;
+  if (!admit_caller()) throw std::bad_alloc();
   // Plans live in caches until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);

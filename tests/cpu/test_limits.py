@@ -225,6 +225,34 @@ def test_memory_runs_out_among_the_workers(run, history, limit):
     assert run(code, MALLOC_ARENA_MAX="1", MALLOC_MMAP_THRESHOLD_="65536") == "True True\n"
 
 
+@pytest.mark.parametrize("caller", ["call()", "ThreadPoolExecutor(1).submit(call).result()"])
+@pytest.mark.parametrize("crumbs", [0, 2, 8, 64, 512])
+def test_a_threads_first_call_finds_no_memory_at_all(run, caller, crumbs):
+    """glibc allocates thread-local data at its first use, and ends the process if it cannot."""
+    code = f"""
+    libc, out = ctypes.CDLL(None), np.empty_like(whole)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    ThreadPoolExecutor(1).submit(tw.matmul, whole, whole, out=out).result()
+    def call():
+        out[:] = 0
+        spare = [libc.malloc(128) for _ in range({crumbs})]
+        leave_memory("AS", 0)
+        for size in range(1032, 0, -16):  # malloc keeps a list of free blocks for each.
+            while libc.malloc(size):
+                pass
+        for block in spare:
+            libc.free(block)
+        try:
+            tw.matmul(whole, whole, out=out)
+        except MemoryError:
+            out[:] = square
+        lift_limits()
+        return np.array_equal(out, square) and works()
+    print({caller})
+    """
+    assert run(code, MALLOC_ARENA_MAX="1") == "True\n"
+
+
 @pytest.mark.parametrize(
     ("threads", "spare", "outcome"),
     [(1, 0, "Every result is right"), (2, 4, "Every result is right"), (2, 0, "OMP_NUM_THREADS")],

@@ -9,8 +9,14 @@ namespace {
 
 PyObject* handler;  // Null while NumPy is as it was.
 
-// The handler's own products are NumPy's, and so are those of kernel="vendor".
-thread_local bool is_bypassed = false;
+// The handler's own products are NumPy's, and so are those of kernel="vendor". It is a key, since
+// the first use of a thread-local variable ends the process if memory has run out.
+Py_tss_t bypass = Py_tss_NEEDS_INIT;
+
+bool is_bypassed() { return PyThread_tss_get(&bypass); }
+
+// False if memory has run out.
+bool set_bypass(bool on) { return PyThread_tss_set(&bypass, on ? &bypass : nullptr) == 0; }
 
 PyObject* set_handler(PyObject*, PyObject* arguments) {
   PyObject* given;
@@ -26,10 +32,12 @@ PyObject* set_handler(PyObject*, PyObject* arguments) {
 PyObject* get_handler(PyObject*, PyObject*) { return Py_NewRef(handler ? handler : Py_None); }
 
 PyObject* set_bypassed(PyObject*, PyObject* given) {
-  return PyBool_FromLong(std::exchange(is_bypassed, given == Py_True));
+  const bool was_bypassed = is_bypassed();
+  return set_bypass(given == Py_True) ? PyBool_FromLong(was_bypassed) : PyErr_NoMemory();
 }
 
 int set_up(PyObject* module) {
+  if (PyThread_tss_create(&bypass) != 0) return PyErr_NoMemory(), -1;
   if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0) return -1;
   const Owned numpy(PyImport_ImportModule("numpy._core._multiarray_umath"));
   if (!numpy || !find_loops(numpy.get()) || !find_functions(numpy.get())) return -1;
@@ -60,15 +68,14 @@ PyModuleDef definition = {
 
 Answer offer(const char* name, const char* objection, PyObject* arguments, PyObject* keywords) {
   // While Python shuts down, the handler could no longer import what it needs.
-  if (!handler || is_bypassed || !Py_IsInitialized()) return {};
+  if (!handler || !Py_IsInitialized() || is_bypassed() || !set_bypass(true)) return {};
   // NumPy takes these flags for the product's, and our kernels also compute on padding.
   std::fexcept_t flags;
   std::fegetexceptflag(&flags, FE_ALL_EXCEPT);
-  is_bypassed = true;
   const Owned callable(Py_NewRef(handler));  // It may replace itself.
   const Owned pair(PyObject_CallFunction(callable.get(), "szOO", name, objection, arguments,
                                          keywords ? keywords : Py_None));
-  is_bypassed = false;
+  set_bypass(false);
   std::fesetexceptflag(&flags, FE_ALL_EXCEPT);
 
   Answer answer;
