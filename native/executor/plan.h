@@ -10,7 +10,7 @@
 namespace tilewise::executor {
 
 // What an array is to a plan.
-enum class Role { a, b, c, resumed, bias, workspace };
+enum class Role { a, b, c, resumed, bias, a_scales, b_scales, ends, workspace };
 
 struct Arguments {
   char* addresses[int(Role::workspace) + 1] = {};

@@ -56,25 +56,40 @@ std::optional<Scalar> parse_scalar(nb::handle value, Type result) {
 
 namespace {
 
+// The class Quantized, and the descriptor of its slot for (codes, scales, Scheme).
+PyObject *quantized_class, *quantized_parts;
+
 // For `matmul`, `sum` and the other operations.
 class OperationShortcut : public Shortcut {
  public:
-  // `routine_for` takes the adapter, the defaults, whether each optional operand is given, whether
-  // each scalar is nonzero, and the options.
+  // `routine_for` takes the adapter, the defaults, whether each optional operand is given, the
+  // Schemes of the first two if it `takes_quantized`, whether each scalar is nonzero, and the
+  // options.
   OperationShortcut(nb::handle operands, nb::handle optional, int out, bool is_in_place,
-                    nb::handle scalars, nb::handle options, nb::handle defaults,
-                    nb::handle routine_for)
+                    nb::handle scalars, nb::handle options, bool takes_quantized,
+                    nb::handle defaults, nb::handle routine_for)
       : operands_(read_positions(operands)),
         optional_(read_positions(optional)),
         scalars_(read_positions(scalars)),
         options_(read_positions(options)),
         out_(out),
         is_in_place_(is_in_place),
+        takes_quantized_(takes_quantized),
         defaults_(nb::borrow(defaults)),
         routines_(routine_for) {}
 
   nb::object call(PyObject* const* values) override {
-    Framework* const framework = framework_of(values[operands_[0]]);
+    nb::object parts[2];
+    for (int index = 0; takes_quantized_ && index < 2; ++index) {
+      PyObject* const operand = values[operands_[index]];
+      if (reinterpret_cast<PyObject*>(Py_TYPE(operand)) != quantized_class) continue;
+      parts[index] = checked(Py_TYPE(quantized_parts)->tp_descr_get(quantized_parts, operand, {}));
+    }
+    const auto array_of = [&](size_t index) {
+      const bool is_quantized = index < 2 && parts[index];
+      return is_quantized ? PyTuple_GET_ITEM(parts[index].ptr(), 0) : values[operands_[index]];
+    };
+    Framework* const framework = framework_of(array_of(0));
     if (!framework || !framework->is_ready()) return {};
     Arrays arrays;
     const auto read = [&](nb::handle object, bool writes) {
@@ -82,11 +97,14 @@ class OperationShortcut : public Shortcut {
       return framework_of(object) == framework &&
              framework->read(object, writes, arrays.each[arrays.count++]);
     };
-    for (int position : operands_) {
-      if (!read(values[position], false)) return {};
+    for (size_t index = 0; index < operands_.size(); ++index) {
+      if (!read(array_of(index), false)) return {};
     }
     for (int position : optional_) {
       if (values[position] != Py_None && !read(values[position], false)) return {};
+    }
+    for (const nb::object& own : parts) {
+      if (own && !read(PyTuple_GET_ITEM(own.ptr(), 1), false)) return {};
     }
     const nb::handle out = values[out_];
     if (out.is_none() && !is_in_place_) {
@@ -102,6 +120,10 @@ class OperationShortcut : public Shortcut {
     options.push_back(framework->adapter.ptr());
     options.push_back(choice.ptr());
     for (int at : optional_) options.push_back(values[at] == Py_None ? Py_False : Py_True);
+    for (int index = 0; takes_quantized_ && index < 2; ++index) {
+      options.push_back(parts[index] ? PyTuple_GET_ITEM(parts[index].ptr(), 2) : Py_None);
+    }
+    const size_t trusted = options.size();
     Arguments arguments;
     for (size_t index = 0; index < scalars_.size(); ++index) {
       // They have the output's type, or that of the first operand if there is no output.
@@ -112,7 +134,7 @@ class OperationShortcut : public Shortcut {
       options.push_back(is_zero(*scalar) ? Py_False : Py_True);
     }
     for (int position : options_) options.push_back(values[position]);
-    const nb::object routine = routines_.look_up(options, 2);
+    const nb::object routine = routines_.look_up(options, trusted);
     if (!routine) return {};
 
     const auto job = unless_refused([&] { return nb::inst_ptr<Routine>(routine)->job(arrays); });
@@ -125,7 +147,7 @@ class OperationShortcut : public Shortcut {
  private:
   const Positions operands_, optional_, scalars_, options_;
   const int out_;
-  const bool is_in_place_;
+  const bool is_in_place_, takes_quantized_;
   const nb::object defaults_;
   OptionCache routines_;
 };
@@ -208,8 +230,12 @@ void bind_functions(nb::module_& module) {
 
   nb::class_<Shortcut>(module, "Shortcut");
   nb::class_<OperationShortcut, Shortcut>(module, "OperationShortcut")
-      .def(nb::init<nb::handle, nb::handle, int, bool, nb::handle, nb::handle, nb::handle,
+      .def(nb::init<nb::handle, nb::handle, int, bool, nb::handle, nb::handle, bool, nb::handle,
                     nb::handle>());
+  module.def("read_quantized_natively", [](nb::handle quantized) {
+    quantized_class = quantized.inc_ref().ptr();
+    quantized_parts = nb::object(quantized.attr("_parts")).release().ptr();
+  });
 }
 
 }  // namespace tilewise::python

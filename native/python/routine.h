@@ -7,7 +7,7 @@ namespace tilewise::python {
 
 // The arrays of a call. The output, which is last, may be missing.
 struct Arrays {
-  static constexpr int kMost = 5;
+  static constexpr int kMost = 7;
 
   Array each[kMost];
   nb::handle objects[kMost];  // Null for one that is missing.

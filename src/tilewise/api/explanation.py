@@ -15,6 +15,7 @@ from tilewise.ops.products import Multiply
 
 _PREPARERS: dict[Callable[..., Any], Callable[..., Call]] = {
     products.matmul: preparation.prepare_matmul,
+    products.grouped_matmul: preparation.prepare_grouped_matmul,
     products.gemm: preparation.prepare_gemm,
     reductions.sum: preparation.prepare_sum,
     reductions.vecdot: preparation.prepare_vecdot,

@@ -1,4 +1,4 @@
-"""`matmul` and `gemm`."""
+"""`matmul`, `grouped_matmul` and `gemm`."""
 
 from typing import Any
 
@@ -6,12 +6,17 @@ from tilewise.api.handover import integration_for, run
 from tilewise.api.shortcut import shortcut
 from tilewise.core.activation import Activation
 from tilewise.core.problem import Precision
-from tilewise.ops.preparation import prepare_gemm, prepare_matmul
+from tilewise.ops.grouped import grouped_operation
+from tilewise.ops.preparation import prepare_gemm, prepare_grouped_matmul, prepare_matmul
 from tilewise.ops.products import gemm_operation, matmul_operation
 
 
 @shortcut(
-    matmul_operation, operands="a b", optional="bias", options="dtype precision kernel activation"
+    matmul_operation,
+    operands="a b",
+    optional="bias",
+    options="dtype precision kernel activation",
+    quantized=True,
 )
 def matmul(
     a: Any,
@@ -29,12 +34,14 @@ def matmul(
 
     Args:
         a, b: Arrays of one framework (NumPy, PyTorch, CuPy, JAX, ...), of any types and strides.
+            Either may be a `Quantized`.
         bias: An array that is added to the product, and broadcasts to its shape.
         activation: "relu", "gelu", "gelu_tanh" or "silu", applied after the bias. Neither changes
             the result's type, and the result is still rounded only once.
         out: An array to hold the result. It may overlap an operand.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
         precision: "full" (the default); "fast", which may round float32 operands to 11 bits;
+            "invariant", for rows whose bits do not depend on the other rows or the batch;
             "reproducible", for the same bits on every device; or "exact", which refuses floats.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
         kernel: One of the names in `kernels`. By default the fastest is chosen.
@@ -42,6 +49,42 @@ def matmul(
     if integration := integration_for(a, b, bias, out):
         return integration.matmul(a, b, out, dtype, precision, device, kernel, bias, activation)
     result = run(prepare_matmul, a, b, out, dtype, precision, device, kernel, bias, activation)
+    return result if out is None else out
+
+
+@shortcut(
+    grouped_operation,
+    operands="a b ends",
+    optional="bias",
+    options="dtype precision activation",
+    quantized=True,
+)
+def grouped_matmul(
+    a: Any,
+    b: Any,
+    ends: Any,
+    *,
+    bias: Any = None,
+    activation: Activation | None = None,
+    out: Any = None,
+    dtype: Any = None,
+    precision: Precision | None = None,
+    device: Any = None,
+) -> Any:
+    """Multiply the rows `a[ends[g - 1]:ends[g]]` by `b[g]`, for each group g, in one call.
+
+    Args:
+        a: An array or a `Quantized` of shape (m, k).
+        b: One of shape (groups, k, n).
+        ends: For each group its last row plus one, as int32 or int64 on the operands' device. Rows
+            past the last end give zeros. An end that falls, or lies outside 0 to m, is a
+            ValueError on the CPU, and is clamped on a GPU.
+        bias: An array that broadcasts to (groups, n).
+
+    All else is as for `matmul`.
+    """
+    arguments = a, b, ends, out, dtype, precision, device, bias, activation
+    result = run(prepare_grouped_matmul, *arguments)
     return result if out is None else out
 
 

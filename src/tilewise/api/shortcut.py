@@ -28,14 +28,16 @@ def shortcut(
     out: str = "out",
     scalars: str = "",
     options: str = "",
+    quantized: bool = False,
 ) -> Callable[[Body], Body]:
     """The strings name the function's parameters. Its body then runs only for unusual calls.
 
     `optional` has the operands that may be None. `operation_of` takes whether each scalar is
-    nonzero, the options, and whether each optional operand is given.
+    nonzero, the options, and whether each optional operand is given. If the first two operands may
+    be `quantized`, it then takes the Scheme of each, or None.
     """
 
-    optional_count = len(optional.split())
+    optional_count = len(optional.split()) + 2 * quantized
 
     @recent
     def routine_for(framework: Framework, defaults: Choice, *values: Any) -> _native.Routine:
@@ -53,6 +55,7 @@ def shortcut(
             out != "out",
             map(find, scalars.split()),
             map(find, [*options.split(), "device"]),
+            quantized,
             CHOSEN,
             routine_for,
         )

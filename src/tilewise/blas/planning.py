@@ -15,7 +15,8 @@ from tilewise.core.plan import Encoded, NativePlan, PlanKind, encode_job
 from tilewise.core.problem import Axis, Epilogue, Matrix, Product, Role, merge
 from tilewise.core.view import HOST, MAX_ALIGNMENT, Layout
 from tilewise.ops import backends, promotion
-from tilewise.ops.products import fold_batch, matrix_of
+from tilewise.ops.products import fold_batch
+from tilewise.ops.shapes import matrix_of
 
 _POINTER_SIZE = 8
 

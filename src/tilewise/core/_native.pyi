@@ -119,6 +119,8 @@ def census() -> tuple[int, int, int]:
 class Function: ...
 class Shortcut: ...
 
+def read_quantized_natively(quantized: type, /) -> None: ...
+
 class OperationShortcut(Shortcut):
     def __init__(
         self,
@@ -128,6 +130,7 @@ class OperationShortcut(Shortcut):
         is_in_place: bool,
         scalars: Iterable[int],
         options: Iterable[int],
+        takes_quantized: bool,
         defaults: ContextVar[Any],
         routine_for: Callable[..., Routine],
         /,

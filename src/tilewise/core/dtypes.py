@@ -1,4 +1,4 @@
-"""The fifteen element types, apart from any framework."""
+"""The element types, apart from any framework."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -53,7 +53,13 @@ ALL = (
     COMPLEX128 := DType("complex128", 14, Kind.COMPLEX, 16),
 )
 
-BY_NAME = {dtype.name: dtype for dtype in ALL}
+FLOAT8 = (
+    FLOAT8_E4M3 := DType("float8_e4m3fn", 15, Kind.FLOAT, 1),
+    FLOAT8_E5M2 := DType("float8_e5m2", 16, Kind.FLOAT, 1),
+)
+"""Only operands have these, so they are not among ALL."""
+
+BY_NAME = {dtype.name: dtype for dtype in (*ALL, *FLOAT8)}
 REAL_TYPES = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 
 

@@ -30,11 +30,11 @@ def encoding_of(dtype: np.dtype[Any]) -> Encoding:
 
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype is dtypes.BFLOAT16:
+    if dtype is dtypes.BFLOAT16 or dtype in dtypes.FLOAT8:
         import ml_dtypes
 
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+        narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, dtype.name))
+        return narrow
     return np.dtype(dtype.name)
 
 

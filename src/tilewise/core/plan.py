@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from tilewise.core import _native
+from tilewise.core.conversion import Conversion
 from tilewise.core.dtypes import DType
 from tilewise.core.problem import Product, Reduction, Role, Update
 from tilewise.core.view import Layout
@@ -98,6 +99,10 @@ class Backend(ABC):
 
     @abstractmethod
     def plan_update(self, problem: Update) -> Plan: ...
+
+    def plan_conversion(self, problem: Conversion) -> Plan:
+        """Only a device's own back end is asked for one."""
+        raise NotImplementedError
 
 
 Base = TypeVar("Base", bound=Backend)

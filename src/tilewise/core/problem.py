@@ -12,10 +12,11 @@ from typing import Literal, NamedTuple
 
 from tilewise.core.activation import Activation
 from tilewise.core.dtypes import DType, Kind
+from tilewise.core.formats import Format
 from tilewise.core.sizes import maximum, where
 from tilewise.core.view import Encoding
 
-Precision = Literal["full", "fast", "reproducible", "exact"]
+Precision = Literal["full", "fast", "invariant", "reproducible", "exact"]
 
 
 class Role(IntEnum):
@@ -26,7 +27,10 @@ class Role(IntEnum):
     C = 2  # The result.
     RESUMED = 3
     BIAS = 4
-    WORKSPACE = 5  # The executor provides it.
+    A_SCALES = 5
+    B_SCALES = 6
+    ENDS = 7
+    WORKSPACE = 8  # The executor provides it.
 
 
 class Axis(NamedTuple):
@@ -34,6 +38,36 @@ class Axis(NamedTuple):
 
     size: int
     strides: tuple[int, ...]
+
+
+class Coding(NamedTuple):
+    """Makes a Matrix one of codes, whose values are (code − zero point) · scale in float32.
+
+    Each block has a float32 scale, and after it any zero point, a whole float32. A stride of the
+    scales is zero if they have one block that way. The matrix whose codes lie i · `matrix_stride`
+    after the first has its scales i · `scale_matrix_stride` after the first.
+    """
+
+    format: Format
+    block_rows: int
+    block_columns: int
+    scale_row_stride: int
+    scale_column_stride: int
+    matrix_stride: int  # Zero if there is one matrix.
+    scale_matrix_stride: int
+    has_zero_points: bool = False
+    # Chunks of 4-bit codes (formats.py) run along rows, or else down columns. Each such line starts
+    # with a whole, aligned chunk, and the Matrix's stride along it means nothing.
+    packs_rows: bool = True
+
+    def transposed(self) -> "Coding":
+        return self._replace(
+            block_rows=self.block_columns,
+            block_columns=self.block_rows,
+            scale_row_stride=self.scale_column_stride,
+            scale_column_stride=self.scale_row_stride,
+            packs_rows=not self.packs_rows,
+        )
 
 
 class Matrix(NamedTuple):
@@ -49,6 +83,7 @@ class Matrix(NamedTuple):
     alignment: int  # Of the first element.
     tabled: bool = False
     shift: int = 0
+    coding: Coding | None = None
 
     @property
     def dtype(self) -> DType:
@@ -56,7 +91,8 @@ class Matrix(NamedTuple):
 
     def transposed(self) -> "Matrix":
         strides = self.column_stride, self.row_stride
-        return Matrix(self.encoding, *strides, self.alignment, self.tabled, self.shift)
+        coding = self.coding and self.coding.transposed()
+        return Matrix(self.encoding, *strides, self.alignment, self.tabled, self.shift, coding)
 
 
 class Epilogue(NamedTuple):
@@ -81,11 +117,37 @@ class Epilogue(NamedTuple):
         return not (self.scaled or self.bias or self.activation)
 
 
+class Cut(IntEnum):
+    """The axis that Groups share out. The values are those of the kernels' `enum class Cut`."""
+
+    ROWS = 1
+    COLUMNS = 2
+    K = 3
+
+
+class Groups(NamedTuple):
+    """Makes a Product grouped. Its batch is then one axis of any size, even zero, and product g of
+    it takes only ends[g − 1]:ends[g] of the rows, the columns or the terms.
+
+    Results in no group are zero. Ends that fall, or lie outside the axis, are refused by the CPU
+    before it writes, and clamped by a GPU.
+    """
+
+    cut: Cut
+    dtype: DType  # Of the ends: int32 or int64.
+    stride: int
+
+    def transposed(self) -> "Groups":
+        other = {Cut.ROWS: Cut.COLUMNS, Cut.COLUMNS: Cut.ROWS, Cut.K: Cut.K}
+        return self._replace(cut=other[self.cut])
+
+
 class Product(NamedTuple):
     """c = epilogue(a @ b) for each index of the batch, with a of m×k and b of k×n; k may be zero.
 
     A product of floats with no batch may have `resumed` sums: the unrounded ones over an earlier
-    part of k, in the accumulator's type. They may be c itself.
+    part of k, in the accumulator's type. They may be c itself. A product with
+    codes or groups has none, and no alpha, beta or tables.
     """
 
     m: int
@@ -99,6 +161,7 @@ class Product(NamedTuple):
     precision: Precision  # "full" for every integer product, since all methods are exact.
     epilogue: Epilogue = Epilogue()
     resumed: Matrix | None = None
+    groups: Groups | None = None
 
     @property
     def batch_size(self) -> int:
@@ -119,6 +182,7 @@ class Product(NamedTuple):
             b=self.a.transposed(),
             c=self.c.transposed(),
             resumed=self.resumed and self.resumed.transposed(),
+            groups=self.groups and self.groups.transposed(),
             epilogue=self.epilogue._replace(bias=bias and bias.transposed()),
             batch=tuple(Axis(size, (b, a, *rest)) for size, (a, b, *rest) in self.batch),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewise.core import _native, dtypes
 from tilewise.core.dtypes import DType
-from tilewise.core.numpy_types import array_at, numpy_dtype
+from tilewise.core.numpy_types import array_at, encoding_of, numpy_dtype
 from tilewise.core.overlap import overlaps_itself
 from tilewise.core.problem import Term
 from tilewise.core.view import HOST, Encoding, Layout, View, alignment_of, make_view
@@ -125,6 +125,25 @@ def copy_view(source: View, framework: Framework, device: int) -> View:
 
         transfer.copy(target.pointer, device, source.pointer, home, size)
     return target
+
+
+def upload(values: np.ndarray[Any, Any], framework: Framework, device: int) -> Any:
+    """A new row-major array of that framework."""
+    values = np.ascontiguousarray(values)
+    array, address = framework.empty(values.shape, encoding_of(values.dtype).dtype, device)
+    if device == HOST:
+        np.copyto(array_at(framework.operand(array)), values)
+    elif values.size:
+        from tilewise.streaming import transfer
+
+        _finish(framework, device)  # Work on its stream may still use that memory.
+        transfer.copy(address, device, _native.array_address(values), HOST, values.nbytes)
+    return array
+
+
+def convert_into(target: View, source: View, framework: Framework) -> None:
+    """Between arrays of one shape on one device, on the framework's stream. A −0 becomes +0."""
+    Call(_COPY, framework, (source,), target).run()
 
 
 def _in_words(view: View, width: int, backwards: bool) -> View:

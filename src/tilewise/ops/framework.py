@@ -11,6 +11,8 @@ from tilewise.core.view import View
 class Framework(ABC):
     name: str
     shuns_uint64 = False
+    has_float8 = True
+    holds_codes = True  # Its arrays may be the parts of a Quantized.
     borrows = False  # A call ends with `give_back`.
 
     def takes(self, other: "Framework") -> bool:

@@ -37,13 +37,13 @@ class Job(NamedTuple):
 
     @property
     def staged(self) -> bool:
-        """Whether an array on another GPU must first be copied whole."""
-        return not set(self.homes.values()) <= {self.device, HOST}
+        """Whether an array on another device must first be copied whole."""
+        return not set(self.homes.values()) <= staging.within_reach(self.operation, self.device)
 
     @property
     def in_panels(self) -> bool:
         """Whether host arrays pass through a GPU."""
-        return self.device != HOST and HOST in self.homes.values()
+        return self.operation.streams and self.device != HOST and HOST in self.homes.values()
 
     def plan(self, threads: int) -> Plan | Procedure:
         if 0 in self.result.shape:
@@ -57,7 +57,9 @@ class Job(NamedTuple):
             backend = _through_panels(backend, self.homes)
         if not self.staged:
             return self.operation.plan(self.operands, self.result, backend)
-        arrived = [staging.layout_on(self.device, operand) for operand in self.operands]
+        arrived = [
+            staging.layout_on(self.device, operand, self.operation) for operand in self.operands
+        ]
         plan = self.operation.plan(arrived, self.result, backend)
         return staging.Staged(plan, self.operation, self.device)
 
@@ -104,7 +106,7 @@ def make_job(
     if out is None:
         _check_room(shape, dtype, home, device)
 
-    in_place = home in (device, HOST)
+    in_place = home in staging.within_reach(operation, device)
     result = Layout.dense(shape, dtype, home if in_place else device)
     buffered = False
     if out is not None:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple, Protocol
 
 from tilewise import cpu
-from tilewise.core.dtypes import DType, Kind
+from tilewise.core.dtypes import FLOAT8, DType, Kind
 from tilewise.core.errors import DeviceError
 from tilewise.core.plan import Backend
 from tilewise.core.view import HOST, Layout, device_name
@@ -100,10 +100,14 @@ def _obstacle(name: str, operation: Operation, family: Family, placement: Placem
     if name not in offered:
         device = device_name(placement.device)
         return f"is not among those for {family} on {device}: {', '.join(offered)}"
+    if not operation.streams or any(array.dtype in FLOAT8 for array in placement.arrays):
+        return "takes no FP8 or Quantized operand"
     is_float = placement.result.kind >= Kind.FLOAT
     promises_bits = is_float and choice.precision in ("reproducible", "exact")
     if promises_bits and (name == "tensor" or name in DELEGATES):
         return f"cannot give the bits that precision={choice.precision!r} promises for floats"
+    if is_float and choice.precision == "invariant":
+        return "cannot give the bits that precision='invariant' promises for floats"
     return DELEGATES[name].obstacle(operation, placement) if name in DELEGATES else None
 
 

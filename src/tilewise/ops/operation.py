@@ -32,6 +32,10 @@ class Operation(Protocol):
     def reads_result(self) -> bool: ...
 
     @property
+    def streams(self) -> bool:
+        """Whether host arrays can pass through a GPU in panels. If not, they travel whole."""
+
+    @property
     def family(self) -> Family | None:
         """Whose kernels it takes. With None, its choice names none."""
 

@@ -68,6 +68,7 @@ class _Piecewise:
     """These operations write a fresh result, and take no named kernel."""
 
     reads_result = False
+    streams = True
     family = None
     choice = Choice()
 

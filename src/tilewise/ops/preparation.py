@@ -5,9 +5,11 @@ from typing import Any
 from tilewise.core.activation import Activation
 from tilewise.core.problem import Precision
 from tilewise.ops.call import Call
+from tilewise.ops.grouped import grouped_operation
 from tilewise.ops.operation import Operation
 from tilewise.ops.options import parse_scalar
 from tilewise.ops.products import gemm_operation, matmul_operation
+from tilewise.ops.quantized import unwrap
 from tilewise.ops.reductions import norm_operation, sum_operation, vecdot_operation
 from tilewise.ops.registry import common_framework
 from tilewise.ops.updates import Axpy
@@ -29,8 +31,21 @@ def prepare_matmul(
     dtype: Any, precision: Precision | None, device: Any, kernel: str | None,
     bias: Any = None, activation: Activation | None = None,
 ) -> Call:
-    operation = matmul_operation(dtype, precision, kernel, activation, bias is not None)
-    return prepare(operation, (a, b) if bias is None else (a, b, bias), out, device)
+    a, b, scales, schemes = unwrap(a, b)
+    biases = [] if bias is None else [bias]
+    operation = matmul_operation(dtype, precision, kernel, activation, bool(biases), *schemes)
+    return prepare(operation, (a, b, *biases, *scales), out, device)
+
+
+def prepare_grouped_matmul(
+    a: Any, b: Any, ends: Any, out: Any,
+    dtype: Any, precision: Precision | None, device: Any,
+    bias: Any = None, activation: Activation | None = None, cuts_k: bool = False,
+) -> Call:
+    a, b, scales, (of_a, of_b) = unwrap(a, b)
+    biases = [] if bias is None else [bias]
+    operation = grouped_operation(dtype, precision, activation, bool(biases), of_a, of_b, cuts_k)
+    return prepare(operation, (a, b, ends, *biases, *scales), out, device)
 
 
 def prepare_sum(

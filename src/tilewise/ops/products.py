@@ -2,86 +2,135 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 from tilewise.core.activation import Activation
-from tilewise.core.dtypes import BOOL, DType, Kind
+from tilewise.core.dtypes import BOOL, FLOAT8, FLOAT32, DType, Kind
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.plan import Backend, Plan
-from tilewise.core.problem import Axis, Epilogue, Matrix, Precision, Product, Role, simplify
-from tilewise.core.sizes import where
+from tilewise.core.problem import Axis, Epilogue, Matrix, Precision, Product, Role
 from tilewise.core.view import Layout
 from tilewise.ops import promotion
 from tilewise.ops.defaults import resolve
 from tilewise.ops.framework import Framework
 from tilewise.ops.operation import Choice, Family
 from tilewise.ops.options import check_activation
-from tilewise.ops.shapes import broadcast, broadcast_strides
+from tilewise.ops.scheme import Scheme
+from tilewise.ops.shapes import batch_axes, broadcast, broadcast_strides, matrix_of, with_unit_axis
 
 
 class Multiply(NamedTuple):
+    """Its operands are a and b, then any bias, and then the scales of each that is quantised."""
+
     dtype: DType | None
     choice: Choice
     scaled: bool = False
     reads_operands: bool = True
     reads_result: bool = False
-    has_bias: bool = False  # It is the third operand.
+    has_bias: bool = False
     activation: Activation | None = None
+    schemes: tuple[Scheme | None, Scheme | None] = (None, None)
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return (Role.A, Role.B, Role.BIAS) if self.has_bias else (Role.A, Role.B)
+        optional = Role.BIAS, Role.A_SCALES, Role.B_SCALES
+        return Role.A, Role.B, *compress(optional, (self.has_bias, *self.schemes))
 
     @property
     def family(self) -> Family:
         return "products"
 
+    @property
+    def streams(self) -> bool:
+        return not any(self.schemes)
+
+    def values(self, operands: Sequence[Layout]) -> tuple[Layout, Layout]:
+        """a and b, as the caller sees them."""
+        pairs = zip(self.schemes, operands, strict=False)
+        a, b = (scheme.values(layout) if scheme else layout for scheme, layout in pairs)
+        return a, b
+
+    def _types(self, operands: Sequence[Layout]) -> tuple[DType, DType]:
+        pairs = zip(self.schemes, operands, strict=False)
+        a, b = (FLOAT32 if scheme else layout.dtype for scheme, layout in pairs)
+        return a, b
+
     def check(
         self, operands: Sequence[Layout], out: Layout | None, framework: Framework
     ) -> tuple[tuple[int, ...], DType]:
-        a, b = operands[:2]
+        a, b = self.values(operands)
         shape = _result_shape(a.shape, b.shape, None if out is None else out.shape)
-        types = a.dtype, b.dtype
+        dtype = self.result_type(operands, out, framework)
+        if self.has_bias and broadcast(bias := operands[2].shape, shape) != shape:
+            raise ValueError(f"a bias of shape {bias} does not broadcast to the result's {shape}")
+        return shape, dtype
+
+    def result_type(
+        self, operands: Sequence[Layout], out: Layout | None, framework: Framework
+    ) -> DType:
+        """Once it is known to suit the precision and the epilogue."""
+        a, b = types = self._types(operands)
         dtype = promotion.named_result(types, self.dtype, None if out is None else out.dtype)
-        if dtype is None and types == (BOOL, BOOL):
+        if dtype is None and any(self.schemes):
+            dtype = promotion.beside_quantized(b if self.schemes[0] else a)
+        elif dtype is None and types == (BOOL, BOOL):
             dtype = BOOL
         elif dtype is None:
             dtype = promotion.default_result(types, framework.shuns_uint64)
         if self.choice.precision == "exact" and dtype.kind >= Kind.FLOAT:
             raise TypeError(
-                f"precision='exact' is for integer products, not {a.dtype} @ {b.dtype} → {dtype}; "
+                f"precision='exact' is for integer products, not {a} @ {b} → {dtype}; "
                 "'reproducible' gives floats the same bits everywhere"
             )
         if self.has_bias:
-            _check_bias(operands[2], shape, dtype)
+            _check_bias(operands[2].dtype, dtype)
         if self.activation:
             _check_activation(self.activation, dtype, self.choice.precision)
-        return shape, dtype
+        return dtype
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         return backend.plan_product(self.problem(operands, result))
 
     def problem(self, operands: Sequence[Layout], result: Layout) -> Product:
-        a, b, c = _as_matrices(operands[0], operands[1], result)
-        arrays = [a, b, c]
+        given = self.values(operands)
+        a, b, c = _as_matrices(*given, result)
+        bias = None
         if self.has_bias:
             strides = broadcast_strides(operands[2], len(result.shape))
             stretched = operands[2]._replace(shape=result.shape, strides=strides)
-            arrays.append(_as_matrices(operands[0], operands[1], stretched)[2])
-        bias = matrix_of(arrays[3]) if self.has_bias else None
-        problem = Product(
+            bias = _as_matrices(*given, stretched)[2]
+        batch = batch_axes([a, b, c, *filter(None, [bias])], c.shape, order_by=2)
+        return fold_batch(self.assemble(operands, (a, b), c, bias, batch))
+
+    def assemble(
+        self,
+        operands: Sequence[Layout],
+        values: tuple[Layout, Layout],
+        c: Layout,
+        bias: Layout | None,
+        batch: tuple[Axis, ...],
+    ) -> Product:
+        """From layouts whose last two axes are those of the matrices."""
+        scales = iter(operands[2 + self.has_bias :])
+        a, b = (
+            scheme.matrix(codes, next(scales)) if scheme else matrix_of(layout)
+            for scheme, codes, layout in zip(self.schemes, operands, values, strict=False)
+        )
+        return Product(
             m=c.shape[-2],
             n=c.shape[-1],
-            k=a.shape[-1] if self.reads_operands else 0,
-            batch=_batch_axes(arrays, c.shape),
-            a=matrix_of(a),
-            b=matrix_of(b),
+            k=values[0].shape[-1] if self.reads_operands else 0,
+            batch=batch,
+            a=a,
+            b=b,
             c=matrix_of(c),
-            accumulator=promotion.product_accumulator(a.dtype, b.dtype, c.dtype),
+            accumulator=promotion.product_accumulator(*self._types(operands), c.dtype),
             precision=self.choice.precision if c.dtype.kind >= Kind.FLOAT else "full",
-            epilogue=Epilogue(self.scaled, self.reads_result, bias, self.activation),
+            epilogue=Epilogue(
+                self.scaled, self.reads_result, bias and matrix_of(bias), self.activation
+            ),
         )
-        return fold_batch(problem)
 
 
 # A look-up is quicker than a NamedTuple's constructor.
@@ -94,12 +143,15 @@ def matmul_operation(
     kernel: str | None,
     activation: Activation | None = None,
     has_bias: bool = False,
+    a_scheme: Scheme | None = None,
+    b_scheme: Scheme | None = None,
 ) -> Multiply:
     return _multiply(
         dtype if dtype is None else parse_dtype(dtype),
         resolve(precision, kernel),
         has_bias=has_bias,
         activation=check_activation(activation),
+        schemes=(a_scheme, b_scheme),
     )
 
 
@@ -110,12 +162,12 @@ def gemm_operation(
     return _multiply(None, resolve(precision, kernel), True, has_alpha, has_beta)
 
 
-def _check_bias(bias: Layout, shape: tuple[int, ...], dtype: DType) -> None:
-    if broadcast(bias.shape, shape) != shape:
-        raise ValueError(f"a bias of shape {bias.shape} does not broadcast to the result's {shape}")
-    if bias.dtype.kind > dtype.kind:
+def _check_bias(bias: DType, dtype: DType) -> None:
+    if bias in FLOAT8:
+        raise TypeError(f"a bias cannot be {bias}; convert it to a wider float")
+    if bias.kind > dtype.kind:
         raise TypeError(
-            f"cannot add a bias of {bias.dtype} to a result of {dtype}, which is a lower kind; "
+            f"cannot add a bias of {bias} to a result of {dtype}, which is a lower kind; "
             "choose another with dtype="
         )
 
@@ -155,40 +207,24 @@ def _result_shape(
     return out
 
 
-def _with_unit_axis(layout: Layout, from_end: int) -> Layout:
-    at = len(layout.shape) - from_end
-    shape, strides = layout.shape, layout.strides
-    return layout._replace(
-        shape=(*shape[:at], 1, *shape[at:]), strides=(*strides[:at], 0, *strides[at:])
-    )
-
-
 def _as_matrices(a: Layout, b: Layout, c: Layout) -> tuple[Layout, Layout, Layout]:
     """Make a 1-D `b` a column, and a 1-D `a` a row."""
     if len(b.shape) == 1:
-        b, c = _with_unit_axis(b, 0), _with_unit_axis(c, 0)
+        b, c = with_unit_axis(b, 0), with_unit_axis(c, 0)
     if len(a.shape) == 1:
-        a, c = _with_unit_axis(a, 1), _with_unit_axis(c, 1)
+        a, c = with_unit_axis(a, 1), with_unit_axis(c, 1)
     return a, b, c
 
 
-def _stride(layout: Layout, axis: int) -> int:
-    """Along a negative axis, with broadcasting."""
-    if -axis > len(layout.shape):
-        return 0
-    return where(layout.shape[axis] > 1, layout.strides[axis], 0)
-
-
-def matrix_of(layout: Layout) -> Matrix:
-    return Matrix(layout.encoding, _stride(layout, -2), _stride(layout, -1), layout.alignment)
-
-
-def _batch_axes(arrays: Sequence[Layout], shape: tuple[int, ...]) -> tuple[Axis, ...]:
-    axes = [
-        Axis(shape[axis], tuple(_stride(array, axis) for array in arrays))
-        for axis in range(-len(shape), -2)
-    ]
-    return simplify(axes, order_by=2)
+def _codes_fold(a: Matrix, m: int, stride: int) -> Matrix | None:
+    """With the scales of a batch as more rows of scales, if they lie so."""
+    coding = a.coding
+    assert coding
+    if coding.block_rows != 1 or not coding.packs_rows or stride != coding.matrix_stride:
+        return None
+    if m == 1:
+        return a._replace(coding=coding._replace(scale_row_stride=coding.scale_matrix_stride))
+    return a if coding.scale_matrix_stride == m * coding.scale_row_stride else None
 
 
 def _fold_into_rows(problem: Product) -> Product:
@@ -199,7 +235,10 @@ def _fold_into_rows(problem: Product) -> Product:
     if b_stride != 0:
         return problem
     m, epilogue, strides = problem.m, problem.epilogue, [a_stride, *result_strides]
-    matrices = [problem.a, problem.c, *filter(None, [epilogue.bias])]
+    first = _codes_fold(problem.a, m, a_stride) if problem.a.coding else problem.a
+    if first is None:
+        return problem
+    matrices = [first, problem.c, *filter(None, [epilogue.bias])]
     if m == 1:
         pairs = zip(matrices, strides, strict=True)
         matrices = [matrix._replace(row_stride=stride) for matrix, stride in pairs]

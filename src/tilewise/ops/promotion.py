@@ -6,6 +6,7 @@ from tilewise.core.dtypes import (
     BOOL,
     COMPLEX64,
     COMPLEX128,
+    FLOAT8,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -34,7 +35,7 @@ def default_result(operands: Sequence[DType], shuns_uint64: bool) -> DType:
     """The type of a sum of products of these operands. Bools are counted."""
     kind = max(dtype.kind for dtype in operands)
     if kind >= Kind.FLOAT:
-        if len(set(operands)) == 1:
+        if len(set(operands)) == 1 and operands[0] not in FLOAT8:
             return operands[0]
         return _float_type(kind, any(map(_exceeds_float32, operands)))
     if any(dtype.signed for dtype in operands):
@@ -46,6 +47,11 @@ def default_result(operands: Sequence[DType], shuns_uint64: bool) -> DType:
     return UINT64
 
 
+def beside_quantized(other: DType) -> DType:
+    """The type of a Quantized's product with this."""
+    return other if other.kind >= Kind.FLOAT and other not in FLOAT8 else FLOAT32
+
+
 def named_result(
     operands: Sequence[DType], requested: DType | None, out: DType | None
 ) -> DType | None:
@@ -53,6 +59,8 @@ def named_result(
     if requested is not None and out is not None and requested is not out:
         raise TypeError(f"dtype={requested} contradicts out, which holds {out}")
     result = requested or out
+    if result in FLOAT8:
+        raise TypeError(f"a result cannot be {result}; tilewise.quantize rounds floats to that")
     if result is not None and any(dtype.kind > result.kind for dtype in operands):
         raise TypeError(f"cannot cast from {_listed(operands)} to {result}, which is a lower kind")
     return result

@@ -39,6 +39,7 @@ class Reduce(NamedTuple):
     dtype: DType | None
     choice: Choice
     reads_result: bool = False
+    streams: bool = True
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -50,7 +51,7 @@ class Reduce(NamedTuple):
 
     @property
     def exact(self) -> bool:
-        return self.choice.precision in ("exact", "reproducible")
+        return self.choice.precision in ("exact", "reproducible", "invariant")
 
     def check(
         self, operands: Sequence[Layout], out: Layout | None, framework: Framework

@@ -98,6 +98,10 @@ def _may_be_foreign(array_type: type) -> bool:
 
 @memoized
 def framework_of(array_type: type) -> Framework:
+    if array_type.__module__ == "tilewise" and array_type.__name__ == "Quantized":
+        raise TypeError(
+            "a Quantized can only be a or b of matmul or grouped_matmul; dequantize() it"
+        )
     package = package_of(array_type)
     if package == "dask":
         raise TypeError("only matmul, sum, vecdot and norm take a Dask array; compute() it first")

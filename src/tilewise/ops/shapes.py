@@ -1,5 +1,8 @@
-"""Broadcasting."""
+"""Broadcasting, and layouts as batches of matrices."""
 
+from collections.abc import Sequence
+
+from tilewise.core.problem import Axis, Matrix, simplify
 from tilewise.core.sizes import where
 from tilewise.core.view import Layout
 
@@ -18,3 +21,35 @@ def broadcast_strides(layout: Layout, rank: int) -> tuple[int, ...]:
     steps = zip(layout.shape, layout.strides, strict=True)
     strides = tuple(where(size > 1, stride, 0) for size, stride in steps)
     return (0,) * (rank - len(strides)) + strides
+
+
+def with_unit_axis(layout: Layout, from_end: int) -> Layout:
+    at = len(layout.shape) - from_end
+    shape, strides = layout.shape, layout.strides
+    return layout._replace(
+        shape=(*shape[:at], 1, *shape[at:]), strides=(*strides[:at], 0, *strides[at:])
+    )
+
+
+def swap_last_axes(layout: Layout) -> Layout:
+    shape, strides = ((*each[:-2], each[-1], each[-2]) for each in layout[:2])
+    return layout._replace(shape=shape, strides=strides)
+
+
+def stride_of(layout: Layout, axis: int) -> int:
+    """Along a negative axis, with broadcasting."""
+    if -axis > len(layout.shape):
+        return 0
+    return where(layout.shape[axis] > 1, layout.strides[axis], 0)
+
+
+def matrix_of(layout: Layout) -> Matrix:
+    return Matrix(layout.encoding, stride_of(layout, -2), stride_of(layout, -1), layout.alignment)
+
+
+def batch_axes(arrays: Sequence[Layout], shape: tuple[int, ...], order_by: int) -> tuple[Axis, ...]:
+    axes = [
+        Axis(shape[axis], tuple(stride_of(array, axis) for array in arrays))
+        for axis in range(-len(shape), -2)
+    ]
+    return simplify(axes, order_by)

@@ -1,4 +1,4 @@
-"""Runs a plan on another device than the GPU that holds its arrays, by copying them whole."""
+"""Runs a plan on another device than the one that holds its arrays, by copying them whole."""
 
 import math
 from collections.abc import Sequence
@@ -26,9 +26,14 @@ def _travels_with_gaps(layout: Layout) -> bool:
     return high - low <= 2 * math.prod(_distinct_shape(layout)) * layout.dtype.itemsize
 
 
-def layout_on(device: int, layout: Layout) -> Layout:
+def within_reach(operation: Operation, device: int) -> set[int]:
+    """Where arrays can stay while the work runs on that device."""
+    return {device, HOST} if operation.streams else {device}
+
+
+def layout_on(device: int, layout: Layout, operation: Operation) -> Layout:
     """The layout that an operand has once it is on the device."""
-    if layout.device in (device, HOST):
+    if layout.device in within_reach(operation, device):
         return layout
     if _travels_with_gaps(layout):
         return layout._replace(device=device, alignment=alignment_of([layout.span[0]]))
@@ -64,10 +69,11 @@ class Staged(Procedure):
         """`result` is dense, unless it is on the device already. Returns when it is complete."""
         from tilewise.streaming.transfer import Visit
 
-        with Visit(self.device, framework) as visit:
+        near = within_reach(self.operation, self.device)
+        with Visit(self.device, framework, near) as visit:
             addresses = {}
             for role, operand in zip(self.operation.roles, operands, strict=True):
-                travels = operand.layout.device not in (self.device, HOST)
+                travels = operand.layout.device not in near
                 if travels and not _travels_with_gaps(operand.layout):
                     operand = _gather(operand, framework)
                 addresses[role] = visit.bring(operand)

@@ -16,6 +16,7 @@ from tilewise.ops.shapes import broadcast, broadcast_strides
 class Axpy(NamedTuple):
     reads_operand: bool
     reads_result: bool = True
+    streams: bool = True
     roles: tuple[Role, ...] = (Role.A,)
     family: None = None
     choice: Choice = Choice()

@@ -1,5 +1,6 @@
 """Whole arrays between devices: to a GPU, back to the host, or to another GPU."""
 
+from collections.abc import Container
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -31,12 +32,14 @@ class Visit(ExitStack):
     """Memory on one device for the length of a `with` block, and that call's Resources.
 
     It works without a framework that knows the device, so it uses the default stream, and waits.
+    Arrays on the devices that are `near` stay where they are.
     """
 
-    def __init__(self, device: int, origin: Resources) -> None:
+    def __init__(self, device: int, origin: Resources, near: Container[int]) -> None:
         super().__init__()
         self._device = device
         self._origin = origin
+        self._near = near
         self._buffers: list[Any] = []
         self.callback(self._buffers.clear)
 
@@ -58,11 +61,11 @@ class Visit(ExitStack):
         return buffer, address
 
     def bring(self, view: View, contents: bool = True) -> int:
-        """The address of the array, or of its copy. A host array stays, and travels in panels."""
+        """The address of the array, or of its copy."""
         home = view.layout.device
         if home != HOST:
             driver().finish(home, self._origin.stream(home))
-        if home in (self._device, HOST):
+        if home in self._near:
             return view.pointer
         low, high = view.layout.span
         _, address = self.workspace(high - low, self._device)
@@ -74,5 +77,5 @@ class Visit(ExitStack):
         if self._device != HOST:
             driver().synchronize(0)
         home = result.layout.device
-        if home not in (self._device, HOST):
+        if home not in self._near:
             copy(result.pointer, home, address, self._device, result.layout.span[1])

@@ -12,6 +12,7 @@ from tilewise.ops.framework import Framework
 
 class CuPy(Framework):
     name = "CuPy"
+    has_float8 = False
 
     def operand(self, array: Any) -> View:
         memory = array.data

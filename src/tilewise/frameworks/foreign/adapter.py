@@ -106,6 +106,7 @@ def _in_kind(result: Any, operands: Sequence[View]) -> Any:
 
 class Foreign(Tilewise):
     name = "another library"
+    holds_codes = False
     borrows = True
 
     def takes(self, other: Framework) -> bool:

@@ -54,7 +54,9 @@ def _routine_for(framework: Framework, _: Choice, *options: Any) -> _native.Rout
 # As for the public `matmul`, a known call goes straight to the executor.
 _multiply = with_shortcut(
     _multiply_in_python,
-    _native.OperationShortcut([0, 1], [2], 3, False, [4, 5], [6, 7, 8, 9], CHOSEN, _routine_for),
+    _native.OperationShortcut(
+        [0, 1], [2], 3, False, [4, 5], [6, 7, 8, 9], False, CHOSEN, _routine_for
+    ),
 )
 
 
