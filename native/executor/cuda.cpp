@@ -126,8 +126,10 @@ class Cuda : public Runtime {
 
   void encode(TensorMap& map) override {
     constexpr int kUint8 = 0, kUint16 = 1, kUint32 = 2, kUint64 = 4;
-    constexpr int kNoInterleave = 0, kSwizzle128 = 3, kPromoteTo256 = 3, kFillWithZeros = 0;
+    constexpr int kNoInterleave = 0, kSwizzle64 = 2, kSwizzle128 = 3, kPromoteTo256 = 3,
+                  kFillWithZeros = 0;
     const TensorMap array = map;
+    const int swizzle = array.box[0] * array.itemsize == 64 ? kSwizzle64 : kSwizzle128;
     const int type = array.itemsize == 1   ? kUint8
                      : array.itemsize == 2 ? kUint16
                      : array.itemsize == 4 ? kUint32
@@ -135,7 +137,7 @@ class Cuda : public Runtime {
     const uint32_t box[] = {uint32_t(array.box[0]), uint32_t(array.box[1]), uint32_t(array.box[2])};
     const uint32_t steps[] = {1, 1, 1};
     check(encode_(&map, type, 3, array.address, array.sizes, array.strides, box, steps,
-                  kNoInterleave, kSwizzle128, kPromoteTo256, kFillWithZeros),
+                  kNoInterleave, swizzle, kPromoteTo256, kFillWithZeros),
           "describing an array to TMA");
   }
 

@@ -263,7 +263,7 @@ def test_every_plan_keeps_to_its_card_and_its_workspace(dtype, sizes, layout, ba
 )
 def test_every_ring_fits_its_shared_memory_and_its_boxes(dtype, sizes, layout):
     problem = product(dtype, *sizes, layout)
-    for option in choice.options(choice.ways(Subproblem.whole(problem)), H100):
+    for option in choice.options(choice.ways(Subproblem.whole(problem), H100), H100):
         for launch in option.method.launches(option.subproblem, Workspace()):
             ring = getattr(launch.arguments, "ring", None)
             if not ring or not ring.stages:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tilewise.core.caching import forget_plans, plan_cache
+from tilewise.core.conversion import Conversion
 from tilewise.core.errors import DeviceError
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Product, Reduction, Update
@@ -66,6 +67,11 @@ class Gpu(Backend):
         from tilewise.gpu.reductions.update import plan_update
 
         return plan_update(problem, self.card)
+
+    def plan_conversion(self, problem: Conversion) -> Plan:
+        from tilewise.gpu.products.conversions import plan_conversion
+
+        return plan_conversion(problem, self.card)
 
 
 @plan_cache

@@ -28,6 +28,12 @@ def check_axis_count(axes: Sequence[Axis]) -> None:
         raise ValueError(f"the GPU takes {MAX_AXES} axes that cannot be merged, not {len(axes)}")
 
 
+def check_sizes(*sizes: int) -> None:
+    """For work that is not cut into subproblems, and whose kernels count in 32 bits."""
+    if any(size > 2**30 for size in sizes):
+        raise ValueError(f"a GPU takes codes and groups with sizes up to 2³⁰, not {max(sizes)}")
+
+
 class Workspace:
     """Lays out a plan's temporary buffers in one allocation."""
 

@@ -24,6 +24,7 @@ class Kernel:
     shared_memory: int = 0  # Dynamic.
     waits_itself: bool = False  # For the kernels before it, after what it can do without them.
     bare: str = ""  # The C++ type of the operands, if it takes only bare products.
+    grouped: bool = False  # It also takes grouped products.
 
     @property
     def family(self) -> str:
@@ -34,6 +35,7 @@ class Kernel:
         parameter = f"const __grid_constant__ {self.arguments.__name__} arguments"
         lines = [
             *([f"#define TW_BARE {self.bare}"] if self.bare else []),
+            *(["#define TW_GROUPED"] if self.grouped else []),
             f'#include "{self.header}"',
             "using namespace tw;",
             *dict.fromkeys(_layout_checks(layout_of(self.arguments))),

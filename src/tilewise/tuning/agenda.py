@@ -31,7 +31,7 @@ class Item(NamedTuple):
 
 
 def options_of(shape: Shape, card: Card) -> list[Option]:
-    return choice.options(choice.ways(Subproblem.whole(shape.problem())), card)
+    return choice.options(choice.ways(Subproblem.whole(shape.problem()), card), card)
 
 
 def _best_of_each_row(options: list[Option]) -> dict[str, Option]:

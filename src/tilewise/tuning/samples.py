@@ -39,7 +39,7 @@ class _Split(NamedTuple):
 def _described(trial: Trial, recording: Recording) -> list[tuple[Sample, Cost, _Split]]:
     """Without the samples of methods that no longer take the product."""
     card, methods = recording.card, {}
-    for family, turn in choice.ways(Subproblem.whole(trial.shape.problem())):
+    for family, turn in choice.ways(Subproblem.whole(trial.shape.problem()), card):
         for method in family(turn, card):
             methods[method_name(method, turn)] = method, turn
     found = []

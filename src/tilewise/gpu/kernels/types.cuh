@@ -1,4 +1,4 @@
-// The fifteen element types and the conversions between them, with no header.
+// The element types and the conversions between them, with no header.
 #pragma once
 
 #ifdef __HIPCC__
@@ -61,6 +61,9 @@ enum class Type : int {
   kFloat64,
   kComplex64,
   kComplex128,
+  // Only kernels that know of codes take these, so `with_type` leaves them out.
+  kFloat8E4M3,
+  kFloat8E5M2,
 };
 
 template <class A, class B>
@@ -116,6 +119,7 @@ TW_DEVICE void with_type(Type type, Visit visit) {
     case Type::kFloat64: return visit(double{});
     case Type::kComplex64: return visit(Complex<float>{});
     case Type::kComplex128: return visit(Complex<double>{});
+    case Type::kFloat8E4M3: case Type::kFloat8E5M2: return;
   }
   // clang-format on
 }

@@ -63,7 +63,7 @@ def choose(rung: str, size: int | None, whole: Subproblem, card: Card) -> Option
         # What is too short to be split into float16 keeps its bound on the float64 tensor cores.
         wider = COMPLEX128 if whole.sum_type.kind is Kind.COMPLEX else FLOAT64
         whole = replace(whole, problem=whole.problem._replace(accumulator=wider))
-    return choice.fastest([way for way in choice.ways(whole) if way[0] is family], card)
+    return choice.fastest([way for way in choice.ways(whole, card) if way[0] is family], card)
 
 
 def _lower_rung(subproblem: Subproblem, card: Card, rung: str, size: int | None) -> LowerRung:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from tilewise.core.problem import Product
 from tilewise.core.sizes import ceil_div
-from tilewise.gpu.arguments import check_axis_count
+from tilewise.gpu.arguments import Workspace, check_axis_count, check_sizes
 from tilewise.gpu.card import Card
-from tilewise.gpu.launch import LaunchPlan
-from tilewise.gpu.products import choice, cutting
+from tilewise.gpu.launch import Launch, LaunchPlan
+from tilewise.gpu.products import choice, coding, conversions, cutting, groups, kernels
 from tilewise.gpu.products.subproblem import Subproblem
 
 
@@ -17,17 +17,29 @@ def plan_product(
     choose: Callable[[Subproblem, Card], choice.Option] = choice.choose,
 ) -> LaunchPlan:
     check_axis_count(problem.batch)
-    option = choose(Subproblem.whole(problem), card)
-    _, method, whole, part_k = option
+    whole, workspace = Subproblem.whole(problem), Workspace()
+    if problem.groups or coding.has_codes(problem):
+        check_sizes(problem.m, problem.n, problem.k, problem.batch_size)
+    if problem.groups:
+        groups.reserve_bands(problem, workspace)
+        if problem.batch_size == 0:
+            clearing = groups.first_launch(whole, kernels.SMALL_TILED[whole.sum_type], card)
+            return LaunchPlan(card, [clearing], workspace.size, lambda: ["there are no groups"])
+    expanding: list[Launch] = []
+    if coding.has_codes(problem) and not choice.coded_ways(whole, card):
+        expanding, whole = conversions.expanded(whole, workspace)
+    whole = choice.with_invariance_settled(whole, card)
+
+    option = choose(whole, card)
     longest_k = cutting.LONGEST_TENSOR_K if option.on_tensor_cores else problem.k
-    launches, workspace, count = cutting.cut(whole, method, part_k, longest_k, card)
+    _, method, whole, part_k = option
+    launches, size, count = cutting.cut(whole, method, part_k, longest_k, card, workspace.size)
+    if problem.groups:
+        launches = [groups.first_launch(whole, option.tile, card), *launches]
 
     def notes() -> list[str]:
-        lines = [method.describe(whole)]
-        if not option.on_tensor_cores and (choose is choice.choose or choice.is_careful(problem)):
-            in_place = choice.type_read_in_place(whole, card)
-            reason = None if in_place else choice.why_no_tensor_cores(problem, card)
-            lines.append(reason or "tensor cores do not pay at this shape")
+        lines = ["the codes are first expanded in the workspace"] * bool(expanding)
+        lines += [method.describe(whole), *_why_not(option, card, choose is choice.choose)]
         if count > 1:
             lines.append(f"in {count} subproblems, to limit the workspace and the size of a launch")
         elif option.is_streamed:
@@ -36,4 +48,16 @@ def plan_product(
             lines.append(f"split-K in {ceil_div(problem.k, part_k)} parts, added in a fixed order")
         return lines
 
-    return LaunchPlan(card, launches, workspace, notes)
+    return LaunchPlan(card, [*expanding, *launches], size, notes)
+
+
+def _why_not(option: choice.Option, card: Card, was_free: bool) -> list[str]:
+    """On tensor cores, for a plain product."""
+    whole, problem = option.subproblem, option.subproblem.problem
+    if option.on_tensor_cores or problem.groups or coding.has_codes(problem):
+        return []
+    if not (was_free or choice.is_careful(problem)):
+        return []
+    in_place = choice.type_read_in_place(whole, card)
+    reason = None if in_place else choice.why_no_tensor_cores(problem, card)
+    return [reason or "tensor cores do not pay at this shape"]

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.core.caching import forget_plans
 from tilewise.core.dtypes import FLOAT32, UINT64, DType, Kind
-from tilewise.core.problem import Product
+from tilewise.core.problem import Cut, Product
 from tilewise.core.sizes import index_of_least, minimum, subroutine, where
 from tilewise.gpu.card import Card
-from tilewise.gpu.products import kernels, ring, split, split_k, tensor_kernels
+from tilewise.gpu.products import groups, kernels, ring, split, split_k, tensor_kernels
+from tilewise.gpu.products.coded import CodedThin, Scaled, coded_thin, scaled
+from tilewise.gpu.products.coding import has_codes, is_coded
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
 from tilewise.gpu.products.plain import Plain, plain_type
 from tilewise.gpu.products.portable import Thin, Tiled, thin_methods, tiny_methods
 from tilewise.gpu.products.stacks import stack_methods
-from tilewise.gpu.products.subproblem import Method, Subproblem
+from tilewise.gpu.products.subproblem import Method, Subproblem, Tile
 from tilewise.gpu.products.tensor import AnyTile
 from tilewise.gpu.products.tensor_kernels import Engines
 from tilewise.gpu.products.thread_fed import ThreadFed, has_aligned_lines
@@ -46,13 +49,20 @@ class Option(NamedTuple):
 
     @property
     def on_tensor_cores(self) -> bool:
-        return isinstance(self.method, Bytes | Plain | split.Split | ThreadFed | Fragments)
+        return isinstance(self.method, Bytes | Plain | split.Split | ThreadFed | Fragments | Scaled)
+
+    @property
+    def tile(self) -> Tile:
+        """Every method that takes groups has one."""
+        assert isinstance(self.method, Plain | ThreadFed | Fragments | Tiled | Scaled | CodedThin)
+        return self.method.tile
 
 
 def is_careful(problem: Product) -> bool:
     """A matrix times a vector has an error that does not grow with k. 16 bits would not show it."""
     wide = problem.accumulator.kind >= Kind.FLOAT and problem.c.dtype.itemsize > 2
-    return wide and problem.precision != "reproducible" and 1 in (problem.m, problem.n)
+    promises_bits = problem.precision in ("reproducible", "invariant")
+    return wide and not (promises_bits or problem.groups) and 1 in (problem.m, problem.n)
 
 
 def _obstacle(problem: Product, card: Card) -> str | None:
@@ -181,8 +191,73 @@ def _starts_from_given_sums(problem: Product) -> bool:
     return problem.precision == "reproducible" and problem.resumed is not None
 
 
-def ways(whole: Subproblem) -> list[Way]:
+def pieces_alone(subproblem: Subproblem, card: Card) -> Iterable[Method]:
+    """Two float32 operands of any layout, with sums that never depend on their neighbours."""
+    problem = subproblem.problem
+    if card.tier != "wgmma" or {problem.a.dtype, problem.b.dtype, problem.accumulator} != {FLOAT32}:
+        return ()
+    copies = type_read_in_place(subproblem, card) is None
+    return [
+        ThreadFed(card, tile, FLOAT32, copies)
+        for kernel in tensor_kernels.PIECES_ALONE
+        for tile in ring.tiles(kernel, problem, card)
+    ]
+
+
+def coded_ways(whole: Subproblem, card: Card) -> list[Way]:
+    """None if no kernel reads these codes as they are."""
+    problem, turns = whole.problem, [whole, whole.transposed()]
+    if problem.precision == "invariant" and is_coded(problem.a):
+        turns.pop()  # Or the scales would apply in another order.
+    found: list[Way] = [(family, turn) for turn in turns for family in (scaled, coded_thin)]
+    return [(family, turn) for family, turn in found if any(family(turn, card))]
+
+
+def _invariant_ways(whole: Subproblem, card: Card) -> list[Way]:
+    """All give each sum the same instructions in the same order. The types alone decide which."""
+    dtype = plain_type(whole.problem)
+    if dtype is None:
+        return [(pieces_alone, whole)] if any(pieces_alone(whole, card)) else []
+    if dtype.itemsize > 2:
+        return [(groups.doubles_on_mma, whole)]
+    return [
+        (on_tensor_cores, whole),
+        (thread_fed, whole),
+        (turned_on_tensor_cores, whole.transposed()),
+    ]
+
+
+def with_invariance_settled(whole: Subproblem, card: Card) -> Subproblem:
+    """Where no method on tensor cores is invariant, the reference loop is."""
     problem = whole.problem
+    if problem.precision != "invariant" or has_codes(problem):
+        return whole
+    cuts_k = problem.groups and problem.groups.cut is Cut.K
+    if not (cuts_k or _obstacle(problem, card)) and _invariant_ways(whole, card):
+        return whole
+    return replace(whole, problem=problem._replace(precision="reproducible"))
+
+
+def _grouped_ways(whole: Subproblem, card: Card) -> list[Way]:
+    problem = whole.problem
+    assert problem.groups
+    families: list[Family] = [groups.tiled_in_bands]
+    if problem.groups.cut is Cut.K:
+        families += [groups.fragments_in_bands] * bool(type_read_in_place(whole, card))
+    elif _obstacle(problem, card) is None:
+        families += groups.halves_in_bands, groups.doubles_on_mma, pieces_alone
+        families = families[problem.precision == "invariant" :]
+    return [(family, whole) for family in families]
+
+
+def ways(whole: Subproblem, card: Card) -> list[Way]:
+    problem = whole.problem
+    if has_codes(problem):
+        return coded_ways(whole, card)
+    if problem.groups:
+        return _grouped_ways(whole, card)
+    if problem.precision == "invariant":
+        return _invariant_ways(whole, card)
     if _starts_from_given_sums(problem):
         return [(tiled, whole)]
     # The reference loop's complex step is not symmetric in a and b.
@@ -243,7 +318,7 @@ def fastest(ways: list[Way], card: Card) -> Option:
 
 
 def choose(whole: Subproblem, card: Card) -> Option:
-    return fastest(ways(whole), card)
+    return fastest(ways(whole, card), card)
 
 
 _steering: list[Callable[[list[Option]], Option]] = []

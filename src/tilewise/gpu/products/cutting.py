@@ -12,6 +12,7 @@ from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import split_k
+from tilewise.gpu.products.coding import has_codes
 from tilewise.gpu.products.subproblem import Method, Subproblem
 
 Sizes = tuple[int, ...]
@@ -78,17 +79,17 @@ def _need(whole: Subproblem, sizes: Sizes, method: Method) -> int:
     return workspace.size
 
 
-def _halvings(sizes: Sizes) -> Iterator[Sizes]:
+def _halvings(sizes: Sizes, may_cut_k: bool = True) -> Iterator[Sizes]:
     *batch, m, n, k = sizes
     for at, size in enumerate(sizes):
         is_short_batch = at < len(batch) and size < 16 * _GRAIN
         half = round_up(ceil_div(size, 2), 1 if is_short_batch else _GRAIN)
         # Resuming costs a trip through memory, so k is cut only when it is by far the longest.
-        if half < size and (at < len(sizes) - 1 or k > 2 * max(m, n)):
+        if half < size and (at < len(sizes) - 1 or (may_cut_k and k > 2 * max(m, n))):
             yield (*sizes[:at], half, *sizes[at + 1 :])
 
 
-def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card) -> Cut:
+def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: int) -> Cut:
     totals = _sizes(whole.problem)
     spans = [
         range(0, max(total, 1), max(size, 1)) for total, size in zip(totals, sizes, strict=True)
@@ -96,7 +97,7 @@ def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card) -> Cut:
     launches: list[Launch] = []
     most = count = 0
     for starts in itertools.product(*spans):
-        workspace = Workspace()
+        workspace = Workspace(taken)
         sums = _reserve_sums(whole, sizes, workspace)
         left = tuple(total - start for total, start in zip(totals, starts, strict=True))
         subproblem = _part(whole, starts, tuple(map(min, sizes, left)))
@@ -114,19 +115,27 @@ def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card) -> Cut:
     return Cut(launches, most, count)
 
 
-def cut(whole: Subproblem, method: Method, part_k: int, longest_k: int, card: Card) -> Cut:
-    """`part_k` holds if the product runs whole. Otherwise each subproblem finds its own."""
-    limit = whole.workspace_limit
-    *outer, k = _sizes(whole.problem)
-    if math.prod(outer) <= _MOST_RESULTS and k <= longest_k:
-        workspace = Workspace()
+def cut(
+    whole: Subproblem, method: Method, part_k: int, longest_k: int, card: Card, taken: int = 0
+) -> Cut:
+    """`part_k` holds if the product runs whole. Otherwise each subproblem finds its own.
+
+    The first bytes of the workspace are `taken`, and do not count against its limit.
+    """
+    problem, limit = whole.problem, whole.workspace_limit
+    *outer, k = _sizes(problem)
+    stays_whole = problem.groups or has_codes(problem)
+    if stays_whole or (math.prod(outer) <= _MOST_RESULTS and k <= longest_k):
+        workspace = Workspace(taken)
         launches = split_k.launches(whole, method, part_k, workspace)
-        if workspace.size <= limit:
+        if stays_whole or workspace.size - taken <= limit:
             return Cut(launches, workspace.size, 1)
 
-    sizes = (*outer, min(k, longest_k))
+    sizes, may_cut_k = (*outer, min(k, longest_k)), problem.precision != "invariant"
     while math.prod(sizes[:-1]) > _MOST_RESULTS:
         sizes = next(_halvings(sizes))
     while _need(whole, sizes, method) > limit - split_k.room(whole):
-        sizes = min(_halvings(sizes), key=lambda half: _need(whole, half, method))
-    return _build(whole, sizes, method, card)
+        if not (halvings := list(_halvings(sizes, may_cut_k))):
+            break
+        sizes = min(halvings, key=lambda half: _need(whole, half, method))
+    return _build(whole, sizes, method, card, taken)

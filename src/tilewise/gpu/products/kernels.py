@@ -223,6 +223,7 @@ COPY = {
     **{dtype: _prepass("copy_reals", "copy", dtype) for dtype in _DOUBLES},
     FLOAT32: replace(_prepass("copy_reals", "copy", FLOAT32), bare="float"),  # For pieces alone.
 }
+COPY_ANY_FLOAT32 = replace(COPY[FLOAT32], name="copy_reals_any_float32", bare="")
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_ROWS = {
@@ -256,4 +257,5 @@ ALL = (
     *(tile.kernel for table in (LARGE_TILED, SMALL_TILED, STACKS) for tile in table.values()),
     *(kernel for table in _OTHERS for kernel in table.values()),
     CLEAR_RANGES,
+    COPY_ANY_FLOAT32,
 )

@@ -36,6 +36,8 @@ class Plain:
     def _in_place(self, subproblem: Subproblem) -> tuple[TmaOperand | None, TmaOperand | None]:
         """A complex `b` is always rewritten, and only Hopper reads float64 across k."""
         a, b = (self._one_in_place(operand) for operand in (subproblem.a, subproblem.b))
+        if a and a.transposed and subproblem.problem.groups:
+            a = None  # A group's rows could start anywhere in a line.
         return a, None if self.dtype is COMPLEX128 else b
 
     def _one_in_place(self, operand: Array) -> TmaOperand | None:

@@ -9,6 +9,7 @@ from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, where
 from tilewise.gpu.card import Card
 from tilewise.gpu.products import structs
 from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES
+from tilewise.gpu.products.subproblem import typical
 from tilewise.gpu.products.tensor_kernels import (
     BARRIER_BYTES,
     STAGING_BYTES_PER_ROW,
@@ -31,6 +32,7 @@ class RingTile:
     height: int
     width: int  # Both are a block's. A complex column counts twice.
     shared: Shared = ""
+    code_bytes: int = 0  # In a step of a row of `a`, if that has codes and `b` has two lines.
 
     @property
     def sum_bytes(self) -> int:
@@ -61,9 +63,12 @@ class RingTile:
         # The other rows of a's part belong to the next stage, but their sums are not stored.
         a = _boxes(minimum(m, self.height), a_across, self.shared == "a")
         b = _boxes(self.width, b_across, self.shared == "b")
+        if self.code_bytes:
+            a = a._replace(bytes=a.rows * self.code_bytes)
         a_bytes, b_bytes = (
             round_up(each.number * each.bytes, _SWIZZLED_LINES * LINE_BYTES) for each in (a, b)
         )
+        b_bytes *= 2 if self.code_bytes else 1
         room = ring.shared_memory - BARRIER_BYTES - self.height * STAGING_BYTES_PER_ROW
         stages = minimum(room // (a_bytes + b_bytes), _MOST_STAGES)
         return structs.RingLayout(
@@ -73,9 +78,9 @@ class RingTile:
     def bytes_fetched(self, problem: Product, b_across: int) -> tuple[int, int, int]:
         """Those that reach a block in a step; those of them that its partner asks for; and those in
         lines that start in the middle of one of the cache's, as tiles of this width make them."""
-        a = minimum(problem.m, self.height) * LINE_BYTES
+        a = minimum(problem.m, self.height) * (self.code_bytes or LINE_BYTES)
         width = round_up(self.width, b_across or 1)
-        b = minimum(problem.n * self.ring.parts, width) * LINE_BYTES
+        b = minimum(problem.n * self.ring.parts, width) * LINE_BYTES << bool(self.code_bytes)
         straddles = (width > self.width) & (problem.n > self.width)
         return a + b, {"a": a, "b": b, "": 0}[self.shared] // 2, b * straddles
 
@@ -99,7 +104,7 @@ def _widths(widest: RingTile, problem: Product, card: Card) -> list[int]:
 
     def width(tiles: int) -> int:
         across = maximum(tiles // bands, fewest) * pair
-        return round_up(ceil_div(problem.n, across), WIDTH_STEP)
+        return maximum(round_up(ceil_div(problem.n, across), WIDTH_STEP), ring.narrowest)
 
     if 2 * bands * fewest <= clusters:
         return [width(clusters), width(clusters // 2), width(clusters // 4), width(0)]
@@ -128,6 +133,7 @@ def _rounds(ring: RingKernel, problem: Product, card: Card) -> float:
 
 def tiles(ring: RingKernel, problem: Product, card: Card) -> Iterator[RingTile]:
     """The likely ones, highest first."""
+    problem = typical(problem)
     has_lower = bool(ring.layout) or len(ring.heights) > 1
     for height in ring.heights:
         if height < ring.heights[0]:

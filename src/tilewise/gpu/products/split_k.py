@@ -10,7 +10,7 @@ from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, subroutine
 from tilewise.gpu.arguments import MAX_AXES, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import bare, kernels, structs
+from tilewise.gpu.products import bare, groups, kernels, structs
 from tilewise.gpu.products.cost import Division, Estimate
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
 from tilewise.gpu.products.stream_k import FLAG_BYTES, GRAIN, LastRound
@@ -37,7 +37,8 @@ def launches(
     subproblem: Subproblem, method: Method, part_k: int, workspace: Workspace
 ) -> list[Launch]:
     def own_launches(part: Subproblem) -> list[Launch]:
-        return bare.with_twins(method.launches(part, workspace), part)
+        found = method.launches(part, workspace)
+        return groups.with_twins(found) if part.problem.groups else bare.with_twins(found, part)
 
     # With stream-K and without, the launches differ only in numbers, and so share a tape.
     is_whole = part_k >= subproblem.problem.k
@@ -79,14 +80,15 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, subproblem: Subproblem, card: Card, whole: Subproblem | None = None) -> "Limits":
         problem = subproblem.problem
-        stays_whole = len(problem.batch) == MAX_AXES or problem.precision == "reproducible"
+        promises_bits = problem.precision in ("reproducible", "invariant")
+        stays_whole = len(problem.batch) == MAX_AXES or promises_bits or problem.groups
         sums = _part_bytes(subproblem), 0 if stays_whole else room(whole or subproblem)
         return cls(problem.k, subproblem.traffic, card.multiprocessors, *sums)
 
 
 def _last_round(method: Estimate, limits: Limits) -> LastRound:
     clusters = limits.multiprocessors * method.resident_blocks // method.cluster
-    return LastRound.of(method.blocks // method.cluster, clusters, limits.k)
+    return LastRound.of(method.blocks // method.cluster, clusters, limits.k, method.terms_per_step)
 
 
 def _streamed(last: LastRound, k: int) -> Division:

@@ -36,9 +36,10 @@ class LastRound(NamedTuple):
     helpers: int
 
     @classmethod
-    def of(cls, tiles: int, clusters: int, k: int) -> "LastRound":
-        """`clusters` run at once."""
-        tiles, grains = (tiles - 1) % clusters + 1, ceil_div(k, GRAIN)
+    def of(cls, tiles: int, clusters: int, k: int, step: int = GRAIN) -> "LastRound":
+        """`clusters` run at once, and take `step` terms at a time."""
+        grain = maximum(step, GRAIN)
+        tiles, grains = (tiles - 1) % clusters + 1, ceil_div(k, grain)
         parts = minimum(clusters // tiles, minimum(1 + grains // _GRAINS_FOR_A_PART, _MOST_PARTS))
         spare = clusters - parts * tiles
         turns = ceil_div(tiles, maximum(spare, 1))
@@ -46,7 +47,7 @@ class LastRound(NamedTuple):
         has_help = (spare > 0) & (turns <= _MOST_TURNS) & (helped * parts < grains)
         length = where(has_help, helped, ceil_div(grains, parts))
         parts = where(has_help, parts, ceil_div(grains, length))
-        return cls(tiles, parts, length * GRAIN, has_help * ceil_div(tiles, turns))
+        return cls(tiles, parts, length * grain, has_help * ceil_div(tiles, turns))
 
     @property
     def givers(self) -> int:

@@ -65,6 +65,24 @@ class Shape(NamedTuple):
     b_table: Table = Table()
     c_table: Table = Table()
     axes: Annotated[Sequence[BatchAxis], MAX_AXES] = ()
+    cut: I32 = 0
+    bands: Address = 0
+
+
+class BandArguments(NamedTuple):
+    ends: Address = 0
+    ends_stride: I64 = 0
+    has_wide_ends: bool = False
+    groups: I32 = 0
+    size: I32 = 0
+    length: I32 = 0
+    most: I32 = 0
+    bands: Address = 0
+    result: Address = 0
+    row_stride: I64 = 0
+    column_stride: I64 = 0
+    columns: I32 = 0
+    itemsize: I32 = 0
 
 
 class Redo(NamedTuple):
@@ -116,6 +134,52 @@ class Operand(NamedTuple):
     run_alignment: I32 = 0
     k_is_inner: bool = False
     holds_sums: bool = False
+
+
+class Coding(NamedTuple):
+    scales: Address = 0
+    row_stride: I64 = 0
+    k_stride: I64 = 0
+    block_rows: Divisor = Divisor()
+    block_terms: Divisor = Divisor()
+    sign: F32 = 0
+    format: I32 = 0
+    has_zero_points: bool = False
+    packs_k: bool = False
+    whole_chunks: bool = False
+    batch_strides: Annotated[Sequence[I64], MAX_AXES] = ()
+
+
+class ConversionAxis(NamedTuple):
+    size: I64 = 0
+    values: I64 = 0
+    codes: I64 = 0
+    scales: I64 = 0
+
+
+class ConversionArguments(NamedTuple):
+    values: Operand = Operand()
+    codes: Operand = Operand()
+    rows: I32 = 0
+    columns: I32 = 0
+    items: I64 = 0
+    largest: F32 = 0
+    parts: I32 = 0
+    log_team: I32 = 0
+    axis_count: I32 = 0
+    axes: Annotated[Sequence[ConversionAxis], MAX_AXES] = ()
+    coding: Coding = Coding()
+
+
+class CodedThinArguments(NamedTuple):
+    a: Operand = Operand()
+    b: Operand = Operand()
+    output: Output = Output()
+    a_is_coded: bool = False
+    a_has_runs: bool = False
+    shape: Shape = Shape()
+    a_coding: Coding = Coding()
+    b_coding: Coding = Coding()
 
 
 class TiledArguments(NamedTuple):
@@ -279,3 +343,5 @@ class TensorArguments(NamedTuple):
     largest_factor: F32 = 0
     redo: Redo = Redo()
     shape: Shape = Shape()
+    a_coding: Coding = Coding()
+    b_coding: Coding = Coding()

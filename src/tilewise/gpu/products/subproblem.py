@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from tilewise.core import view
 from tilewise.core.activation import LONG_POLYNOMIAL, code_of, tail_of
 from tilewise.core.dtypes import BOOL, UINT32, UINT64, DType, Kind
-from tilewise.core.problem import Axis, Epilogue, Matrix, Product, Role
+from tilewise.core.problem import Axis, Cut, Epilogue, Matrix, Product, Role
 from tilewise.core.sizes import ceil_div, maximum, minimum, where
 from tilewise.core.view import MAX_ALIGNMENT, Layout, alignment_of
 from tilewise.gpu.arguments import Encoding, Workspace, pointer
@@ -20,6 +20,10 @@ from tilewise.gpu.products.cost import Cost
 from tilewise.gpu.products.structs import Divisor
 
 _BAND = 8  # Of tile rows.
+
+BAND_BYTES = 16
+BANDS = pointer(Role.WORKSPACE) + BAND_BYTES
+"""Those of a grouped product come first in its workspace, after their count."""
 
 
 @dataclass
@@ -105,7 +109,8 @@ class Array:
     @cached_property
     def size(self) -> int:
         """In bytes."""
-        return self.matrix_count * self.rows * self.columns * self.dtype.itemsize
+        count, coding = self.matrix_count * self.rows * self.columns, self.matrix.coding
+        return count * coding.format.bits // 8 if coding else count * self.dtype.itemsize
 
 
 class AddendForm(IntEnum):
@@ -243,8 +248,42 @@ class Tile(Protocol):
     def columns(self) -> int: ...
 
 
+def band_length(problem: Product, tile: Tile) -> int:
+    """Of a grouped product. Zero if each group is one band."""
+    assert problem.groups
+    return {Cut.ROWS: tile.rows, Cut.COLUMNS: tile.columns, Cut.K: 0}[problem.groups.cut]
+
+
+def band_count(problem: Product, tile: Tile) -> int:
+    """The most that the groups can make."""
+    assert problem.groups
+    if problem.groups.cut is Cut.K:
+        return problem.batch_size
+    size = problem.m if problem.groups.cut is Cut.ROWS else problem.n
+    filled = minimum(problem.batch_size, size)
+    return filled + (size - filled) // band_length(problem, tile)
+
+
+def _tiles_in_a_matrix(problem: Product, tile: Tile) -> tuple[int, int]:
+    """Down and across. In a grouped product, each band is a matrix."""
+    cut = problem.groups and problem.groups.cut
+    rows, columns = ceil_div(problem.m, tile.rows), ceil_div(problem.n, tile.columns)
+    return 1 if cut is Cut.ROWS else rows, 1 if cut is Cut.COLUMNS else columns
+
+
 def tile_count(problem: Product, tile: Tile) -> int:
-    return problem.batch_size * ceil_div(problem.m, tile.rows) * ceil_div(problem.n, tile.columns)
+    rows, columns = _tiles_in_a_matrix(problem, tile)
+    return (band_count(problem, tile) if problem.groups else problem.batch_size) * rows * columns
+
+
+def typical(problem: Product) -> Product:
+    """For choosing tiles: a batch in place of groups, on the long side since those are uneven."""
+    if not problem.groups:
+        return problem
+    field = {Cut.ROWS: "m", Cut.COLUMNS: "n", Cut.K: "k"}[problem.groups.cut]
+    size = getattr(problem, field)
+    longer: dict[str, Any] = {field: minimum(size, ceil_div(3 * size, 2 * problem.batch_size))}
+    return problem._replace(groups=None, **longer)
 
 
 def shape_struct(
@@ -268,7 +307,7 @@ def shape_struct(
         axes[0] = axes[0]._replace(stride=axes[0].stride._replace(k=part_k))
     a, b = subproblem.a, subproblem.b
     tables = (a.table, b.table) if follows_tables else (structs.Table(), structs.Table())
-    rows, columns = ceil_div(problem.m, tile.rows), ceil_div(problem.n, tile.columns)
+    rows, columns = _tiles_in_a_matrix(problem, tile)
     return structs.Shape(
         m=problem.m,
         n=problem.n,
@@ -285,6 +324,8 @@ def shape_struct(
         b_table=tables[1],
         c_table=subproblem.c.table,
         axes=axes[::-1],
+        cut=problem.groups.cut if problem.groups else 0,
+        bands=BANDS if problem.groups else 0,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewise.core.dtypes import BOOL, FLOAT32, UINT32, UINT64, DType, Kind
+from tilewise.core.problem import Cut
 from tilewise.core.sizes import ceil_div, minimum, round_up, where
 from tilewise.gpu.arguments import TensorMap, Workspace
 from tilewise.gpu.card import Card
@@ -28,6 +29,7 @@ from tilewise.gpu.products.subproblem import (
     same_bits,
     shape_struct,
     tile_count,
+    typical,
 )
 from tilewise.gpu.products.tensor_kernels import WARP
 
@@ -83,7 +85,10 @@ def main_launch(
     problem, result = subproblem.problem, subproblem.c
     types = {result.dtype, (subproblem.addend or result).dtype}
     direct = types.issubset(direct_results) and _may_be_direct(subproblem, tile)
-    by_tma = isinstance(tile, RingTile) and direct & _has_whole_chunks(result)
+    starts_anywhere = problem.groups and problem.groups.cut is Cut.COLUMNS
+    by_tma = (
+        isinstance(tile, RingTile) and not starts_anywhere and direct & _has_whole_chunks(result)
+    )
     c = in_place(result, STRIP_ROWS) if by_tma else None
     c_steps = c.batch_steps if c else (0,) * len(problem.batch)
     c_strides = [stride for _, stride in result.batch]
@@ -106,7 +111,8 @@ def main_launch(
     layout = tile.layout(problem.m, a.rows_in_a_line, b.rows_in_a_line)
     stream, clusters = structs.StreamK(shape.tiles, shape.tiles), tile.clusters_on(card)
     if tile.ring.sum_itemsize:
-        last, warps = LastRound.of(shape.tiles, clusters, problem.k), tile.height // STRIP_ROWS
+        last = LastRound.of(shape.tiles, clusters, problem.k, terms_per_step)
+        warps = tile.height // STRIP_ROWS
         last = last._replace(
             tiles=last.tiles * subproblem.streamed, helpers=last.helpers * subproblem.streamed
         )
@@ -136,8 +142,8 @@ def main_cost(
     b_across: int = 0,
 ) -> Cost:
     """`b_across` is the rows in a line of `b`, if TMA reads it transposed."""
-    problem = subproblem.problem
-    tiles, filled = tile_count(problem, tile), minimum(problem.n / tile.columns + 0.25, 1)
+    tiles, problem = tile_count(subproblem.problem, tile), typical(subproblem.problem)
+    filled = minimum(problem.n / tile.columns + 0.25, 1)
     direct = _may_be_direct(subproblem, tile)
     if isinstance(tile, ProductKernel):
         return Cost(

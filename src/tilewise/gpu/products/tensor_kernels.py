@@ -1,6 +1,6 @@
 """The kernels on tensor cores, with the priors of their timings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, product
 
 from tilewise.core.dtypes import (
@@ -32,12 +32,12 @@ BARRIER_BYTES = 1024
 STAGING_BYTES_PER_ROW = 2 * LINE_BYTES
 MOST_FRAGMENT_WARPS = 16
 
-_GROUP_THREADS = 4 * WARP
-_HOPPER_SHARED_MEMORY = 227 << 10
+GROUP_THREADS = 4 * WARP
+HOPPER_SHARED_MEMORY = 227 << 10
 _COPIED_LINE_BYTES = LINE_BYTES + 16
 _HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
 _LAYOUTS = "nt", "nn", "tt", "tn"  # In the kernels' order, which see b as n × k.
-_RANGE_OF_WIDTHS = 128  # Of one kernel.
+RANGE_OF_WIDTHS = 128  # Of one kernel.
 _LINE_TERMS = {Unit.TENSOR_INT8: 128, Unit.TENSOR_FLOAT16: 64, Unit.TENSOR_FLOAT64: 16}
 _SUM_ITEMSIZES = {Unit.TENSOR_INT8: 0, Unit.TENSOR_FLOAT16: 4, Unit.TENSOR_FLOAT64: 8}
 
@@ -75,7 +75,7 @@ class RingKernel:
     def kernel(self, width: int, a_transposed: bool, b_transposed: bool) -> Kernel:
         if len(self.kernels) == 1:
             return self.kernels[0]
-        first = len(_LAYOUTS) if width > _RANGE_OF_WIDTHS else 0
+        first = len(_LAYOUTS) if width > RANGE_OF_WIDTHS else 0
         return self.kernels[first + 2 * a_transposed + b_transposed]
 
     def row(self, height: int) -> Row:
@@ -122,7 +122,7 @@ class _Method:
         shared_memory: int,
     ) -> tuple[Kernel, ...]:
         """One kernel with a loop for each width in each layout would take too long to compile."""
-        consumers, blocks = rows // BOX_LINES, _HOPPER_SHARED_MEMORY // shared_memory
+        consumers, blocks = rows // BOX_LINES, HOPPER_SHARED_MEMORY // shared_memory
         is_double = self.unit is Unit.TENSOR_FLOAT64
         variants = [(name, f"WgmmaEngine<{widest}, {widest}, kAnyLayout>")]
         if narrowest < widest:
@@ -130,10 +130,10 @@ class _Method:
                 (f"{name}_{layout}", f"DoubleEngine<{code}>")
                 if is_double
                 else (
-                    f"{name}_{'narrow' if most == _RANGE_OF_WIDTHS else 'wide'}_{layout}",
-                    f"WgmmaEngine<{most}, {most - _RANGE_OF_WIDTHS + WIDTH_STEP}, {code}>",
+                    f"{name}_{'narrow' if most == RANGE_OF_WIDTHS else 'wide'}_{layout}",
+                    f"WgmmaEngine<{most}, {most - RANGE_OF_WIDTHS + WIDTH_STEP}, {code}>",
                 )
-                for most in range(_RANGE_OF_WIDTHS, widest + 1, _RANGE_OF_WIDTHS)
+                for most in range(RANGE_OF_WIDTHS, widest + 1, RANGE_OF_WIDTHS)
                 for code, layout in enumerate(_LAYOUTS)
             ]
         return tuple(
@@ -142,7 +142,7 @@ class _Method:
                 "wgmma/product.cuh",
                 f"wgmma_product<{self.cxx}, {engine}, {feeder}, {consumers}, {blocks}>",
                 structs.TensorArguments,
-                threads=(feeders + consumers) * _GROUP_THREADS,
+                threads=(feeders + consumers) * GROUP_THREADS,
                 tier="wgmma",
                 resident_blocks=blocks,
                 shared_memory=shared_memory,
@@ -156,7 +156,7 @@ class _Method:
     ) -> RingKernel:
         name, size = f"wgmma_{self.name}", widest / 256
         kernels = self._on_ring(
-            name, f"TmaFeeder<{feeder_registers}>", 1, 128, narrowest, widest, _HOPPER_SHARED_MEMORY
+            name, f"TmaFeeder<{feeder_registers}>", 1, 128, narrowest, widest, HOPPER_SHARED_MEMORY
         )
         timing = _BY_TMA.weighted(size * (2.4 if self.unit is Unit.TENSOR_FLOAT64 else 1), size)
         heights, prior = tuple(range(128, lowest - 1, -64)), self._prior(timing, 128 * widest)
@@ -214,7 +214,8 @@ def _split(dtype: DType, with_low: bool) -> Engines:
 
 _BYTES_32 = _Method("bytes_32", "ByteMethod<i32>", unit=Unit.TENSOR_INT8)
 _BYTES_64 = _Method("bytes_64", "ByteMethod<i64>", unit=Unit.TENSOR_INT8)
-_PIECES = _Method("pieces", "PieceMethod")
+_PIECES = _Method("pieces", "PieceMethod<false>")
+_PIECES_ALONE = _Method("pieces_alone", "PieceMethod<true>")
 
 PLAIN = {
     **{
@@ -243,6 +244,17 @@ BY_THREADS = {
 # fmt: on
 
 
+def _for_groups(ring: RingKernel) -> RingKernel:
+    return replace(ring, kernels=tuple(replace(each, grouped=True) for each in ring.kernels))
+
+
+# For "invariant", and for groups.
+PIECES_ALONE = [
+    _for_groups(_PIECES_ALONE.by_threads(FLOAT32, *sizes))
+    for sizes in ((128, 64, 4, 3, 2), (64, 64, 2, 3, 1))
+]
+
+
 def _fragments(dtype: DType, side: int) -> ProductKernel:
     kernel = Kernel(
         f"fragments_{dtype}_{side}",
@@ -269,6 +281,6 @@ _ENGINES = *PLAIN.values(), *SPLIT.values(), *BYTES.values()
 ALL = (
     *(engines.mma.kernel for engines in _ENGINES),
     *(kernel for engines in _ENGINES if engines.ring for kernel in engines.ring.kernels),
-    *(kernel for ring in chain(*BY_THREADS.values()) for kernel in ring.kernels),
+    *(kernel for ring in chain(*BY_THREADS.values(), PIECES_ALONE) for kernel in ring.kernels),
     *(tile.kernel for tile in chain(*FRAGMENTS.values())),
 )

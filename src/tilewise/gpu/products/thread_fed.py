@@ -45,7 +45,9 @@ class ThreadFed:
         if self.copies:
             prepass = Prepass.over(operands, terms, self.card)
             planes = [prepass.planes(each, workspace, itemsize=dtype.itemsize) for each in operands]
-            launches.append(prepass.launch(kernels.COPY[dtype], *planes))
+            is_plain = all(each.holds(dtype) for each in operands)
+            kernel = kernels.COPY[dtype] if is_plain else kernels.COPY_ANY_FLOAT32
+            launches.append(prepass.launch(kernel, *planes))
             operands = list(map(TmaOperand.copy_of, planes, operands))
             terms = round_up(terms, 16 // dtype.itemsize)  # With the zeros that follow.
         a, b = operands

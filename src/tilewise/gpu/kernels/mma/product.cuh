@@ -20,7 +20,9 @@ class DirectStrip {
     for (int half = 0; half < 2; ++half) {
       char* line = output.data + strip.offset.c + (row + 8 * half) * output.row_stride;
       first_[half] = (Stored*)line + column;
-      columns_[half] = row + 8 * half < arguments.shape.m ? arguments.shape.n * kParts - column : 0;
+      columns_[half] = row + 8 * half < row_end(arguments.shape, strip)
+                           ? column_end(arguments.shape, strip) * kParts - column
+                           : 0;
     }
   }
 
@@ -211,6 +213,7 @@ TW_DEVICE void mma_product(const TensorArguments& arguments) {
 
   Tile tile = locate<Order::kBands>(arguments.shape, blockIdx.x, Engine::kRows,
                                     Engine::kBlockColumns / kColumnsPerSum);
+  if (is_empty(arguments.shape, tile)) return;
   const Engine engine(arguments, dynamic_memory, tile.row, tile.column * kColumnsPerSum);
   tile.row += Engine::first_row();
   tile.column += Engine::first_column() / kColumnsPerSum;

@@ -22,6 +22,18 @@ TW_DEVICE void copy_halves(const PrepassArguments& arguments) {
   });
 }
 
+// For codes of 8 bits.
+TW_DEVICE void copy_bytes(const PrepassArguments& arguments) {
+  constexpr int kGroup = 16;
+  const Task task = task_at(arguments, blockIdx.x);
+  TileWalk<u32, kGroup>::run(arguments, task, [&](int, int row, i64 k, auto& values) {
+    Vector<u32, kGroup / 4> bytes = {};
+#pragma unroll
+    for (int i = 0; i < kGroup; ++i) bytes.at[i / 4] |= values[i] << i % 4 * 8;
+    if (char* target = plane_row(task, row)) *(decltype(bytes)*)(target + k) = bytes;
+  });
+}
+
 // For float32, float64 and complex128.
 template <class T>
 TW_DEVICE void copy_reals(const PrepassArguments& arguments) {

@@ -149,8 +149,8 @@ struct Everywhere {
 template <class T, int N, class ShiftOf, class Wanted = Everywhere>
 TW_DEVICE void finish(T (&sums)[N], const Output& output, const Shape& shape, const Tile& tile,
                       int row, int column, ShiftOf shift, Wanted wanted = {}) {
-  const int rows_left = shape.m - row;
-  const int columns_left = shape.n - column;
+  const int rows_left = row_end(shape, tile) - row;
+  const int columns_left = column_end(shape, tile) - column;
   const auto present = [&](int i) {
     return shift(i).rows < rows_left && shift(i).columns < columns_left && wanted(shift(i));
   };

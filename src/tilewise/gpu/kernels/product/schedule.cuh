@@ -7,6 +7,22 @@ namespace tw {
 
 constexpr int kMaxAxes = 32;
 
+// Only a kernel that is compiled for it can take a grouped product.
+#ifdef TW_GROUPED
+constexpr bool kGrouped = true;
+#else
+constexpr bool kGrouped = false;
+#endif
+
+// The axis that the groups share out, as in core/problem.py.
+enum class Cut : int { kNone, kRows, kColumns, kK };
+
+// A part of a group, from `first` on, that one row or column of tiles takes. The group has its
+// `end`. Before the first band lies one whose `group` counts them.
+struct alignas(16) Band {
+  i32 group, first, end;
+};
+
 // Where one product of the batch lies. A kernel that reads through TMA counts a and b
 // in matrices; all others count bytes.
 struct Offsets {
@@ -51,6 +67,9 @@ struct Shape {
   bool has_tables;
   Table a_table, b_table, c_table;
   BatchAxis axes[kMaxAxes];  // Innermost first.
+  Cut cut;
+  const Band*
+      bands;  // With a cut, `tiles` counts a matrix for each, and the one axis is the groups.
 };
 
 struct Tile {
@@ -58,7 +77,38 @@ struct Tile {
   i32 row, column;
   i64 depth;  // Of its part of k.
   Offsets offset;
+#ifdef TW_GROUPED
+  i32 end;  // Of its group.
+#endif
 };
+
+#ifdef TW_GROUPED
+TW_DEVICE int row_end(const Shape& shape, const Tile& tile) {
+  return shape.cut == Cut::kRows ? tile.end : shape.m;
+}
+
+TW_DEVICE int column_end(const Shape& shape, const Tile& tile) {
+  return shape.cut == Cut::kColumns ? tile.end : shape.n;
+}
+
+// Turns a tile of a band into one of its group.
+TW_DEVICE void enter_band(const Shape& shape, Tile& tile) {
+  const Band band = shape.bands[tile.batch];
+  tile.batch = band.group, tile.end = band.end;
+  if (shape.cut == Cut::kRows) tile.row += band.first;
+  if (shape.cut == Cut::kColumns) tile.column += band.first;
+  if (shape.cut == Cut::kK) tile.offset.k = band.first, tile.depth = band.end - band.first;
+}
+#else
+TW_DEVICE int row_end(const Shape& shape, const Tile&) { return shape.m; }
+TW_DEVICE int column_end(const Shape& shape, const Tile&) { return shape.n; }
+TW_DEVICE void enter_band(const Shape&, Tile&) {}
+#endif
+
+// Whether it belongs to a band that was left over.
+TW_DEVICE bool is_empty(const Shape& shape, const Tile& tile) {
+  return kGrouped && tile.row >= row_end(shape, tile);
+}
 
 // Takes the innermost axis off an index into the batch.
 TW_DEVICE u32 position_on(const BatchAxis& axis, u32& batch) {
@@ -87,6 +137,7 @@ TW_DEVICE Tile locate(const Shape& shape, u32 index, int tile_height, int tile_w
   }
 
   Tile tile = {batch, int(row) * tile_height, int(column) * tile_width};
+  if (kGrouped && shape.cut != Cut::kNone) enter_band(shape, tile), batch = tile.batch;
   const auto step_along = [&](const BatchAxis& axis) {
     const u32 at = position_on(axis, batch);
     tile.offset.a += at * axis.stride.a;
@@ -105,7 +156,8 @@ TW_DEVICE Tile locate(const Shape& shape, u32 index, int tile_height, int tile_w
     tile.offset.b = shape.b_table.follow(tile.offset.b);
     tile.offset.c = shape.c_table.follow(tile.offset.c);
   }
-  tile.depth = smaller(shape.part_k, shape.k - tile.offset.k);
+  if (!kGrouped || shape.cut != Cut::kK)
+    tile.depth = smaller(shape.part_k, shape.k - tile.offset.k);
   return tile;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "operand.cuh"
+#include "schedule.cuh"
 
 namespace tw {
 
@@ -28,7 +29,7 @@ class SliceLoader {
         next_(operand.data + offset + first_row * operand.row_stride + first_k * operand.k_stride),
         rows_(smaller<i64>(kRows, all_rows - first_row)),
         in_runs_(operand.holds_sums && operand.run_alignment == sizeof(Run<T>) && rows_ == kRows &&
-                 u32(offset) % sizeof(Run<T>) == 0) {
+                 u32(kGrouped ? u64(next_) : offset) % sizeof(Run<T>) == 0) {
     in_runs_ ? take_places<kRun<T>>() : take_places<1>();
   }
 

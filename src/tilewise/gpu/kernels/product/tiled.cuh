@@ -116,7 +116,8 @@ struct ThreadSums {
       if (whole_runs) {
         const i64 row = tile.row + turn_row + first_row();
         T* start = (T*)(output.data + tile.offset.c + row * output.row_stride) + tile.column;
-        if (row < arguments.shape.m && wanted(turn_row + first_row())) store_runs(start);
+        if (row < row_end(arguments.shape, tile) && wanted(turn_row + first_row()))
+          store_runs(start);
       } else {
         // The rows change hands, so that neighbouring threads store neighbouring elements.
         __syncthreads();
@@ -158,7 +159,7 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
   __shared__ __align__(16) typename BLoader::Slice b_slices[2];
 
   const Shape& shape = arguments.shape;
-  ALoader a(arguments.a, tile.offset.a, tile.row, tile.offset.k, shape.m);
+  ALoader a(arguments.a, tile.offset.a, tile.row, tile.offset.k, row_end(shape, tile));
   BLoader b(arguments.b, tile.offset.b, tile.column, tile.offset.k, shape.n);
   ThreadSums<T, Tiles> sums, total;
   const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
@@ -213,6 +214,7 @@ template <class T, class Tiles>
 TW_DEVICE void tiled_product(const TiledArguments& arguments) {
   const Tile tile =
       locate<Order::kBands>(arguments.shape, blockIdx.x, Tiles::kRows, Tiles::kColumns);
+  if (is_empty(arguments.shape, tile)) return;
   if (strips_to_do<Tiles>(arguments.redo, tile)) multiply_tile<T, Tiles>(arguments, tile);
 }
 

@@ -152,9 +152,9 @@ struct Factors {
       count += second != 0;
     } else {
       Complex<double> number[1];
-      load(number, encoding, here, always);
+      load_terms(number, encoding, here, always);
       first = number[0].re, second = number[0].im;
-      count += encoding.type >= Type::kComplex64;
+      count += encoding.type == Type::kComplex64 || encoding.type == Type::kComplex128;
     }
   }
 };

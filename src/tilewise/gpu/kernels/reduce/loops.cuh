@@ -1,6 +1,7 @@
 // Nested loops over strided arrays, given as data.
 #pragma once
 
+#include "../codes/formats.cuh"
 #include "../elements.cuh"
 
 namespace tw {
@@ -33,6 +34,25 @@ TW_DEVICE Steps locate(const Loop* loops, int first, int last, i64 index) {
     index = outer;
   }
   return at;
+}
+
+// As `load`, and for FP8 too.
+template <class T, int N, class Address, class Present>
+TW_DEVICE void load_terms(T (&values)[N], Encoding encoding, Address address, Present present) {
+  if constexpr (!kIsInteger<T>) {
+    if (encoding.type >= Type::kFloat8E4M3) {
+      u32 codes[N];
+      load_as<u8>(codes, address, present);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const float value = encoding.type == Type::kFloat8E4M3 ? decode<Format::kE4M3>(codes[i])
+                                                               : decode<Format::kE5M2>(codes[i]);
+        values[i] = convert<T>(with_signs(value, encoding));
+      }
+      return;
+    }
+  }
+  load(values, encoding, address, present);
 }
 
 }  // namespace tw

@@ -178,7 +178,7 @@ struct Scattered {
       for (int turn = arguments.term != Term::product; turn < 2; ++turn) {
         const i64 stride = turn ? loop.stride.x : loop.stride.y, step = along.step * stride;
         const char* start = (turn ? x : y) + first * stride;
-        load(
+        load_terms(
             xs, turn ? arguments.x_encoding : arguments.y_encoding,
             [&](int i) { return start + i * step; }, [&](int i) { return i < present; });
         if (turn == 0 || arguments.term == Term::square) {

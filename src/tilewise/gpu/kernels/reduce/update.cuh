@@ -89,7 +89,7 @@ TW_DEVICE void update_scattered(const UpdateArguments& arguments) {
   };
   const auto in_y = [&](int i) { return arguments.y + at(i).y; };
   T xs[N], ys[N];
-  load(xs, arguments.x_encoding, [&](int i) { return arguments.x + at(i).x; }, present);
+  load_terms(xs, arguments.x_encoding, [&](int i) { return arguments.x + at(i).x; }, present);
   load(ys, arguments.y_encoding, in_y, present);
 #pragma unroll
   for (int i = 0; i < N; ++i) ys[i] = multiply_add(arguments.scalars.get<T>(0), xs[i], ys[i]);

@@ -4,6 +4,7 @@
 //   sweep<A, B>(sums, pass, ...)   adds the product over a Pass to the warp's sums
 //   three_products(sums, cross, pass)  for split float32: high * high, and the other two
 //   six_products(sums, pass)       for float32 in pieces
+//   codes_by_halves, float8_products  for codes, on Hopper (wgmma/scaled_engine.cuh)
 //   has_part()                     says whether stream-K has left the block only a part of k
 //   relay(sums, strip)             says whether the warp finishes the tile, and has all its parts
 //   columns()                      how many of the kColumns belong to the warp
@@ -17,6 +18,7 @@
 //   compute(engine, strip)         those passes for a warp, from its first strip on, and its stores
 #pragma once
 
+#include "../codes/coding.cuh"
 #include "../planes/records.cuh"
 #include "../product/epilogue.cuh"
 #include "../product/operand.cuh"
@@ -96,6 +98,7 @@ struct TensorArguments {
   Redo redo;
 
   Shape shape;
+  Coding a_coding, b_coding;
 };
 
 TW_DEVICE bool is_direct(const TensorArguments& arguments, const Tile& strip) {

@@ -6,6 +6,8 @@
 
 namespace tw {
 
+// With kAlone, only doubtful sums are redone, so that none depends on its neighbours.
+template <bool kAlone>
 struct PieceMethod : OnePass {
   using T = float;
 
@@ -14,7 +16,7 @@ struct PieceMethod : OnePass {
     float strips[1][Engine::kColumns / 2];
     auto& sums = strips[0];
     engine.six_products(sums, whole_pass(strip));
-    if (strip.row >= arguments.shape.m) return;
+    if (strip.row >= row_end(arguments.shape, strip)) return;
     if (!unscale_pieces(sums)) redo(engine, sums, strip);
     if (!engine.relay(strips, strip)) return;
     if (is_direct(arguments, strip)) {
@@ -37,20 +39,28 @@ struct PieceMethod : OnePass {
       return row < rows && k < end ? *(const float*)at : 0;
     };
     float* terms = (float*)engine.staging();
+    u64 kept = 0;
 #pragma unroll
-    for (float& sum : sums) sum = 0;
+    for (int i = 0; i < N; ++i) {
+      if (kAlone && sums[i] * 0 == 0) {
+        kept |= 1ull << i;
+      } else {
+        sums[i] = 0;
+      }
+    }
 #pragma unroll 1
     for (int k = strip.offset.k * kStepTerms; k < end; k += kAtOnce) {
       float rows[kAtOnce][2];
 #pragma unroll
       for (int i = 0; i < 2 * kAtOnce; ++i) {
         const int row = strip.row + lane() / 4 + i % 2 * 8;
-        rows[i / 2][i % 2] = read(a, strip.offset.a, row, shape.m, k + i / 2);
+        rows[i / 2][i % 2] = read(a, strip.offset.a, row, row_end(shape, strip), k + i / 2);
       }
 #pragma unroll 16
       for (int i = 0; i < kAtOnce * kColumns; i += kWarp) {
         const int column = strip.column + i % kColumns + lane();
-        terms[i + lane()] = read(b, strip.offset.b, column, shape.n, k + i / kColumns);
+        terms[i + lane()] =
+            read(b, strip.offset.b, column, column_end(shape, strip), k + i / kColumns);
       }
       __syncwarp();
       // Rolled, with the next term moved to the top, as this is seldom needed.
@@ -59,6 +69,7 @@ struct PieceMethod : OnePass {
         const auto* pairs = (const Vector<float, 2>*)(terms + term * kColumns) + lane() % 4;
 #pragma unroll
         for (int i = 0; i < N; ++i) {
+          if (kept >> i & 1) continue;
           sums[i] = fmaf(rows[0][i / 2 % 2], pairs[i / 4 * 4].at[i % 2], sums[i]);
         }
 #pragma unroll

@@ -15,8 +15,8 @@ class StripAddend {
     const int row = strip.row + lane() / 4, column = strip.column + lane() % 4 * 2;
     first_ = output_.addend_matrix(arguments.shape, strip) + row * addend_.row_stride +
              column * addend_.column_stride;
-    rows_left_ = arguments.shape.m - row,
-    columns_left_ = smaller<int>(arguments.shape.n - column, columns);
+    rows_left_ = row_end(arguments.shape, strip) - row,
+    columns_left_ = smaller<int>(column_end(arguments.shape, strip) - column, columns);
   }
 
   // For a strip whose columns all exist.
@@ -117,7 +117,7 @@ TW_DEVICE void apply_epilogue(Sum (&sums)[N], const TensorArguments& arguments, 
     } else if (!addend.template holds<Stored, Other>()) {
       addend.template add_dense<Other>(sums);
     } else if (kSame<T, float> && output.addend_form == AddendForm::kSharedRow &&
-               strip.column + 2 * N <= arguments.shape.n) {
+               strip.column + 2 * N <= column_end(arguments.shape, strip)) {
       addend.template add_shared_row<Stored>(sums);
     } else {
       addend.template add_dense<Stored>(sums);
@@ -144,10 +144,10 @@ TW_DEVICE void prefetch_strip(const TensorArguments& arguments, const Tile& stri
   const int row = strip.row + lane() / 2, size = output.addend.column_stride;
   if (kBare || __builtin_expect(output.addend_form < AddendForm::kSharedRow, true)) return;
   if (!output.direct) return;
-  if (row >= (output.addend.row_stride ? arguments.shape.m : strip.row + 1)) return;
+  if (row >= (output.addend.row_stride ? row_end(arguments.shape, strip) : strip.row + 1)) return;
   const char* line = output.addend_matrix(arguments.shape, strip) + row * output.addend.row_stride +
                      i64(strip.column) * size;
-  const int bytes = smaller<int>(arguments.shape.n - strip.column, columns) * size;
+  const int bytes = smaller<int>(column_end(arguments.shape, strip) - strip.column, columns) * size;
 #pragma unroll 1
   for (int at = lane() % 2 * kLineBytes; at < bytes; at += 2 * kLineBytes) {
     if (output.addend.row_stride) {

@@ -47,13 +47,13 @@ TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],
   const auto cell = [&](int row, int column) -> Cell& {
     return cells[row * kWarp + (column ^ row % 4 * 8)];
   };
-  if (strip.row >= arguments.shape.m) return;
+  if (strip.row >= row_end(arguments.shape, strip)) return;
   // Rolled, so that the switch over types is compiled once.
 #pragma unroll 1
   for (int piece = 0; piece < N / kSumsPerPiece; ++piece) {
     const int first_column = strip.column + piece * kWarp;
     const int own = engine.columns() / kParts<T> - piece * kWarp;
-    if (first_column >= arguments.shape.n || own <= 0) break;
+    if (first_column >= column_end(arguments.shape, strip) || own <= 0) break;
 #pragma unroll
     for (int i = 0; i < N; i += 2) {
       if (i / kSumsPerPiece != piece) continue;

@@ -27,7 +27,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
   TW_DEVICE int first_column() const { return 0; }
 
   TW_DEVICE bool relay(float (&sums)[1][kSums], const Tile& strip) const {
-    return strip.row >= this->arguments().shape.m || pass(sums, this->columns() / 2);
+    return strip.row >= row_end(this->arguments().shape, strip) || pass(sums, this->columns() / 2);
   }
 
   template <class A, class B, bool kATransposed = false, bool kBTransposed = false, class Sum>
@@ -195,6 +195,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     pin(cross);
   }
 
+ protected:
   Ring ring_;
   FloatReader floats_;
   u32 a_start_;

@@ -112,23 +112,52 @@ TW_DEVICE void pin(T (&sums)[N]) {
 #define TW_BYTES(types) \
   TW_WGMMA("k32.s32." types, "+r", 128, 64, 65, 66, "") \
   TW_WGMMA("k32.s32." types, "+r", 256, 128, 129, 130, "")
-#define TW_FROM_REGISTERS(width, count, a_at, b_at, keep_at, b_turn) \
+#define TW_FROM_REGISTERS(types, width, count, a1, a2, a3, b_at, keep_at, b_turn) \
   if constexpr (2 * N == width) { \
     asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #keep_at ", 0;\n" \
-                 "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16" \
-                 " {" TW_NAMES_##count "}, {" a_at "}, %" #b_at ", keep, 1, 1, %" #b_turn "; }" \
+                 "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types \
+                 " {" TW_NAMES_##count "}, {%" #count ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #b_at \
+                 ", keep, 1, 1, %" #b_turn "; }" \
                  : TW_SUMS_##count("+f") \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int(accumulate)), \
                    "n"(int(kBTransposed))); \
   }
+#define TW_EACH_WIDTH_FROM_REGISTERS(types) \
+  TW_FROM_REGISTERS(types, 16, 8, 9, 10, 11, 12, 13, 14) \
+  TW_FROM_REGISTERS(types, 32, 16, 17, 18, 19, 20, 21, 22) \
+  TW_FROM_REGISTERS(types, 48, 24, 25, 26, 27, 28, 29, 30) \
+  TW_FROM_REGISTERS(types, 64, 32, 33, 34, 35, 36, 37, 38) \
+  TW_FROM_REGISTERS(types, 80, 40, 41, 42, 43, 44, 45, 46) \
+  TW_FROM_REGISTERS(types, 96, 48, 49, 50, 51, 52, 53, 54) \
+  TW_FROM_REGISTERS(types, 112, 56, 57, 58, 59, 60, 61, 62) \
+  TW_FROM_REGISTERS(types, 128, 64, 65, 66, 67, 68, 69, 70)
+#define TW_FLOAT8(types) TW_WGMMA("k32.f32." types, "+f", 128, 64, 65, 66, ", 1, 1")
 // clang-format on
 
-// In bfloat16, with a in registers, which must not change until the instruction is done.
-template <bool kBTransposed, int N>
+// With a in registers, which must not change until the instruction is done.
+template <bool kBTransposed, class Narrow = BFloat, int N>
 TW_DEVICE void wgmma(float (&d)[N], const u32 (&a)[4], u64 b, bool accumulate) {
-  static_assert(N == 32 || N == 64);
-  TW_FROM_REGISTERS(64, 32, "%32, %33, %34, %35", 36, 37, 38)
-  TW_FROM_REGISTERS(128, 64, "%64, %65, %66, %67", 68, 69, 70)
+  static_assert(N % 8 == 0 && N <= 64);
+  if constexpr (kSame<Narrow, Half>) {
+    TW_EACH_WIDTH_FROM_REGISTERS("f16.f16")
+  } else {
+    TW_EACH_WIDTH_FROM_REGISTERS("bf16.bf16")
+  }
+}
+
+template <Format kA, Format kB>
+TW_DEVICE void wgmma(float (&d)[64], u64 a, u64 b, bool accumulate) {
+  constexpr int kWidth = 128;
+  constexpr bool kATransposed = false, kBTransposed = false;
+  if constexpr (kA == Format::kE4M3 && kB == Format::kE4M3) {
+    TW_FLOAT8("e4m3.e4m3")
+  } else if constexpr (kA == Format::kE4M3) {
+    TW_FLOAT8("e4m3.e5m2")
+  } else if constexpr (kB == Format::kE4M3) {
+    TW_FLOAT8("e5m2.e4m3")
+  } else {
+    TW_FLOAT8("e5m2.e5m2")
+  }
 }
 
 // On the first kWidth / 2 sums.

@@ -7,6 +7,7 @@
 #include "../tensor/methods.cuh"
 #include "double_engine.cuh"
 #include "engine.cuh"
+#include "scaled_engine.cuh"
 #include "thread_feeder.cuh"
 #include "tma_feeder.cuh"
 
@@ -30,6 +31,7 @@ TW_DEVICE void wgmma_product(const TensorArguments& arguments) {
     if (arguments.c_by_tma) prefetch_map(arguments.c);
   }
   await_earlier_kernels();
+  if (kGrouped && !BlockTiles<Method>(arguments).has_next()) return;
 
   char* staging = ring_memory() + Ring::end_of(layout);
   if (warp < kFeederWarps) {

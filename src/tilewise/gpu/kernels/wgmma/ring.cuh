@@ -100,7 +100,12 @@ class BlockTiles {
   TW_DEVICE explicit BlockTiles(const TensorArguments& arguments)
       : arguments_(arguments), job_(cluster()) {}
 
-  TW_DEVICE bool has_next() const { return job_ < arguments_.stream.end; }
+  TW_DEVICE bool has_next() const {
+    const Shape& shape = arguments_.shape;
+    if (!kGrouped || shape.cut == Cut::kNone) return job_ < arguments_.stream.end;
+    return job_ < shape.bands[-1].group * shape.per_matrix.value;
+  }
+
   TW_DEVICE Leg leg() const { return leg_; }
 
   TW_DEVICE Tile next() {

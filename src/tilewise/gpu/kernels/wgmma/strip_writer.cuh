@@ -76,14 +76,18 @@ class StripWriter {
     int by_tma;   // Boxes.
   };
 
-  // TMA clips a box at the end of the result, but not where the next strip begins.
+  // TMA clips a box at the end of the result, but not where the next strip or group begins.
   template <class Stored>
   TW_DEVICE Share share_of(const Tile& strip, int parts) const {
     constexpr int kBoxColumns = kLineBytes / sizeof(Stored);
-    const int left =
-        strip.row < arguments_.shape.m ? (arguments_.shape.n - strip.column) * parts : 0;
+    const int left = strip.row < row_end(arguments_.shape, strip)
+                         ? (column_end(arguments_.shape, strip) - strip.column) * parts
+                         : 0;
     const int reach = left <= columns() ? left + kBoxColumns - 1 : columns();
-    return {smaller(left, columns()), arguments_.c_by_tma ? larger(reach, 0) / kBoxColumns : 0};
+    const int end = row_end(arguments_.shape, strip);
+    const bool is_cut = kGrouped && strip.row + kStripRows > end && end < arguments_.shape.m;
+    return {smaller(left, columns()),
+            arguments_.c_by_tma && !is_cut ? larger(reach, 0) / kBoxColumns : 0};
   }
 
   static TW_DEVICE Coordinates coordinates(const Tile& strip, int parts) {
@@ -149,7 +153,7 @@ class StripWriter {
                              const Sum (&sums)[kColumns / 2]) {
     constexpr int kBoxColumns = kLineBytes / sizeof(Stored), kBoxSums = kBoxColumns / 2;
     const Output& output = arguments_.output;
-    const int rows = arguments_.shape.m - strip.row;
+    const int rows = row_end(arguments_.shape, strip) - strip.row;
 #pragma unroll 1
     for (; box * kBoxColumns < share.columns; ++box) {
       Sum own[kBoxSums];

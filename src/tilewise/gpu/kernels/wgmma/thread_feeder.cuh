@@ -181,9 +181,11 @@ class ThreadFeeder {
       if (!steps_left && tiles.has_next()) {
         const Tile tile = tiles.next();
         const int k = tile.offset.k * kTerms;
-        int inside = b.open(b_source, tile.offset.b, tile.column, shape.n, k, arguments.terms);
+        int inside = b.open(b_source, tile.offset.b, tile.column, column_end(shape, tile), k,
+                            arguments.terms);
         const auto open_a = [&] {
-          return a.open(a_source, tile.offset.a, tile.row, shape.m, k, arguments.terms);
+          return a.open(a_source, tile.offset.a, tile.row, row_end(shape, tile), k,
+                        arguments.terms);
         };
         if constexpr (kCuts) {
           open_a();

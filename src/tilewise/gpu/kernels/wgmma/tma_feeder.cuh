@@ -1,5 +1,6 @@
 // Fills the ring by TMA, with one thread for each operand. A stage holds 128 bytes of k. Only a
-// kernel that is compiled for its layout can take a transposed operand.
+// kernel that is compiled for its layout can take a transposed operand. With kWeights, it
+// holds 128 terms: one line of codes for each row of a, and two planes of b.
 //
 // Where the two blocks of a cluster share an operand, each fetches half of it and sends it to both.
 #pragma once
@@ -8,7 +9,7 @@
 
 namespace tw {
 
-template <int kRegisters_>
+template <int kRegisters_, bool kWeights = false>
 class TmaFeeder {
  public:
   static constexpr int kGroups = 1, kRegisters = kRegisters_, kArrivals = 2;
@@ -39,7 +40,8 @@ class TmaFeeder {
     const RingLayout& layout = arguments.ring;
     const Boxes& boxes = kIsB ? layout.b : layout.a;
     const TensorMap& map = kIsB ? arguments.b : arguments.a;
-    const int rows = kIsB ? arguments.shape.n * kParts<T> : arguments.shape.m;
+    constexpr int kPlanes = kWeights && kIsB ? 2 : 1;
+    const int step = kWeights && !kIsB ? boxes.bytes / boxes.rows : kPlanes * kTerms;
     const int first = boxes.shared ? blockIdx.x % 2 : 0, stride = 1 + boxes.shared;
     const u32 start = (kIsB ? 0 : layout.a_start) + first * boxes.bytes;
     const Method method{arguments};
@@ -51,6 +53,8 @@ class TmaFeeder {
 
     while (true) {
       const int top = kIsB ? tile.column * kParts<T> : tile.row;
+      const int rows =
+          kIsB ? column_end(arguments.shape, tile) * kParts<T> : row_end(arguments.shape, tile);
       // Boxes beyond the last row are left stale: their sums are never stored, and zeros take time.
       int count = boxes.number;
 #pragma unroll 1
@@ -58,20 +62,21 @@ class TmaFeeder {
       const int own_top = top + first * boxes.rows;
       const auto fill = [&](const Pass& pass, auto fetch) {
         const int matrix = kIsB ? pass.b_matrix : pass.a_matrix;
-        int k = pass.first_step * kTerms, left = pass.steps;
+        int k = pass.first_step * step, left = pass.steps;
 #pragma unroll 1
         do {
           ring.wait_until_empty();
-          arrive_expecting(ring.full(), count * boxes.bytes);
+          arrive_expecting(ring.full(), kPlanes * count * boxes.bytes);
           u32 target = ring.address() + start;
 #pragma unroll 1
           for (int i = first, row = own_top; i < count; i += stride, row += stride * boxes.rows) {
             fetch(target, kTransposed ? Coordinates{row, k, matrix} : Coordinates{k, row, matrix});
+            if (kPlanes > 1) fetch(target + layout.a_start / 2, {k + kTerms, row, matrix});
             if (!kTransposed) break;  // One box takes all of the block's rows.
             target += stride * boxes.bytes;
           }
           ring.advance();
-          k += kTerms;
+          k += step;
         } while (--left);
       };
       method.for_each_pass(tile, [&](const Pass& pass) {
