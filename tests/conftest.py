@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
+import simulator
 import tilewise
 from support.targets import TARGETS, as_parameters
 
@@ -30,6 +31,18 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--require-gpu", action="store_true", help="fail if there is no usable GPU")
+    parser.addoption(
+        "--simulate",
+        nargs="?",
+        const="wgmma",
+        choices=simulator.CARDS,
+        help="run only the GPU's tests, on a simulated card",
+    )
+    parser.addoption("--multiprocessors", type=int, default=4, help="of the simulated card")
+    parser.addoption("--schedule", type=int, default=0, help="seeds the order of simulated warps")
+    parser.addoption(
+        "--patience", type=float, help="skip a test once simulated kernels have taken these seconds"
+    )
 
 
 @cache
@@ -48,19 +61,39 @@ def _share_cores(workers):
 def pytest_configure(config):
     if workers := config.getoption("numprocesses", None):
         _share_cores(workers)
+    if card := config.getoption("simulate"):
+        simulator.start(card, config.getoption("multiprocessors"), config.getoption("schedule"))
     if config.getoption("require_gpu") and not _has_gpu():
         raise pytest.UsageError("--require-gpu: tilewise.devices() lists no GPU")
 
 
+def _is_wanted(item):
+    has = item.get_closest_marker
+    if has("slow") and not item.config.getoption("slow"):
+        return False
+    return not simulator.card or bool(has("gpu") and not has("real_gpu"))
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("slow"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(item)])
+    items[:] = filter(_is_wanted, items)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("no GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if simulator.card and (seconds := item.config.getoption("patience")):
+        simulator.set_patience(seconds)
+    try:
+        return (yield)
+    except tilewise.DeviceError as error:
+        if "out of patience" in str(error):
+            pytest.skip("too long to simulate")
+        raise
 
 
 @pytest.fixture(params=as_parameters(TARGETS))

@@ -107,13 +107,14 @@ int cuDeviceGet(int* device, int index) { return give(device, index); }
 int cuDeviceGetName(char* name, int size, int) { return snprintf(name, size, "Stand-in") < 0; }
 int cuDeviceTotalMem_v2(Word* bytes, int) { return give(bytes, Word{80} << 30); }
 int cuDeviceCanAccessPeer(int* can, int, int) { return give(can, int(!failures["peers"])); }
-int cuDeviceGetAttribute(int* value, int attribute, int) {
+int stand_in_attribute(int attribute) {
   // Multiprocessors, compute capability, and shared memory: those of an H100.
   std::map<int, int> known = {{16, 132}, {75, 9}, {76, 0}, {97, 227 << 10}};
   known.insert({{13, 1980000}, {36, 3201000}, {37, 6016}});  // An H200's clocks and bus.
   known[115] = !failures["pools"];
-  return give(value, known.count(attribute) ? known[attribute] : 1);
+  return known.count(attribute) ? known[attribute] : 1;
 }
+int cuDeviceGetAttribute(int* value, int key, int) { return give(value, stand_in_attribute(key)); }
 
 int cuDevicePrimaryCtxRetain(Word* context, int device) {
   return give(context, kFirstContext + device);

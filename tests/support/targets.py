@@ -1,13 +1,14 @@
 """Where a test runs: a framework, a device and a family of kernels."""
 
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
+import simulator
 from support.data import native
-from support.frameworks import CuPy, NumPy, PyTorch
+from support.frameworks import CuPy, NumPy, PyTorch, Simulated
 from support.gpu_methods import forced
 from support.layouts import POISON, address, lay_out, memory_of, poison, poisoned
 from support.oracle import assert_product
@@ -33,6 +34,8 @@ class Target:
     @contextmanager
     def selected(self):
         """Cap the kernels, or skip the test if the framework is absent."""
+        if simulator.card and self.on_gpu and type(self.framework) in (PyTorch, CuPy):
+            self = replace(self, framework=Simulated(self.framework))
         module = pytest.importorskip(self.framework.name)
         if self.on_gpu and self.framework.name == "torch" and not module.cuda.is_available():
             pytest.skip("PyTorch is built without CUDA")
