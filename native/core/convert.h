@@ -27,6 +27,19 @@ inline float widen(Float16 x) {
   return bit_cast<float>(sign | (magnitude < 0x400 ? subnormal : (magnitude << 13) + rebias));
 }
 
+// From an E4M3 code that is extended by its sign and shifted left by 7, to the bits of a float16
+// that is 256 times smaller. For numbers or vectors. Only in a NaN does the sum carry into bit 14.
+template <class Bits>
+inline Bits e4m3_as_float16(Bits shifted) {
+  return shifted ^ ((shifted + 0x80) & 0x4000);
+}
+
+inline float widen(Float8E4M3 x) {
+  return 256 * widen(Float16{e4m3_as_float16(uint16_t(int8_t(x.bits) * 128))});
+}
+
+inline float widen(Float8E5M2 x) { return widen(Float16{uint16_t(x.bits << 8)}); }
+
 inline BFloat16 round_to_bfloat16(float x) {
   const uint32_t bits = bit_cast<uint32_t>(x);
   const uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1);
@@ -61,7 +74,7 @@ inline To convert(From x) {
     return convert<To>(uint8_t(x.byte != 0));
   } else if constexpr (std::is_same_v<To, From>) {
     return x;
-  } else if constexpr (is_half<From>) {
+  } else if constexpr (is_half<From> || is_float8<From>) {
     return convert<To>(widen(x));
   } else if constexpr (is_complex<From>) {
     return {decltype(To::re)(x.re), decltype(To::re)(x.im)};

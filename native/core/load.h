@@ -38,7 +38,7 @@ inline T load(const char* address, const Encoding& encoding) {
   } else {
     T value = load<T>(address);
     if (encoding.swapped) value = swap_bytes(value);
-    if constexpr (is_half<T>) value.bits ^= encoding.negated << 15;
+    if constexpr (is_half<T> || is_float8<T>) value.bits ^= encoding.negated << (8 * sizeof(T) - 1);
     if constexpr (std::is_floating_point_v<T>) value = encoding.negated ? -value : value;
     return value;
   }

@@ -1,4 +1,4 @@
-// The fifteen element types, and the step from a type's code to a template argument.
+// The element types, and the step from a type's code to a template argument.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +25,9 @@ enum class Type {
   float64,
   complex64,
   complex128,
+  // Only operands have these.
+  float8_e4m3,
+  float8_e5m2,
 };
 
 // Any byte but zero is true, which a C++ bool does not allow.
@@ -38,6 +41,14 @@ struct Float16 {
 
 struct BFloat16 {
   uint16_t bits;
+};
+
+struct Float8E4M3 {
+  uint8_t bits;
+};
+
+struct Float8E5M2 {
+  uint8_t bits;
 };
 
 template <class Real>
@@ -72,6 +83,9 @@ inline constexpr bool is_complex<Complex<Real>> = true;
 template <class T>
 inline constexpr bool is_half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+template <class T>
+inline constexpr bool is_float8 = std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>;
+
 // Ordered: a value may be converted to its own kind or a higher one.
 enum class Kind { boolean, integer, real, complex };
 
@@ -83,7 +97,7 @@ inline constexpr Kind kind_of = std::is_same_v<T, Bool> ? Kind::boolean
 
 inline namespace TILEWISE_ISA {
 
-// Returns visit(Tag<T>{}) for the T that `type` names.
+// Returns visit(Tag<T>{}) for the T that `type` names, which is not FP8.
 template <class Visitor>
 auto with_type(Type type, Visitor&& visit) {
   // clang-format off
@@ -103,17 +117,28 @@ auto with_type(Type type, Visitor&& visit) {
     case Type::float64: return visit(Tag<double>{});
     case Type::complex64: return visit(Tag<Complex<float>>{});
     case Type::complex128: return visit(Tag<Complex<double>>{});
+    default: __builtin_unreachable();
   }
   // clang-format on
-  __builtin_unreachable();
 }
 
+// The same for any type.
+template <class Visitor>
+auto with_operand_type(Type type, Visitor&& visit) {
+  if (type == Type::float8_e4m3) return visit(Tag<Float8E4M3>{});
+  if (type == Type::float8_e5m2) return visit(Tag<Float8E5M2>{});
+  return with_type(type, visit);
+}
+
+inline bool is_fp8(Type type) { return type >= Type::float8_e4m3; }
+
 inline int size_of(Type type) {
-  return with_type(type, [](auto tag) { return int(sizeof(typename decltype(tag)::type)); });
+  return with_operand_type(type,
+                           [](auto tag) { return int(sizeof(typename decltype(tag)::type)); });
 }
 
 inline Kind kind(Type type) {
-  return with_type(type, [](auto tag) { return kind_of<typename decltype(tag)::type>; });
+  return with_operand_type(type, [](auto tag) { return kind_of<typename decltype(tag)::type>; });
 }
 
 inline bool is_plain(const Encoding& encoding) {

@@ -14,8 +14,9 @@ namespace {
 
 // Compilers vectorise loops over plain numbers, but not over the structures that wrap them.
 template <class T>
-using BitsOf = std::conditional_t<is_half<T>, uint16_t,
-                                  std::conditional_t<std::is_same_v<T, Bool>, uint8_t, T>>;
+using BitsOf =
+    std::conditional_t<is_half<T>, uint16_t,
+                       std::conditional_t<std::is_same_v<T, Bool> || is_float8<T>, uint8_t, T>>;
 
 template <class From, class To>
 To convert_one(From x) {
@@ -45,6 +46,14 @@ int64_t convert_in_hardware([[maybe_unused]] const char* source, [[maybe_unused]
     for (; i + 8 <= count; i += 8) {
       const __m128i bytes = _mm_cvtsi64_si128(load<int64_t>(source + i));
       store(target + 4 * i, _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)));
+    }
+  } else if constexpr (is_float8<From> && std::is_same_v<To, float>) {
+    using Halves [[gnu::vector_size(16)]] = uint16_t;
+    for (; i + 8 <= count; i += 8) {
+      const auto codes = Halves(_mm_cvtepi8_epi16(_mm_cvtsi64_si128(load<int64_t>(source + i))));
+      store(target + 4 * i, std::is_same_v<From, Float8E5M2>
+                                ? _mm256_cvtph_ps(__m128i(codes << 8))
+                                : _mm256_cvtph_ps(__m128i(e4m3_as_float16(codes << 7))) * 256);
     }
   }
 #endif
@@ -81,7 +90,7 @@ void gather(const char* source, int64_t stride, Encoding encoding, char* target,
 
 Converter converter(Type from, Type to) {
   if (from == to) return nullptr;
-  return with_type(from, [&](auto from_tag) {
+  return with_operand_type(from, [&](auto from_tag) {
     return with_type(to, [](auto to_tag) -> Converter {
       using From = typename decltype(from_tag)::type;
       using To = typename decltype(to_tag)::type;
@@ -101,8 +110,8 @@ Converter converter(Type from, Type to) {
 RunReader::RunReader(const Encoding& from, int64_t stride, Type to)
     : from_(from), stride_(stride), target_size_(size_of(to)), convert_(converter(from.type, to)) {
   if (stride == size_of(from.type) && is_plain(from)) return;
-  gather_ =
-      with_type(from.type, [](auto tag) -> Gather { return gather<typename decltype(tag)::type>; });
+  gather_ = with_operand_type(
+      from.type, [](auto tag) -> Gather { return gather<typename decltype(tag)::type>; });
 }
 
 void RunReader::copy(const char* source, int64_t count, char* target) const {

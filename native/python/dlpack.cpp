@@ -44,12 +44,13 @@ nb::tuple describe_capsule(nb::handle capsule) {
                         python_shape(strides), flags ? *flags : 0);
 }
 
+// A `type_code` of zero leaves the type as it is.
 void relabel_capsule(nb::handle capsule, uintptr_t address, int32_t device_type, int32_t device,
-                     bool is_bfloat, uint64_t more_flags) {
+                     uint8_t type_code, uint64_t more_flags) {
   const auto [tensor, flags] = open_capsule(capsule);
   tensor.data = reinterpret_cast<void*>(address);
   tensor.device = {device_type, device};
-  if (is_bfloat) tensor.dtype.code = uint8_t(nb::dlpack::dtype_code::Bfloat);
+  if (type_code) tensor.dtype.code = type_code;
   if (flags) *flags |= more_flags;
 }
 

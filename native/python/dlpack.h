@@ -30,5 +30,6 @@ struct ExchangeTable {
 };
 
 inline constexpr int32_t kCpu = 1, kCuda = 2, kPinned = 3;
+inline constexpr uint8_t kFloat8E4M3 = 10, kFloat8E5M2 = 12;
 
 }  // namespace tilewise::python::dlpack

@@ -59,7 +59,7 @@ class NumPy : public Framework {
   const nb::handle encoding_of_ = imported("tilewise.core.numpy_types", "encoding_of");
   const nb::handle numpy_dtype_ = imported("tilewise.core.numpy_types", "numpy_dtype");
   uint8_t types_[NPY_USERDEF + 256] = {};  // One more than the Type; zero if it is not known.
-  nb::handle dtypes_[int(Type::complex128) + 1];
+  nb::handle dtypes_[int(Type::float8_e5m2) + 1];
 };
 
 uintptr_t array_address(nb::handle array) {

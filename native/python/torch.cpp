@@ -28,6 +28,8 @@ std::optional<Type> type_of(nb::dlpack::dtype dtype) {
     }
     return {};
   };
+  if (dtype.code == dlpack::kFloat8E4M3) return among(Type::float8_e4m3, Type::float8_e4m3);
+  if (dtype.code == dlpack::kFloat8E5M2) return among(Type::float8_e5m2, Type::float8_e5m2);
   // clang-format off
   switch (Code(dtype.code)) {
     case Code::Bool: return among(Type::boolean, Type::boolean);

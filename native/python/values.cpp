@@ -11,7 +11,7 @@ nb::handle item(nb::handle tuple, Py_ssize_t index) {
 }
 
 struct Classes {
-  nb::handle types = imported("tilewise.core.dtypes", "ALL");
+  nb::handle types = imported("tilewise.core.dtypes", "BY_CODE");
   nb::handle encoding = imported("tilewise.core.view", "Encoding");
   nb::handle layout = imported("tilewise.core.view", "Layout");
   nb::handle view = imported("tilewise.core.view", "View");

@@ -67,7 +67,7 @@ Type kernel_type(const Plan& plan) {
   const Type x = plan.x.encoding.type, y = plan.y.encoding.type;
   const bool in_place = is_array_of(x, plan.x) && is_array_of(x, plan.y);
   if (plan.method == Method::integer) return in_place ? x : Type::uint64;
-  if (plan.method == Method::plain && in_place && kind(x) == Kind::real) return x;
+  if (plan.method == Method::plain && in_place && kind(x) == Kind::real && !is_fp8(x)) return x;
   const auto fits_float32 = [](Type type) {
     return size_of(type) <= 2 || type == Type::float32 || type == Type::complex64;
   };

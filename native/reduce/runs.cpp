@@ -45,7 +45,7 @@ constexpr bool is_buffer_type =
 // Calls visit(Tag<A>{}, Tag<B>{}) for the types that `a` and `b` name.
 template <class Visitor>
 auto with_types(Type a, Type b, Visitor visit) {
-  return with_type(a, [&](auto first) {
+  return with_operand_type(a, [&](auto first) {
     return with_type(b, [&](auto second) { return visit(first, second); });
   });
 }

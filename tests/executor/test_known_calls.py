@@ -201,7 +201,7 @@ def test_a_known_call_on_tensors_sees_what_pytorch_has_in_force(target):
         dual = tw.matmul(torch.autograd.forward_ad.make_dual(a, a), a)
         assert (torch.autograd.forward_ad.unpack_dual(dual).tangent == 4).all()
     nibbles = a.to(torch.uint8).view(torch.int4)
-    for odd in (a.to_sparse(), a.to("meta"), a.to(torch.float8_e5m2), nibbles):
+    for odd in (a.to_sparse(), a.to("meta"), a.to(torch.float8_e5m2fnuz), nibbles):
         with pytest.raises((TypeError, ValueError), match="not supported"):
             tw.matmul(odd, odd)
     assert tw.matmul(a, a).resize_(5, 5).shape == (5, 5)

@@ -107,7 +107,7 @@ def test_an_output_of_which_a_copy_is_shared_is_refused():
         ({"device_type": 10}, ValueError, "ROCm"),
         ({"device_type": 8}, ValueError, "Metal"),
         ({"device_type": 99}, ValueError, "type 99"),
-        ({"code": 10}, TypeError, "float8 is not"),
+        ({"code": 11}, TypeError, "float8_e4m3fnuz is not"),
         ({"code": 99}, TypeError, "unknown8 is not"),
         ({"lanes": 4}, TypeError, "uint8x4 is not"),
         ({"major": 2}, TypeError, "DLPack 2"),

@@ -215,7 +215,7 @@ def test_refusals():
         with pytest.raises(ValueError, match=r"\(2, 3\) and \(2, 3\).*inner sizes"):
             call(x, x)
     for operand, words in [
-        (x.astype("float8_e4m3fn"), "float8_e4m3fn is not supported"),
+        (x.astype("float8_e4m3fnuz"), "float8_e4m3fnuz is not supported"),
         (jax.random.key(0), "PRNGKeyArray"),
         (BCOO.fromdense(x), "sparse"),
         (A, "JAX and NumPy"),

@@ -90,7 +90,7 @@ def test_operands_are_not_copied(layout):
         (np.zeros((2, 2), [("x", "f4")]), "structured"),
         (np.zeros((2, 2), "V2"), "void"),
         (np.zeros((2, 2), np.longdouble), np.dtype(np.longdouble).name),
-        (np.zeros((2, 2), ml_dtypes.float8_e4m3fn), "float8_e4m3fn"),
+        (np.zeros((2, 2), ml_dtypes.float8_e4m3fnuz), "float8_e4m3fnuz"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

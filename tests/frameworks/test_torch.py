@@ -173,7 +173,7 @@ ODD_TENSORS = {
         "masked",
     ),
     "meta": (lambda: torch.empty(2, 2, device="meta"), ValueError, "meta"),
-    "float8": (lambda: torch.empty(2, 2, dtype=torch.float8_e5m2), TypeError, "float8_e5m2"),
+    "float8": (lambda: torch.empty(2, 2, dtype=torch.float8_e5m2fnuz), TypeError, "e5m2fnuz"),
     "complex32": (lambda: torch.empty(2, 2, dtype=torch.complex32), TypeError, "complex32"),
     "freed": (freed, TypeError, "no memory"),
 }

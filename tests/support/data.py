@@ -1,4 +1,4 @@
-"""The fifteen types by name, and seeded random arrays of them."""
+"""The types by name, and seeded random arrays of them."""
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +10,7 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEXES = ("complex64", "complex128")
 INEXACT = FLOATS + COMPLEXES
 TYPES = ("bool", *INTEGERS, *INEXACT)
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")  # Only operands have these.
 
 
 def kind(name):
@@ -38,7 +39,7 @@ def random_array(shape, dtype, seed=0, *, binades=2):
     """
     shape = (shape,) if isinstance(shape, int) else tuple(shape)
     name = np.dtype(dtype).name
-    rng = np.random.default_rng([seed, TYPES.index(name), *shape])
+    rng = np.random.default_rng([seed, (TYPES + FLOAT8).index(name), *shape])
     if name == "bool":
         return np.asarray(rng.random(shape) < 0.8 / np.sqrt(max([2, *shape])))
     if name in INTEGERS:

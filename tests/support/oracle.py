@@ -99,7 +99,7 @@ def _true_product(left, right):
 
 
 @np.errstate(all="ignore")
-def _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units):
+def _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units, allowance):
     a, b, dropped = as_matrices(a, b)
     if alpha == 0:
         a, b = a[..., :0], b[..., :0, :]
@@ -111,7 +111,7 @@ def _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units):
     unit = float(finfo(accumulator).eps) / 2 * count**2
     if matrix_units and operand_types <= {"float16", "bfloat16"}:
         unit *= 2
-    relative = (a.shape[-1] + 8) * unit
+    relative = (a.shape[-1] + 8) * unit + allowance
     if precision == "fast" and operand_types & {"float32", "complex64"}:
         relative += 2.0**-9
     underflow = count * wide(finfo(accumulator).smallest_subnormal)
@@ -148,15 +148,16 @@ def _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units):
 
 
 def assert_product(
-    result, a, b, *, alpha=None, beta=0, c=None, precision="full", matrix_units=False
+    result, a, b, *, alpha=None, beta=0, c=None, precision="full", matrix_units=False, allowance=0
 ):
     """Check NumPy's copy of a result of `matmul`; or, given `alpha`, of `gemm` on the old `c`.
 
     The type that `result` has sets the bound. No partial sum may overflow the accumulator.
+    An `allowance` adds that multiple of |A|·|B| to it.
     """
     result = native(result)
     if result.dtype.name in INEXACT:
-        _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units)
+        _assert_within_bound(result, a, b, alpha, beta, c, precision, matrix_units, allowance)
     else:
         alpha = 1 if alpha is None else alpha
         assert_same_bits(result, integer_product(a, b, result.dtype, alpha=alpha, beta=beta, c=c))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.data import COMPLEXES, finfo, native
+from support.data import COMPLEXES, FLOAT8, finfo, native
 from support.rounding import fma, round_to
 
 _NEED_FLOAT64 = {"int32", "int64", "uint32", "uint64", "float64", "complex128"}
@@ -31,7 +31,7 @@ def as_matrices(a, b):
 def components(values, dtype, count):
     """[real], or [real, imaginary]. A real value has the imaginary part +0."""
     values = native(values)
-    if values.dtype.name == "bfloat16":
+    if values.dtype.name in ("bfloat16", *FLOAT8):
         values = values.astype(np.float32)
     parts = [values.real, values.imag][:count]
     return [part.astype(dtype) for part in parts]

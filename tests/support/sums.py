@@ -5,13 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from support.data import COMPLEXES, INEXACT, assert_none, assert_same_bits, finfo, native
+from support.data import COMPLEXES, FLOAT8, INEXACT, assert_none, assert_same_bits, finfo, native
 
 
 def _integers(values):
     """Python integers for the real and the imaginary parts, and the unit that they count."""
     values = native(values)
-    if values.dtype.name not in INEXACT:
+    if values.dtype.name not in INEXACT + FLOAT8:
         real = values.astype(np.uint8 if values.dtype == bool else values.dtype).astype(object)
         return real, 0, Fraction(1)
     if values.dtype.name not in COMPLEXES:

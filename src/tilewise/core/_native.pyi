@@ -170,5 +170,5 @@ def describe_capsule(
     """DLPack's address, device, type, shape, strides in bytes (or none) and flags."""
 
 def relabel_capsule(
-    capsule: object, address: int, device_type: int, device: int, is_bfloat: bool, flags: int, /
+    capsule: object, address: int, device_type: int, device: int, type_code: int, flags: int, /
 ) -> None: ...

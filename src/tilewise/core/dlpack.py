@@ -17,8 +17,15 @@ DEFAULT_STREAM = 1
 CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _OTHER_DEVICES = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 10: "ROCm", 11: "ROCm", 14: "oneAPI"}
 _READ_ONLY, _COPIED = 1, 2
-# By type code. The last are floats of 8, 6 and 4 bits.
-_FAMILIES = ["int", "uint", "float", "handle", "bfloat", "complex", "bool"] + ["float"] * 11
+# By type code. `{}` stands for the bits.
+_FAMILIES = (
+    *("int{}", "uint{}", "float{}", "handle{}", "bfloat{}", "complex{}", "bool{}"),
+    *("float{}_e3m4", "float{}_e4m3", "float{}_e4m3b11fnuz", "float{}_e4m3fn", "float{}_e4m3fnuz"),
+    *("float{}_e5m2", "float{}_e5m2fnuz", "float{}_e8m0fnu", "float{}_e2m3fn", "float{}_e3m2fn"),
+    "float{}_e2m1fn",
+)
+# The codes of the types that NumPy does not export.
+_RELABELLED = {dtypes.BFLOAT16: 4, dtypes.FLOAT8_E4M3: 10, dtypes.FLOAT8_E5M2: 12}
 
 
 def _device(device_type: int, index: int) -> int:
@@ -31,7 +38,7 @@ def _device(device_type: int, index: int) -> int:
 
 
 def _dtype(family: int, bits: int, lanes: int) -> DType:
-    name = f"{_FAMILIES[family] if family < len(_FAMILIES) else 'unknown'}{bits}"
+    name = (_FAMILIES[family] if family < len(_FAMILIES) else "unknown{}").format(bits)
     if lanes != 1:
         name += f"x{lanes}"
     return dtypes.named("bool" if name == "bool8" else name)
@@ -66,11 +73,12 @@ def device_pair(device: int) -> tuple[int, int]:
 def write(view: View, max_version: tuple[int, int] | None, copied: bool = False) -> Any:
     """A capsule that keeps `view.array` alive."""
     layout = view.layout
-    carried = dtypes.UINT16 if layout.dtype is dtypes.BFLOAT16 else layout.dtype
+    type_code = _RELABELLED.get(layout.dtype, 0)
+    carried = dtypes.named(f"uint{8 * layout.dtype.itemsize}") if type_code else layout.dtype
     # NumPy 2.0 raises a TypeError for a version, which tells the consumer to ask without one.
     options: Any = {} if max_version is None else {"max_version": max_version}
     carrier = view._replace(layout=layout._replace(encoding=Encoding(carried)))
     capsule = array_at(carrier).__dlpack__(**options)
-    place, is_bfloat = device_pair(layout.device), carried is not layout.dtype
-    _native.relabel_capsule(capsule, view.pointer, *place, is_bfloat, _COPIED * copied)
+    place = device_pair(layout.device)
+    _native.relabel_capsule(capsule, view.pointer, *place, type_code, _COPIED * copied)
     return capsule

@@ -59,7 +59,8 @@ FLOAT8 = (
 )
 """Only operands have these, so they are not among ALL."""
 
-BY_NAME = {dtype.name: dtype for dtype in (*ALL, *FLOAT8)}
+BY_CODE = *ALL, *FLOAT8
+BY_NAME = {dtype.name: dtype for dtype in BY_CODE}
 REAL_TYPES = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
 
 

@@ -145,6 +145,8 @@ def _describe_schedule(route: Route, schedule: Schedule) -> list[str]:
 
 
 def plan(problem: Product, machine: Description, threads: int) -> NativePlan:
+    if problem.precision == "invariant":
+        problem = problem._replace(precision="reproducible")
     if needs_compensation(problem):
         return VectorPlan(problem, machine.isa, threads)
     return ProductPlan(problem, machine, threads)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tilewise.core import dlpack
+from tilewise.core.dtypes import BFLOAT16, FLOAT8
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.view import HOST, Layout, View, device_name
 from tilewise.ops.copies import copy_to
@@ -107,7 +108,7 @@ class DeviceArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self.dtype.kind == "V":
+        if self._view.layout.dtype in (BFLOAT16, *FLOAT8):
             raise AttributeError(f"__cuda_array_interface__ has no {self.dtype}; use DLPack")
         self._share()
         pointer, layout, _ = self._view

@@ -24,7 +24,7 @@ NO_GRADIENT = (
     "without out=; pass tensor.detach(), or call under torch.no_grad()"
 )
 
-_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL}
+_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.BY_CODE}
 
 
 @cache

@@ -46,7 +46,7 @@ def _calls() -> Calls:
         torch.is_grad_enabled,
         torch.is_inference_mode_enabled,
         torch._C._increment_version,
-        tuple(getattr(torch, dtype.name) for dtype in dtypes.ALL),
+        tuple(getattr(torch, dtype.name) for dtype in dtypes.BY_CODE),
         torch._C._dynamo.guards._empty_strided_cpu,
         torch._C._dynamo.guards._empty_strided_cuda,
         getattr(torch._C, "_cuda_getDevice", None),
