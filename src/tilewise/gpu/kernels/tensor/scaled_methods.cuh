@@ -36,40 +36,38 @@ class RowScales {
 };
 
 // Those of b: either one for each column, or one for each block of 128 columns and terms, or more.
+template <int kColumns>
 class ColumnScales {
  public:
   TW_DEVICE ColumnScales(const TensorArguments& arguments, const Tile& strip)
-      : arguments_(arguments),
-        of_matrix_(coding().scales_of(arguments.shape, strip.batch)),
-        first_(strip.column) {}
+      : arguments_(arguments), strip_(strip) {
+    own_ = address(coding().scales_of(arguments.shape, strip.batch), lane() * kColumns / kWarp);
+    if (are_by_column()) asm volatile("prefetch.global.L1 [%0];" ::"l"(own_));
+  }
 
   TW_DEVICE bool are_by_column() const { return coding().row_stride && !coding().k_stride; }
 
-  // For 128 columns from this one of the strip on; or 1, if they are by column.
-  TW_DEVICE float of_block(int column, int k) const {
+  // The lanes are spread over the columns. If they all agreed, the compiler would move the value to
+  // a uniform register, and wait for it at once.
+  TW_DEVICE float of_own_block(int k) const {
     const i64 offset = coding().offset_of(smaller(k, arguments_.terms - 1));
-    return are_by_column() ? 1 : coding().factor_at(address(column) + offset);
-  }
-
-  // Long before `apply`.
-  template <int kColumns>
-  TW_DEVICE void prefetch_columns() const {
-    if (!are_by_column()) return;
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address(lane() * kColumns / kWarp)));
+    return are_by_column() ? 1 : coding().factor_at(own_ + offset);
   }
 
   // Each lane loads a few, and hands them round.
-  template <int N>
-  TW_DEVICE void apply(float (&sums)[N]) const {
-    constexpr int kGroups = 2 * N / kWarp;
+  TW_DEVICE void apply(float (&sums)[kColumns / 2]) const {
+    constexpr int kGroups = kColumns / kWarp;
+    const char* of_matrix = coding().scales_of(arguments_.shape, strip_.batch);
     float own[kGroups];
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i) own[i] = coding().factor_at(address(i * kWarp + lane()));
+    for (int i = 0; i < kGroups; ++i) {
+      own[i] = coding().factor_at(address(of_matrix, i * kWarp + lane()));
+    }
     // Unrolled, the compiler shuffles all at once, for which the wide tiles lack the registers.
 #pragma unroll(kGroups > 4 ? 1 : kGroups)
     for (int group = 0; group < kGroups; ++group) {
 #pragma unroll
-      for (int i = 0; i < N / 2; ++i) {
+      for (int i = 0; i < kColumns / 4; ++i) {
         if (i / 8 != group) continue;
         const float factor = __shfl_sync(~0u, own[i / 8], i / 2 % 4 * 8 + lane() % 4 * 2 + i % 2);
         sums[i / 2 * 4 + i % 2] *= factor, sums[i / 2 * 4 + i % 2 + 2] *= factor;
@@ -80,13 +78,13 @@ class ColumnScales {
  private:
   TW_DEVICE const Coding& coding() const { return arguments_.b_coding; }
 
-  TW_DEVICE const char* address(int column) const {
-    return coding().of_row(of_matrix_, smaller(first_ + column, arguments_.shape.n - 1));
+  TW_DEVICE const char* address(const char* of_matrix, int column) const {
+    return coding().of_row(of_matrix, smaller(strip_.column + column, arguments_.shape.n - 1));
   }
 
   const TensorArguments& arguments_;
-  const char* of_matrix_;
-  int first_;
+  const Tile& strip_;
+  const char* own_;
 };
 
 // A direct output is Narrow or float32.
@@ -123,8 +121,7 @@ struct Float8Method : OnePass {
   template <class Engine>
   TW_DEVICE void compute(Engine& engine, const Tile& strip) const {
     float sums[1][Engine::kSums];
-    const ColumnScales columns(arguments, strip);
-    columns.prefetch_columns<Engine::kColumns>();
+    const ColumnScales<Engine::kColumns> columns(arguments, strip);
     engine.float8_products(sums[0], whole_pass(strip), RowScales(arguments, strip), columns);
     if (!engine.relay(sums, strip)) return;
     if (columns.are_by_column()) columns.apply(sums[0]);
@@ -144,9 +141,8 @@ struct ScaledByteMethod : OnePass {
   TW_DEVICE void compute(Engine& engine, const Tile& strip) const {
     i32 whole[1][Engine::kSums] = {};  // Or they would keep their registers from tile to tile.
     const RowScales rows(arguments, strip);
-    const ColumnScales columns(arguments, strip);
+    const ColumnScales<Engine::kColumns> columns(arguments, strip);
     const float factors[] = {rows.factor(0, 0), rows.factor(1, 0)};
-    columns.prefetch_columns<Engine::kColumns>();
     engine.template sweep<i8, i8>(whole, whole_pass(strip), false);
     float sums[Engine::kSums];
 #pragma unroll

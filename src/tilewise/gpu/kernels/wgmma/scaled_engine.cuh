@@ -57,14 +57,13 @@ class ScaledEngine : public WgmmaEngine<kColumns, kLeastColumns, kAnyLayout> {
   }
 
   TW_DEVICE void float8_products(float (&total)[kSums], const Pass& pass, const RowScales& rows,
-                                 const ColumnScales& columns) {
+                                 const ColumnScales<kColumns>& columns) {
     constexpr int kHalves = kColumns / kFloat8Columns;
     Ring& ring = this->ring_;
-    float of_rows[2], of_columns[kHalves];
+    float of_rows[2], of_columns;
     const auto read_scales = [&](int k) {
       of_rows[0] = rows.factor(0, k), of_rows[1] = rows.factor(1, k);
-#pragma unroll
-      for (int i = 0; i < kHalves; ++i) of_columns[i] = columns.of_block(i * kFloat8Columns, k);
+      of_columns = columns.of_own_block(k);
     };
     const bool follow_k = this->arguments().a_coding.k_stride | this->arguments().b_coding.k_stride;
 #pragma unroll
@@ -90,8 +89,9 @@ class ScaledEngine : public WgmmaEngine<kColumns, kLeastColumns, kAnyLayout> {
           commit_wgmma();
           if (half == 0) {
 #pragma unroll
-            for (int i = 0; i < 2 * kHalves; ++i) {
-              factors[i / 2][i % 2] = of_rows[i % 2] * of_columns[i / 2];
+            for (int i = 0; i < kHalves; ++i) {
+              const float of_half = __shfl_sync(~0u, of_columns, i * kWarp / kHalves);
+              factors[i][0] = of_rows[0] * of_half, factors[i][1] = of_rows[1] * of_half;
             }
             if (follow_k) read_scales(k += kScaledTerms);
           }
