@@ -86,10 +86,10 @@ def pack_codes(codes: View, scheme: Scheme, framework: Framework) -> Any:
     return upload(words.view(np.uint8).reshape(scheme.codes_shape(shape)), framework, device)
 
 
-def unpack_codes(stored: View, scheme: Scheme, framework: Framework) -> Any:
+def unpack_codes(stored: View, scheme: Scheme, framework: Framework, as_float8: bool) -> Any:
     format, layout = scheme.format, scheme.values(stored.layout)
     if format.bits == 8:
-        dtype = format.dtype if format.is_integer or framework.has_float8 else UINT8
+        dtype = format.dtype if format.is_integer or as_float8 else UINT8
         codes = _fresh(framework, layout.shape, dtype, layout.device)
         convert_into(_as_bytes(codes), _as_bytes(stored._replace(layout=layout)), framework)
         return codes.array

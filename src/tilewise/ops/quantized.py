@@ -151,7 +151,7 @@ class Quantized:
     def codes(self) -> Any:
         """A copy, with one for each value."""
         framework, codes, _ = self._read()
-        return packing.unpack_codes(codes, self._parts[2], framework)
+        return packing.unpack_codes(codes, self._parts[2], framework, framework.has_float8)
 
     @property
     def scales(self) -> Any:
@@ -172,7 +172,10 @@ class Quantized:
         return Call(Convert(Step.DECODE, self._parts[2], parsed), framework, views).run()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.codes, self.scales, self.format, self.block, self.zero_points)
+        framework, stored, _ = self._read()
+        # PyTorch cannot unpickle its FP8 tensors.
+        codes = packing.unpack_codes(stored, self._parts[2], framework, as_float8=False)
+        return type(self), (codes, self.scales, self.format, self.block, self.zero_points)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.shape}, format={self.format!r}, block={self.block})"
