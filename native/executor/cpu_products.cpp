@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "executor/plan.h"
-#include "gemm/plan.h"
+#include "gemm/grouped.h"
 #include "gemm/vector.h"
 #include "ladder/ladder.h"
 
@@ -21,6 +21,11 @@ std::optional<gemm::Matrix> read_optional(Reader& in) {
   return read_matrix(in);
 }
 
+std::optional<gemm::Coding> read_optional_coding(Reader& in) {
+  if (!in.flag()) return {};
+  return read_coding(in);
+}
+
 gemm::Activation read_activation(Reader& in) {
   gemm::Activation activation{in.as<gemm::ActivationKind>(), in.as<int>()};
   if (activation.count > activation.kLong) throw std::logic_error("a polynomial is too long");
@@ -32,21 +37,30 @@ gemm::Activation read_activation(Reader& in) {
 }
 
 gemm::Problem read_problem(Reader& in) {
-  return {in.integer(),      in.integer(),
-          in.integer(),      in.list(read_batch_axis),
-          read_matrix(in),   read_matrix(in),
-          read_matrix(in),   in.as<Type>(),
-          in.flag(),         {in.flag(), in.flag(), read_activation(in)},
-          read_optional(in), read_optional(in).value_or(gemm::Matrix{}),
-          in.flag()};
+  return {in.integer(),
+          in.integer(),
+          in.integer(),
+          in.list(read_batch_axis),
+          read_matrix(in),
+          read_matrix(in),
+          read_matrix(in),
+          in.as<Type>(),
+          in.flag(),
+          {in.flag(), in.flag(), read_activation(in)},
+          read_optional(in),
+          read_optional(in).value_or(gemm::Matrix{}),
+          in.flag(),
+          read_optional_coding(in),
+          read_optional_coding(in)};
 }
 
 // `swapped` is for a plan of cᵀ = bᵀ @ aᵀ.
 gemm::Arguments kernel_arguments(const Arguments& given, bool swapped) {
-  gemm::Arguments arguments{given[Role::a], given[Role::b],       given[Role::c],   given.alpha,
-                            given.beta,     given[Role::resumed], given[Role::bias]};
-  if (swapped) std::swap(arguments.a, arguments.b);
-  return arguments;
+  const gemm::Arguments arguments{
+      given[Role::a],       given[Role::b],       given[Role::c],    given.alpha,
+      given.beta,           given[Role::resumed], given[Role::bias], given[Role::a_scales],
+      given[Role::b_scales]};
+  return swapped ? gemm::swapped(arguments) : arguments;
 }
 
 // What an integer method needs of the operands' values.
@@ -95,6 +109,17 @@ gemm::Schedule read_schedule(Reader& in) {
           in.integer(), in.integer(), in.integer(), in.as<int>()};
 }
 
+gemm::Plan read_route(Reader& in, Isa isa) {
+  gemm::Plan plan{};
+  const std::vector<gemm::Kernel>& kernels = gemm::kernels_of(in.as<Isa>());
+  plan.kernel = kernels.at(in.integer());
+  if (in.flag()) plan.weights = gemm::weight_kernel(isa, in.as<gemm::Weight>());
+  plan.problem = read_problem(in);
+  plan.schedule = read_schedule(in);
+  plan.packing = &gemm::packing_of(isa);
+  return plan;
+}
+
 // One kernel, and how the arrays reach it.
 struct Route {
   Condition condition;
@@ -102,12 +127,7 @@ struct Route {
   gemm::Plan plan;
   std::unique_ptr<gemm::Plan> symmetric;  // For when b is a, transposed.
 
-  Route(Reader& in, const gemm::Packing& packing) : condition(in), swapped(in.flag()) {
-    const std::vector<gemm::Kernel>& kernels = gemm::kernels_of(in.as<Isa>());
-    plan.kernel = kernels.at(in.integer());
-    plan.problem = read_problem(in);
-    plan.schedule = read_schedule(in);
-    plan.packing = &packing;
+  Route(Reader& in, Isa isa) : condition(in), swapped(in.flag()), plan(read_route(in, isa)) {
     if (!in.flag()) return;
     symmetric = std::make_unique<gemm::Plan>(plan);
     symmetric->schedule = read_schedule(in);
@@ -117,9 +137,9 @@ struct Route {
 // The first route that is exact for the values. The last is so for any.
 class Product : public Plan {
  public:
-  explicit Product(Reader& in)
-      : packing_(gemm::packing_of(in.as<Isa>())),
-        routes_(in.list([&](Reader& in) { return Route(in, packing_); })),
+  Product(Reader& in, Isa isa)
+      : packing_(gemm::packing_of(isa)),
+        routes_(in.list([&](Reader& in) { return Route(in, isa); })),
         values_(in.list([](Reader& in) { return Values(in); })),
         threads_(in.as<int>()) {
     brief = in.flag();
@@ -142,6 +162,22 @@ class Product : public Plan {
   std::vector<Route> routes_;
   std::vector<Values> values_;
   int threads_;
+};
+
+class GroupedProduct : public Plan {
+ public:
+  GroupedProduct(Reader& in, Isa isa)
+      : plan_{in.list([=](Reader& in) {
+                return gemm::Tier{in.integer(), in.as<gemm::Cut>(), in.flag(), read_route(in, isa)};
+              }),
+              in.as<Type>(), in.integer(), in.as<int>()} {}
+
+  void run(const Arguments& arguments) const override {
+    gemm::multiply(plan_, kernel_arguments(arguments, false), arguments[Role::ends]);
+  }
+
+ private:
+  gemm::GroupedPlan plan_;
 };
 
 class VectorProduct : public Plan {
@@ -189,7 +225,12 @@ class Rung : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> read_product(Reader& in) { return std::make_unique<Product>(in); }
+std::unique_ptr<Plan> read_product(Reader& in) {
+  return std::make_unique<Product>(in, in.as<Isa>());
+}
+std::unique_ptr<Plan> read_grouped_product(Reader& in) {
+  return std::make_unique<GroupedProduct>(in, in.as<Isa>());
+}
 std::unique_ptr<Plan> read_rung(Reader& in) { return std::make_unique<Rung>(in); }
 std::unique_ptr<Plan> read_vector_product(Reader& in) {
   return std::make_unique<VectorProduct>(in);

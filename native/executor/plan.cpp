@@ -27,6 +27,8 @@ std::unique_ptr<Plan> read_plan(Reader& reader) {
     case PlanKind::update: return read_update(reader);
     case PlanKind::launches: return read_launches(reader);
     case PlanKind::checked_tables: return read_checked_tables(reader);
+    case PlanKind::conversion: return read_conversion(reader);
+    case PlanKind::grouped: return read_grouped_product(reader);
   }
   // clang-format on
   throw std::logic_error("a plan is of an unknown kind");

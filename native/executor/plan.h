@@ -6,6 +6,7 @@
 #include <string>
 
 #include "executor/reader.h"
+#include "gemm/codes.h"
 
 namespace tilewise::executor {
 
@@ -36,7 +37,18 @@ class Plan {
 // The message for a caller that cannot provide it.
 std::string no_room_for_workspace(const Plan& plan);
 
-enum class PlanKind { nothing, product, vector, rung, reduction, update, launches, checked_tables };
+enum class PlanKind {
+  nothing,
+  product,
+  vector,
+  rung,
+  reduction,
+  update,
+  launches,
+  checked_tables,
+  conversion,
+  grouped
+};
 
 std::unique_ptr<Plan> read_plan(Reader& reader);
 
@@ -48,6 +60,10 @@ std::unique_ptr<Plan> read_reduction(Reader& reader);
 std::unique_ptr<Plan> read_update(Reader& reader);
 std::unique_ptr<Plan> read_launches(Reader& reader);
 std::unique_ptr<Plan> read_checked_tables(Reader& reader);
+std::unique_ptr<Plan> read_conversion(Reader& reader);
+std::unique_ptr<Plan> read_grouped_product(Reader& reader);
+
+gemm::Coding read_coding(Reader& reader);
 
 // Two results of a batch share an element.
 struct ResultsOverlap : std::invalid_argument {

@@ -1,9 +1,11 @@
 // The one place that ties an instruction set to its code.
 #include <stdexcept>
 
+#include "gemm/conversion.h"
 #include "gemm/kernel.h"
 #include "gemm/packing.h"
 #include "gemm/vector.h"
+#include "gemm/weights.h"
 
 namespace tilewise::gemm {
 
@@ -18,6 +20,13 @@ namespace neon { const std::vector<Kernel>& kernels(); }
 inline namespace portable { AddTerms compensated_kernel(Type, Form); }
 namespace avx2 { AddTerms compensated_kernel(Type, Form); }
 namespace avx512 { AddTerms compensated_kernel(Type, Form); }
+
+inline namespace portable { WeightKernel weight_kernel(Weight); }
+namespace avx2 { WeightKernel weight_kernel(Weight); }
+namespace avx512 { WeightKernel weight_kernel(Weight); }
+
+inline namespace portable { void run_conversion(const Conversion&, char*, char*, char*); }
+namespace avx2 { void run_conversion(const Conversion&, char*, char*, char*); }
 
 const std::vector<Kernel>& kernels_of(Isa isa) {
   switch (isa) {
@@ -48,6 +57,21 @@ AddTerms vector_kernel([[maybe_unused]] Isa isa, Type matrix, Form form) {
   if (isa != Isa::portable) return avx512::compensated_kernel(matrix, form);
 #endif
   return portable::compensated_kernel(matrix, form);
+}
+
+WeightKernel weight_kernel([[maybe_unused]] Isa isa, Weight weight) {
+#if defined(__x86_64__)
+  if (isa == Isa::avx2) return avx2::weight_kernel(weight);
+  if (isa != Isa::portable) return avx512::weight_kernel(weight);
+#endif
+  return portable::weight_kernel(weight);
+}
+
+Convert conversion_of([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa != Isa::portable) return avx2::run_conversion;
+#endif
+  return portable::run_conversion;
 }
 
 const Kernel& find_kernel(Isa isa, const std::string& name, Form form) {

@@ -34,13 +34,7 @@ class Multiplication {
         problem_(plan.problem),
         schedule_(plan.schedule),
         arguments_(arguments),
-        finish_{
-            kind(problem_.accumulator) == Kind::complex ? problem_.accumulator : plan.kernel.lane,
-            problem_.accumulator,
-            problem_.reproducible,
-            problem_.epilogue,
-            arguments.alpha,
-            arguments.beta},
+        finish_(finish_for(plan, arguments)),
         row_blocks_(ceil_div(problem_.m, schedule_.task_rows)),
         column_blocks_(ceil_div(problem_.n, schedule_.task_columns)),
         depth_parts_(std::max<int64_t>(1, ceil_div(problem_.k, schedule_.task_depth))) {
@@ -117,20 +111,27 @@ class Multiplication {
     const int64_t columns = std::min(schedule_.task_columns, problem_.n - column);
     const int64_t depth = std::min(schedule_.task_depth, problem_.k - k);
 
+    if (plan_.weights.columns) {
+      for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
+        const Task whole = whole_item(problem_, arguments_, item);
+        multiply_panels(plan_, finish_, part_of(whole, row, rows, column, columns, k, depth));
+      }
+      return;
+    }
     Finish finish = finish_;
     if (partials_) finish.epilogue = {};
     Nest nest(plan_, finish, partials_ ? kind(finish.accumulator) >= Kind::real : schedule_.direct);
     for (int64_t item = group * schedule_.task_items; item < end_of(group); ++item) {
       const Task whole = whole_item(problem_, arguments_, item);
       const Matrix result = partials_ ? partial(item, part) : Matrix(whole.c);
-      Task task{region(whole.a, row, rows, k, depth), region(whole.b, k, depth, column, columns),
-                region(result, row, rows, column, columns), schedule_.symmetric && row == column};
+      Task task = part_of(whole, row, rows, column, columns, k, depth);
+      task.on_diagonal = schedule_.symmetric && row == column;
+      if (partials_) task.c = region(result, row, rows, column, columns), task.bias = {};
       if (arguments_.resumed && part == 0) {
         task.resumed = problem_.resumed;
         task.resumed.data = arguments_.resumed;
         task.resumed = region(task.resumed, row, rows, column, columns);
       }
-      if (!partials_) task.bias = moved(whole.bias, row, column);
       nest.run(task);
       if (!schedule_.symmetric) continue;
       if (task.on_diagonal) {
@@ -213,7 +214,26 @@ Task whole_item(const Problem& problem, const Arguments& arguments, int64_t inde
     task.c.data = load<char*>(task.c.data);
     if (problem.k) task.a.data = load<char*>(task.a.data), task.b.data = load<char*>(task.b.data);
   }
+  if (problem.a_coding) {
+    task.a_codes =
+        codes_at(*problem.a_coding, arguments.a, arguments.a_scales, task.a.data - arguments.a);
+  }
+  if (problem.b_coding) {
+    task.b_codes =
+        codes_at(*problem.b_coding, arguments.b, arguments.b_scales, task.b.data - arguments.b);
+  }
   return task;
+}
+
+Finish finish_for(const Plan& plan, const Arguments& arguments) {
+  const Problem& problem = plan.problem;
+  const bool complex = kind(problem.accumulator) == Kind::complex;
+  return {complex ? problem.accumulator : plan.kernel.lane,
+          problem.accumulator,
+          problem.reproducible,
+          problem.epilogue,
+          arguments.alpha,
+          arguments.beta};
 }
 
 void multiply(const Plan& plan, const Arguments& arguments) {

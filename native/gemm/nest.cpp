@@ -89,7 +89,8 @@ Nest::Layout Nest::lay_out() const {
   return layout;
 }
 
-Words Nest::b_block(const Region& source, const Pass& pass, bool& passed_review) const {
+Words Nest::b_block(const Region& source, const Codes& codes, const Pass& pass,
+                    bool& passed_review) const {
   if (!schedule_.packs_b) {
     return {source.data, source.column_stride, source.row_stride, kernel_.columns * lane_size_};
   }
@@ -97,12 +98,13 @@ Words Nest::b_block(const Region& source, const Pass& pass, bool& passed_review)
   words.data = scratch_.data() + layout_.b_offset;
   const int micropanel_lines = kernel_.form == Form::dot ? 0 : kernel_.columns / parts_;
   if (parts_ == 1) {
-    plan_.packing->pack(transposed(source),
-                        {kernel_.element, kernel_.group, kernel_.padded, micropanel_lines}, words);
+    pack_operand(*plan_.packing, source, codes, true,
+                 {kernel_.element, kernel_.group, kernel_.padded, micropanel_lines}, words);
   } else {
     const Words gapped{words.data, 2 * words.line_stride, 2 * words.step_stride,
                        words.micropanel_stride};
-    plan_.packing->pack(transposed(source), {finish_.accumulator, 1, 1, micropanel_lines}, gapped);
+    pack_operand(*plan_.packing, source, codes, true, {finish_.accumulator, 1, 1, micropanel_lines},
+                 gapped);
     plan_.packing->expand_complex(finish_.accumulator, kernel_.form, gapped, micropanel_lines,
                                   source.columns, pass.depth);
   }
@@ -121,7 +123,8 @@ Words Nest::a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const
   words.data = scratch_.data() + (layout_.keeps_a ? row : row_in_pack) * words.line_stride;
   if (fresh && row_in_pack == 0) {
     const Type element = parts_ == 1 ? kernel_.element : finish_.accumulator;
-    plan_.packing->pack(source, {element, kernel_.group, kernel_.padded, 0}, words);
+    pack_operand(*plan_.packing, source, moved(task.a_codes, row, pass.k), false,
+                 {element, kernel_.group, kernel_.padded, 0}, words);
     if (kernel_.review_a) pass.a_passed_review &= kernel_.review_a(words, rows, pass.steps);
   }
   return words;
@@ -166,11 +169,12 @@ void Nest::multiply_block(const Task& task, Pass& pass, int64_t column) {
   const int64_t all_columns = std::min(schedule_.block_columns, task.c.columns - column);
   bool b_passed_review = true;
   Block block;
-  block.b = b_block(region(task.b, pass.k, pass.depth, column, all_columns), pass, b_passed_review);
+  block.b = b_block(region(task.b, pass.k, pass.depth, column, all_columns),
+                    moved(task.b_codes, pass.k, column), pass, b_passed_review);
   block.steps = pass.steps;
   const bool resumes = pass.first ? task.resumed.data != nullptr : direct_ || layout_.keeps_sums;
   block.start = !resumes ? Start::zero : plan_.problem.reproducible ? Start::resume : Start::add;
-  Lookahead next_b = b_after(task.b, pass, column);
+  Lookahead next_b = task.b_codes.coding ? Lookahead{} : b_after(task.b, pass, column);
   for (int64_t row = 0; row < task.c.rows; row += schedule_.strip_rows) {
     const int64_t rows = std::min(schedule_.strip_rows, task.c.rows - row);
     const int64_t columns =

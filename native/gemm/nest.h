@@ -9,12 +9,30 @@ namespace tilewise::gemm {
 // A rectangle of one product's result, with the parts of the operands that it needs.
 struct Task {
   Region a, b, c;
-  bool on_diagonal;  // What lies above the diagonal of `c` is not needed.
-  Matrix resumed{};  // The sums to start from. If it has no data, they start from zero.
-  Matrix bias{};     // If it has no data, there is none.
+  bool on_diagonal;            // What lies above the diagonal of `c` is not needed.
+  Matrix resumed{};            // The sums to start from. If it has no data, they start from zero.
+  Matrix bias{};               // If it has no data, there is none.
+  Codes a_codes{}, b_codes{};  // An operand that has them is read from there.
 };
 
 Task whole_item(const Problem& problem, const Arguments& arguments, int64_t index);
+
+inline Task part_of(const Task& whole, int64_t row, int64_t rows, int64_t column, int64_t columns,
+                    int64_t k, int64_t depth) {
+  return {region(whole.a, row, rows, k, depth),
+          region(whole.b, k, depth, column, columns),
+          region(whole.c, row, rows, column, columns),
+          false,
+          {},
+          moved(whole.bias, row, column),
+          moved(whole.a_codes, row, k),
+          moved(whole.b_codes, k, column)};
+}
+
+Finish finish_for(const Plan& plan, const Arguments& arguments);
+
+// For a plan with a weight kernel, in place of a Nest.
+void multiply_panels(const Plan& plan, const Finish& finish, const Task& task);
 
 // The blocked loop nest. It holds the packing buffers, and serves any number of tasks.
 class Nest {
@@ -41,7 +59,8 @@ class Nest {
 
   Layout lay_out() const;
   int64_t steps_for(int64_t depth) const;
-  Words b_block(const Region& source, const Pass& pass, bool& passed_review) const;
+  Words b_block(const Region& source, const Codes& codes, const Pass& pass,
+                bool& passed_review) const;
   Words a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const;
   Lookahead b_after(const Region& b, const Pass& pass, int64_t column) const;
   void multiply_block(const Task& task, Pass& pass, int64_t column);

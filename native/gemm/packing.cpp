@@ -125,7 +125,8 @@ void widen_range(const Region& integers, Range& range) {
 }  // namespace
 
 const Packing& packing() {
-  static constexpr Packing kAll{pack, expand_complex, stack, finish, mirror, widen_range};
+  static constexpr Packing kAll{pack,   pack_codes, expand_complex, stack,
+                                finish, mirror,     widen_range};
   return kAll;
 }
 

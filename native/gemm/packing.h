@@ -41,6 +41,10 @@ struct Packing {
   // The rows of `source` are the lines, and its columns run along K.
   void (*pack)(const Region& source, const PackFormat& format, const Words& target);
 
+  // The same for codes, to floats. Their own lines run `along_k`, or else across it.
+  void (*pack_codes)(const Codes& codes, bool along_k, int64_t lines, int64_t depth,
+                     const PackFormat& format, const Words& target);
+
   // Turns packed complex lines of B into the real ones that a kernel takes. Their strides
   // leave every other step free, or for a dot kernel every other line.
   void (*expand_complex)(Type type, Form form, const Words& b, int micropanel_lines, int64_t lines,
@@ -79,6 +83,15 @@ inline Matrix moved(Matrix matrix, int64_t row, int64_t column) {
 
 inline Region transposed(const Region& x) {
   return {{x.encoding, x.column_stride, x.row_stride, x.data}, x.columns, x.rows};
+}
+
+// Packs a part of A, whose lines are rows, or of B. If it has `codes`, they start where it does.
+inline void pack_operand(const Packing& packing, const Region& source, const Codes& codes,
+                         bool is_b, const PackFormat& format, const Words& target) {
+  const Region lines = is_b ? transposed(source) : source;
+  if (!codes.coding) return packing.pack(lines, format, target);
+  packing.pack_codes(codes, codes.coding->lines_are_rows != is_b, lines.rows, lines.columns, format,
+                     target);
 }
 
 // Whether matrices like this one, `stride` apart, form one row-major array with no gaps.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm/packing.h"
+#include "gemm/weights.h"
 
 namespace tilewise::gemm {
 
@@ -32,6 +33,8 @@ struct Plan {
   Schedule schedule;
   Kernel kernel;  // A copy, since a daemon thread can outlive the static tables.
   const Packing* packing;
+  // If there is one, tasks run by panels, and take all of K. The kernel is then a float32 one.
+  WeightKernel weights{};
 };
 
 void multiply(const Plan& plan, const Arguments& arguments);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/types.h"
+#include "gemm/codes.h"
 
 namespace tilewise::gemm {
 
@@ -46,6 +46,7 @@ struct Problem {
   std::optional<Matrix> bias;
   Matrix resumed{};
   bool tabled = false;  // The pointers and the batch's strides lead to the matrices' addresses.
+  std::optional<Coding> a_coding{}, b_coding{};
 };
 
 // What changes from call to call.
@@ -54,6 +55,17 @@ struct Arguments {
   Scalar alpha, beta;
   char* resumed = nullptr;  // Null unless the product resumes.
   char* bias = nullptr;
+  char *a_scales = nullptr, *b_scales = nullptr;
 };
+
+inline namespace TILEWISE_ISA {
+
+// For cᵀ = bᵀ @ aᵀ.
+inline Arguments swapped(Arguments x) {
+  std::swap(x.a, x.b), std::swap(x.a_scales, x.b_scales);
+  return x;
+}
+
+}  // namespace TILEWISE_ISA
 
 }  // namespace tilewise::gemm

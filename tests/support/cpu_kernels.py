@@ -40,8 +40,11 @@ def forced(kernel):
         machine = replace(cpu.description(), l2_size=64 << 10)
         with (
             mock.patch("tilewise.cpu.description", return_value=machine),
-            mock.patch("tilewise.cpu.products.usable_kernels", return_value=[kernel]),
-            mock.patch("tilewise.cpu.products.orientations", lambda problem: [(problem, False)]),
+            mock.patch("tilewise.cpu.products.packed.usable_kernels", return_value=[kernel]),
+            mock.patch(
+                "tilewise.cpu.products.packed.orientations", lambda problem: [(problem, False)]
+            ),
+            mock.patch("tilewise.cpu.products.find_weights", return_value=None),
             mock.patch("tilewise.cpu.products.needs_compensation", return_value=False),
             mock.patch.object(Range, "of", return_value=Range(0, 0)),
         ):

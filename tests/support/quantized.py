@@ -164,14 +164,14 @@ def _tensor_core_allowance(a, b):
     return allowance
 
 
-def assert_low_precision_product(target, result, a, b, bias=None, precision="full"):
-    """Each element is within its bound. Operands are arrays or Parts."""
+def assert_low_precision_product(target, result, a, b, bias=None, precision="full", origins=None):
+    """Each element is within its bound. Operands are arrays or Parts, or pieces of `origins`."""
     x, y = values_of(a), values_of(b)
     added = {} if bias is None else {"alpha": 1, "beta": 1}
     added.update({} if bias is None else {"c": np.broadcast_to(bias, result.shape)})
     if precision == "reproducible" or (precision == "invariant" and not target.on_gpu):
         return assert_same_bits(result, reference_product(x, y, result.dtype, **added))
-    allowance = _tensor_core_allowance(a, b) if target.on_gpu else 0
+    allowance = _tensor_core_allowance(*(origins or (a, b))) if target.on_gpu else 0
     options = {"precision": precision, "matrix_units": target.on_gpu, "allowance": allowance}
     assert_product(result, x, y, **added, **options)
 

@@ -56,6 +56,8 @@ class PlanKind(IntEnum):
     UPDATE = 5
     LAUNCHES = 6
     CHECKED_TABLES = 7
+    CONVERSION = 8
+    GROUPED = 9
 
 
 class NativePlan(Plan):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tilewise.core.conversion import Conversion
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Product, Reduction, Update
 from tilewise.core.view import HOST
@@ -42,6 +43,11 @@ class Cpu(Backend):
         from tilewise.cpu.update import UpdatePlan
 
         return UpdatePlan(problem, self.machine, self.threads)
+
+    def plan_conversion(self, problem: Conversion) -> Plan:
+        from tilewise.cpu.conversion import ConversionPlan
+
+        return ConversionPlan(problem, self.machine, self.threads)
 
 
 def backend(threads: int | None = None) -> Cpu:

@@ -1,152 +1,21 @@
-"""Plans for matrix products.
+"""Plans for matrix products. Most are those of `packed`."""
 
-`methods` says which kernels are right for a product, `route` which of them is quickest and how the
-arrays reach it, and `schedule` how the work is cut up. The values of integers, and whether `b` is
-`a.T`, are known only when a plan runs, so it holds a candidate for each case.
-"""
-
-from operator import attrgetter
-from typing import NamedTuple
-
-from tilewise.core.dtypes import BOOL, Kind
-from tilewise.core.plan import Encoded, NativePlan, PlanKind
-from tilewise.core.problem import Axis, Matrix, Product, count, simplify
-from tilewise.core.sizes import ceil_div, index_of_least, minimum
-from tilewise.cpu.encoding import encode_product
-from tilewise.cpu.machine import ISA_NUMBERS, Description
-from tilewise.cpu.products.methods import Condition, Range, condition, usable_kernels
-from tilewise.cpu.products.route import Route, find_route, may_be_symmetric, orientations
-from tilewise.cpu.products.schedule import CYCLES_WORTH_A_THREAD, Schedule, make_schedule
+from tilewise.core.plan import NativePlan
+from tilewise.core.problem import Product
+from tilewise.cpu.machine import Description
+from tilewise.cpu.products.grouped import GroupedPlan
+from tilewise.cpu.products.packed import ProductPlan
 from tilewise.cpu.products.vector import VectorPlan, needs_compensation
-
-_ALWAYS = Condition(None, None, None)
-
-_SCAN_CYCLES = 8_000
-_SCAN_CYCLES_PER_BYTE = 0.12
-
-
-class _Values(NamedTuple):
-    """The distinct elements of an integer operand."""
-
-    matrix: Matrix
-    axes: tuple[Axis, ...]
-
-    @classmethod
-    def of(cls, problem: Product, operand: int) -> "_Values":
-        matrix = (problem.a, problem.b)[operand]
-        rows, columns = ((problem.m, problem.k), (problem.k, problem.n))[operand]
-        loops = [(axis.size, axis.strides[operand]) for axis in problem.batch]
-        loops += [(rows, matrix.row_stride), (columns, matrix.column_stride)]
-        return cls(matrix, simplify((Axis(size, (step,)) for size, step in loops if step), 0))
-
-    @property
-    def scan_cycles(self) -> float:
-        if self.matrix.dtype is BOOL:
-            return 0
-        return _SCAN_CYCLES + count(self.axes) * self.matrix.dtype.itemsize * _SCAN_CYCLES_PER_BYTE
-
-
-def _quickest(routes: list[Route]) -> Route:
-    return routes[index_of_least([route.total_cycles for route in routes])]
-
-
-class ProductPlan(NativePlan):
-    def __init__(self, problem: Product, machine: Description, threads: int) -> None:
-        self._machine = machine
-        self._may_be_symmetric = bool(may_be_symmetric(problem))
-        self._scanned: list[_Values] = []
-        self.conditions: list[Condition] = []
-        self.routes: list[Route] = []
-        """Quickest first. The last is right for any values; each other has its condition."""
-        found = [
-            find_route(kernel, *orientation)
-            for orientation in orientations(problem)
-            for kernel in usable_kernels(problem, machine.isa)
-        ]
-        if problem.accumulator.kind <= Kind.INTEGER:
-            self._choose_integer_routes(problem, found)
-        else:
-            self.routes.append(_quickest(found))
-        self._threads = threads if self.routes[-1].total_cycles >= 2 * CYCLES_WORTH_A_THREAD else 1
-
-    def _choose_integer_routes(self, problem: Product, found: list[Route]) -> None:
-        """Keep the quickest route that the types allow, and those that repay a scan."""
-
-        def needs(route: Route) -> Condition:
-            return condition(route.kernel, problem, route.swapped)
-
-        types = Range.of(problem.a.dtype), Range.of(problem.b.dtype)
-        safe = _quickest([route for route in found if needs(route).holds(*types)])
-        values = [_Values.of(problem, 0), _Values.of(problem, 1)]
-        budget = 0.8 * safe.total_cycles - sum(each.scan_cycles for each in values)
-        if budget > 0 and problem.k and not problem.a.tabled:
-            limit = minimum(budget, safe.total_cycles)
-            useful = [route for route in found if route.total_cycles < limit]
-            for route in sorted(useful, key=attrgetter("total_cycles")):
-                if needs(route) not in self.conditions:
-                    self.conditions.append(needs(route))
-                    self.routes.append(route)
-        self._scanned = values if self.routes else []
-        self.routes.append(safe)
-
-    def _schedule(self, route: Route, symmetric: bool = False) -> Schedule:
-        return make_schedule(route, self._threads, symmetric, self._machine.l2_size)
-
-    def encode(self) -> Encoded:
-        routes, brief = [], not self._scanned
-        for needs, route in zip([*self.conditions, _ALWAYS], self.routes, strict=True):
-            schedule, kernel = self._schedule(route), route.kernel
-            brief &= schedule.brief
-            mirrored = self._may_be_symmetric and (True, self._schedule(route, True)[:-1])
-            way = route.swapped, ISA_NUMBERS[kernel.isa], kernel.index
-            routes.append(
-                (needs.encode(), way, encode_product(route.problem), schedule[:-1], mirrored)
-            )
-        scanned = [(values.matrix.encoding, list(values.axes)) for values in self._scanned]
-        isa = ISA_NUMBERS[self._machine.isa]
-        return PlanKind.PRODUCT, isa, routes, scanned, self._threads, brief
-
-    def describe(self) -> list[str]:
-        lines = []
-        if self.conditions:
-            lines.append("the range of the values picks the first method that is exact:")
-            for needs, route in zip(self.conditions, self.routes, strict=False):
-                lines.append(f"  if {needs}: {route.kernel}")
-        route = self.routes[-1]
-        lines.append(f"{'  otherwise' if self.conditions else 'kernel'}: {route.kernel}")
-        if route.problem.precision == "reproducible":
-            lines.append("each sum takes its steps in order, as the reference loop does")
-        if route.kernel.name == "bfloat16 pairs":
-            lines.append("blocks with values under 2⁻⁵⁶ take AVX-512, as AMX flushes subnormals")
-        if self._may_be_symmetric and not route.stacked:
-            lines.append("if b is a transposed, one triangle is computed and mirrored")
-        return lines + _describe_schedule(route, self._schedule(route))
-
-
-def _describe_schedule(route: Route, schedule: Schedule) -> list[str]:
-    problem = route.problem
-    lines = ["runs as cᵀ = bᵀ @ aᵀ, which suits the shape and strides"] if route.swapped else []
-    names = ("bᵀ", "aᵀ") if route.swapped else ("a", "b")
-    moves = [
-        f"{name} is {'packed' if packs else 'read in place'}"
-        for name, packs in zip(names, (route.packs_a, route.packs_b), strict=True)
-    ]
-    moves.append("sums " + ("grow in the result" if route.direct else "pass through a buffer"))
-    lines.append(", ".join(moves))
-    if route.stacked:
-        lines.append("the products are tiny, so many are converted and finished at once")
-    else:
-        lines.append(f"blocks of {schedule.block_depth} deep by {schedule.block_columns} columns")
-    parts = ceil_div(max(problem.k, 1), schedule.task_depth)
-    task = f"{schedule.task_items} × {schedule.task_rows}×{schedule.task_columns}"
-    threads = "one thread" if schedule.threads == 1 else f"{schedule.threads} threads"
-    lines.append(f"{threads}, in tasks of {task}" + (f", with K in {parts} parts" * (parts > 1)))
-    return lines
+from tilewise.cpu.products.weights import WeightsPlan, find_weights
 
 
 def plan(problem: Product, machine: Description, threads: int) -> NativePlan:
-    if problem.precision == "invariant":
+    if problem.precision == "invariant":  # The reference loop is that, with any activation.
         problem = problem._replace(precision="reproducible")
+    if problem.groups:
+        return GroupedPlan(problem, machine, threads)
+    if weights := find_weights(problem, machine.isa):
+        return WeightsPlan(weights, machine.isa, threads)
     if needs_compensation(problem):
         return VectorPlan(problem, machine.isa, threads)
     return ProductPlan(problem, machine, threads)

@@ -80,6 +80,9 @@ class Condition(NamedTuple):
         return " and ".join(needs)
 
 
+ALWAYS = Condition(None, None, None)
+
+
 def condition(kernel: Kernel, problem: Product, swapped: bool) -> Condition:
     """Lanes are emptied after each block of K, so they need to be exact for that depth only."""
     result = problem.c.dtype

@@ -144,7 +144,7 @@ def _can_stack(kernel: Kernel, problem: Product) -> bool:
     m, n, k = problem.m, problem.n, problem.k
     return (
         bool(problem.batch)
-        and not problem.c.tabled
+        and not (problem.c.tabled or problem.a.coding or problem.b.coding)
         and problem.batch[-1].size >= 4
         and kernel.group == 1
         and not kernel.dot
@@ -196,6 +196,7 @@ def may_be_symmetric(problem: Product) -> bool:
     """Whether the result is symmetric if `a` and `b` turn out to start at one address."""
     return (
         problem.m == problem.n > 1
+        and not problem.a.coding  # The same codes may have other scales.
         and problem.a == problem.b.transposed()
         and all(axis.strides[0] == axis.strides[1] for axis in problem.batch)
         and not (problem.epilogue.reads_c or problem.epilogue.bias or problem.resumed)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilewise.core.dtypes import Kind
+from tilewise.core.plan import Encoded
 from tilewise.core.problem import Product
 from tilewise.core.sizes import (
     ceil_div,
@@ -15,6 +16,9 @@ from tilewise.core.sizes import (
     round_up,
     subroutine,
 )
+from tilewise.cpu.encoding import encode_product
+from tilewise.cpu.machine import ISA_NUMBERS
+from tilewise.cpu.products.kernels import Kernel
 from tilewise.cpu.products.route import Route
 
 CYCLES_WORTH_A_THREAD = 20_000
@@ -56,6 +60,13 @@ class Schedule(NamedTuple):
     pack_rows: int
     threads: int
     brief: bool  # The call keeps the GIL.
+
+
+def encode_route(
+    kernel: Kernel, swapped: bool, problem: Product, schedule: Schedule, weight: int | None = None
+) -> Encoded:
+    way = swapped, ISA_NUMBERS[kernel.isa], kernel.index, weight is not None and (True, weight)
+    return way, encode_product(problem), schedule[:-1]
 
 
 class _Cut(NamedTuple):
