@@ -15,14 +15,13 @@ from tilewise.api.devices import devices
 from tilewise.api.explanation import explain
 from tilewise.api.kernels import kernels
 from tilewise.api.products import gemm, grouped_matmul, matmul
-from tilewise.api.quantization import quantize
+from tilewise.api.quantization import Quantized, quantize
 from tilewise.api.reductions import norm, sum, vecdot
 from tilewise.api.resources import pinned_empty, release
 from tilewise.api.updates import axpy
 from tilewise.core.errors import DeviceError
 from tilewise.cpu import get_num_threads, set_num_threads
 from tilewise.ops.defaults import defaults
-from tilewise.ops.quantized import Quantized
 
 __version__ = "0.1.0"
 

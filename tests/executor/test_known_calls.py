@@ -62,6 +62,17 @@ def every_call(put, device):
     return calls
 
 
+def every_layer(put):
+    a, row, experts = put(ONES), put(ONES[0]), put(ONES.reshape(2, 4, 2))
+    ends, bytes_, nibbles = put(np.array([1, 3])), tw.quantize(a, "int8"), tw.quantize(a, "int4")
+    return [
+        partial(tw.matmul, a, nibbles.T),
+        partial(tw.matmul, bytes_, nibbles.T, bias=row, activation="silu", precision="invariant"),
+        partial(tw.grouped_matmul, a, experts, ends, bias=row[:2]),
+        partial(tw.grouped_matmul, a, tw.quantize(experts, "int8", block=(None, 1)), ends),
+    ]
+
+
 def assert_no_python(calls):
     assert [(call, python_frames(call)) for call in calls if python_frames(call)] == []
 
@@ -73,6 +84,7 @@ def test_every_operation(target):
         pytest.skip("this PyTorch has no exchange table")
     tw.sum(target.put(ONES))  # The first array of a framework loads its adapter.
     assert_no_python(every_call(target.put, "cuda" if target.on_gpu else "cpu"))
+    assert_no_python(every_layer(target.put))
 
 
 @pytest.mark.gpu

@@ -499,3 +499,18 @@ def test_the_blocks_of_a_bias_are_checked_after_partial_products(dtype, block, w
     a, b = chunked(np.ones((3, 30), dtype), 4), np.ones((30, 2), dtype)
     with pytest.raises(TypeError, match=words):
         computed(tw.matmul(a, b, bias=misdeclared("int8", block)))
+
+
+@on(*BLOCKS)
+@pytest.mark.parametrize("chunks", [(1, 50), (4, 700), (9, 333)])
+def test_invariant_products_have_k_in_one_block(target, large, chunks):
+    a, b = random_operands(9, 700, 5, "float32")
+    options = {"precision": "invariant", "activation": "gelu"}
+    lazy = target.call(tw.matmul, chunked(a, chunks, target), chunked(b, 100, target), **options)
+    assert_same_bits(computed(lazy, target), target.run(tw.matmul, a, b, **options))
+
+
+def test_invariant_products_refuse_a_k_that_no_block_holds():
+    x = da.ones(2**26, chunks=2**20)
+    with pytest.raises(ValueError, match=f"precision='invariant' needs all {2**26} terms"):
+        tw.matmul(x, x, precision="invariant")

@@ -158,3 +158,15 @@ def test_a_named_kernel_takes_whole_sums(limited):
     target.check_matmul(*random_operands(150, 140, 130, "float32"), kernel="naive")
     with pytest.raises(MemoryError, match="kernel="):
         target.call(tw.matmul, np.ones(10**5), np.ones(10**5), kernel="naive")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_invariant_sums_are_never_cut(limited, dtype):
+    a, b = random_operands(40, 3001, 30, dtype)
+    target, options = limited(60000 * np.dtype(dtype).itemsize), {"precision": "invariant"}
+    assert parts_of_each_sum(target, a, b) > 1
+    assert parts_of_each_sum(target, a, b, **options) == 1
+    in_panels = target.run(tw.matmul, a, b, **options)
+    assert_same_bits(in_panels, limited("1G").run(tw.matmul, a, b, **options))
+    with pytest.raises(MemoryError, match="precision='invariant'"):
+        limited(5000 * np.dtype(dtype).itemsize).run(tw.matmul, a, b, **options)

@@ -1,10 +1,12 @@
 """`to_device` and `to_host`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, overload
 
 import numpy as np
 
 from tilewise.api.handover import untraced
+from tilewise.api.quantization import Quantized
 from tilewise.core.view import HOST
 from tilewise.frameworks.device.array import DeviceArray
 from tilewise.ops import backends
@@ -12,18 +14,28 @@ from tilewise.ops.copies import copy_to, copy_view
 from tilewise.ops.registry import framework_of
 
 
-def to_device(x: Any, device: Any = "cuda") -> DeviceArray:
+@overload
+def to_device(x: Quantized, device: Any = "cuda") -> Quantized: ...
+@overload
+def to_device(x: Any, device: Any = "cuda") -> DeviceArray: ...
+def to_device(x: Any, device: Any = "cuda") -> Any:
     """Copy an array to a GPU, where every function takes it and leaves its results.
 
     The copy has `shape`, `ndim`, `dtype`, `device` and `T`, and other libraries take it through
     DLPack or `__cuda_array_interface__`.
 
     Args:
-        x: Any array that tilewise takes, with any strides.
+        x: Any array that tilewise takes, with any strides. A `Quantized` gives a `Quantized`.
         device: "cuda:<index>"; or "cuda", for the GPU that holds `x`, or else the first.
     """
-    array: DeviceArray = untraced(_to_device, x, device)
-    return array
+    return untraced(_by_parts, _to_device, x, device)
+
+
+def _by_parts(copy: Callable[..., Any], x: Any, *options: Any) -> Any:
+    if not isinstance(x, Quantized):
+        return copy(x, *options)
+    codes, scales, scheme = x._parts
+    return x._of(copy(codes, *options), copy(scales, *options), scheme)
 
 
 def _to_device(x: Any, device: Any) -> DeviceArray:
@@ -35,7 +47,17 @@ def _to_device(x: Any, device: Any) -> DeviceArray:
     return DeviceArray(copy_view(source, framework, index))
 
 
-def to_host(x: Any) -> np.ndarray[Any, Any]:
-    """Copy any array that tilewise takes to a new NumPy array, once its values are ready."""
-    array: np.ndarray[Any, Any] = untraced(copy_to, HOST, x).array
-    return array
+@overload
+def to_host(x: Quantized) -> Quantized: ...
+@overload
+def to_host(x: Any) -> np.ndarray[Any, Any]: ...
+def to_host(x: Any) -> Any:
+    """Copy any array that tilewise takes to a new NumPy array, once its values are ready.
+
+    A `Quantized` gives a `Quantized` of NumPy's arrays.
+    """
+    return untraced(_by_parts, _to_host, x)
+
+
+def _to_host(x: Any) -> Any:
+    return copy_to(HOST, x).array

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from tilewise.core.caching import memoized
 from tilewise.ops.call import Call
+from tilewise.ops.quantized import Coded
 
 # An array class, as "<top-level package>.<name>", and the framework that takes all calls on it.
 _INTEGRATIONS = {"dask.Array": "dask", "jax.Tracer": "jax", "jaxlib.ArrayImpl": "jax"}
@@ -31,6 +32,8 @@ def integration_for(*arrays: Any) -> ModuleType | None:
     """
     for array in arrays:
         if type(array) is ndarray or array is None:
+            continue
+        if isinstance(array, Coded) and type(array := array._parts[0]) is ndarray:
             continue
         if hasattr(array, "__torch_function__"):
             import tilewise.frameworks.torch.functions as for_torch

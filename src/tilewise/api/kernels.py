@@ -12,6 +12,8 @@ from tilewise.ops.operation import Family
 _FAMILIES: dict[str, list[Family]] = {
     "matmul": ["products"],
     "gemm": ["products"],
+    "grouped_matmul": [],
+    "quantize": [],
     "sum": ["reductions"],
     "vecdot": ["reductions"],
     "norm": ["reductions"],

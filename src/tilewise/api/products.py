@@ -84,6 +84,8 @@ def grouped_matmul(
     All else is as for `matmul`.
     """
     arguments = a, b, ends, out, dtype, precision, device, bias, activation
+    if integration := integration_for(a, b, ends, bias, out):
+        return integration.grouped_matmul(*arguments)
     result = run(prepare_grouped_matmul, *arguments)
     return result if out is None else out
 

@@ -31,8 +31,8 @@ def sum(
         keepdims: Leave those axes in the result, with size one.
         out: An array to hold the result. It may overlap `x`.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
-        precision: "full" or "fast", which are the same; or "exact" or "reproducible", which give
-            the true result rounded once, and so the same bits in any order and on any device.
+        precision: "full" or "fast", which are the same; or "exact", "reproducible" or "invariant",
+            which give the true result rounded once, and so the same bits in any order, anywhere.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
         kernel: One of the names in `kernels`. By default the fastest is chosen.
     """

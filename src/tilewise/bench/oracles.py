@@ -243,7 +243,7 @@ def _added(library: Library, work: Work, terms: Any) -> Oracle:
 
 
 def _sum(library: Library, work: Work, x: Any) -> Oracle:
-    exact = work.precision in ("exact", "reproducible")
+    exact = work.precision in ("exact", "reproducible", "invariant")
     if exact and work.axes is None and work.result_type.kind is Kind.FLOAT:
         return _Nearest(work.result_type, _exact_total(library, x))
     return _added(library, work, x)

@@ -64,7 +64,9 @@ class Offer(NamedTuple):
         """None leaves the call to cuBLAS."""
         problem = self._amended(problem)
         if self.precision not in (None, "full", "fast"):
-            keeps_bits = problem.precision != "exact" and self.activation in (None, "relu")
+            keeps_bits = self.precision == "invariant" or (
+                problem.precision != "exact" and self.activation in (None, "relu")
+            )
             return plan_for(problem, self.device, 1) if keeps_bits else None
         card, problem = gpu.backend(self.device).card, folded(problem)
         option = choice.choose(Subproblem.whole(problem), card)

@@ -116,7 +116,7 @@ def bench(
     ] = None,
     device: DevicesOption = None,
     precision: Annotated[
-        str | None, typer.Option(help="full (the default), fast, reproducible or exact.")
+        str | None, typer.Option(help="full (the default), fast, invariant, reproducible or exact.")
     ] = None,
     kernel: Annotated[
         list[str] | None,

@@ -26,7 +26,7 @@ from tilewise.ops.reductions import reduce_operation
 _Source = Annotated[Path, typer.Argument(help="A .npy file, which may be larger than memory.")]
 _Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:<index>.")]
 _DType = Annotated[str | None, typer.Option(help="The result's type, such as int32.")]
-_Precision = Annotated[str, typer.Option(help="full, fast, reproducible or exact.")]
+_Precision = Annotated[str, typer.Option(help="full, fast, invariant, reproducible or exact.")]
 _OUTPUT = typer.Option("--output", "-o", help="The .npy file to write, whole or not at all.")
 _TRANSPOSE = "Swap the last two axes of {}, with no copy. Complex values are not conjugated."
 

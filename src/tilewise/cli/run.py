@@ -14,7 +14,7 @@ from tilewise.core import STARTING_AFFINITY
 from tilewise.ops import backends
 
 _STARTUP = Path(__file__).with_name("startup")
-_PRECISIONS = "full", "fast", "reproducible"  # No product of floats can be "exact".
+_PRECISIONS = "full", "fast", "invariant", "reproducible"  # No product of floats can be "exact".
 
 
 def _add_path(environment: dict[str, str], name: str, path: Path, *, first: bool) -> None:
@@ -41,6 +41,9 @@ def _environment(precision: str | None, device: str | None) -> dict[str, str]:
         if precision not in _PRECISIONS:
             raise ValueError(f"precision must be one of {_PRECISIONS} for a run, not {precision!r}")
         environment["TILEWISE_RUN_PRECISION"] = precision
+    if precision == "invariant":
+        # Or PyTorch's `linear` would round twice if its batch has gaps, and else once.
+        environment.setdefault("TORCH_LINEAR_FLATTEN_3D", "1")
     if device is not None:
         backends.backend(backends.parse_device(device, ()))  # Says why a GPU cannot be used.
         environment["TILEWISE_RUN_DEVICE"] = device
@@ -54,7 +57,8 @@ def run(
         list[str], typer.Argument(metavar="COMMAND...", help="A program and its arguments.")
     ],
     precision: Annotated[
-        str | None, typer.Option(help="full, fast or reproducible; by default the program's own.")
+        str | None,
+        typer.Option(help="full, fast, invariant or reproducible; by default the program's."),
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="cuda or cuda:<index>, for NumPy's large products.")

@@ -1,21 +1,28 @@
 """The public functions, for a framework that needs only each call's Operation."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from tilewise.core.problem import Term
 from tilewise.ops.products import Multiply, matmul_operation
+from tilewise.ops.quantized import HOLDERS, Coded
 from tilewise.ops.reductions import Reduce, reduce_operation
 
 Taker = Callable[[Multiply | Reduce, Sequence[Any], Any, Any], Any]
 """Takes an Operation, its operands, `out` and `device`."""
 
 
+def refuse_quantized(a: Any, b: Any) -> None:
+    if isinstance(a, Coded) or isinstance(b, Coded):
+        raise TypeError("a Quantized cannot meet the arrays of JAX or Dask; dequantize() it")
+
+
 def functions_of(take: Taker) -> tuple[Callable[..., Any], ...]:
-    """`matmul`, `sum`, `vecdot` and `norm`, with all their arguments by position."""
+    """`matmul`, `sum`, `vecdot`, `norm` and `quantize`, with all their arguments by position."""
 
     def matmul(a: Any, b: Any, *options: Any) -> Any:
         out, dtype, precision, device, kernel, bias, activation = options
+        refuse_quantized(a, b)
         operation = matmul_operation(dtype, precision, kernel, activation, bias is not None)
         return take(operation, (a, b) if bias is None else (a, b, bias), out, device)
 
@@ -33,4 +40,7 @@ def functions_of(take: Taker) -> tuple[Callable[..., Any], ...]:
     def norm(x: Any, axis: Any, squared: bool, *options: Any) -> Any:
         return reduce(Term.SQUARE, not squared, (x,), axis, *options)
 
-    return matmul, sum, vecdot, norm
+    def quantize(x: Any, *options: Any) -> NoReturn:
+        raise TypeError(f"{HOLDERS}, not those of JAX or Dask")
+
+    return matmul, sum, vecdot, norm, quantize

@@ -71,7 +71,7 @@ def _through_panels(base: Backend, homes: dict[Role, int]) -> Backend:
     return PanelBackend(base, {role: HOST_MEMORY for role in homes if homes[role] == HOST})
 
 
-def _choose_devices(
+def choose_devices(
     operands: Sequence[Layout], out: Layout | None, requested: object
 ) -> tuple[int, int]:
     """Where the result lives, and where the work runs."""
@@ -98,7 +98,7 @@ def make_job(
     shape, dtype = operation.check(operands, out, framework)
     if out is not None and overlaps_itself(out):
         raise ValueError(f"the output overlaps itself: elements of its {out.shape} share memory")
-    home, device = _choose_devices(operands, out, requested_device)
+    home, device = choose_devices(operands, out, requested_device)
     arrays = *operands, *filter(None, [out])
     for each in dict.fromkeys([device, *(layout.device for layout in arrays)]):
         backends.backend(each, threads=1)  # Even a copy from a GPU needs the CUDA packages.

@@ -5,7 +5,6 @@ blocks along a line). Each scale is followed by its zero point, if there are any
 the matrices of the batch are evenly spaced.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 from tilewise.core.dtypes import FLOAT32
@@ -24,6 +23,10 @@ class Scheme(NamedTuple):
     transposed: bool = False  # A line is a column of the caller's matrix.
     padding: int = 0  # The codes at the end of a line that stand for nothing.
     has_zero_points: bool = False
+
+    @property
+    def callers_block(self) -> Block:
+        return self.block[::-1] if self.transposed else self.block
 
     def oriented(self, layout: Layout) -> Layout:
         """From the stored order of the last two axes to the caller's, or back."""
@@ -66,10 +69,6 @@ class Scheme(NamedTuple):
         )
         matrix = matrix_of(stored)._replace(coding=coding)
         return matrix.transposed() if self.transposed else matrix
-
-
-shared = cache(Scheme)
-"""Gives one object for each value, so that the executor can tell them apart by address."""
 
 
 def _matrix_stride(layout: Layout) -> int:

@@ -77,7 +77,8 @@ class PanelPlan(Plan):
             return loop
         raise MemoryError(
             f"no panel of this call fits in {room:,} bytes on {device_name(self._backend.device)}; "
-            f"raise {_VARIABLE}, or leave out kernel=, with which a sum cannot be cut"
+            f"raise {_VARIABLE}, or leave out kernel= or precision='invariant', "
+            "with which a sum cannot be cut"
         )
 
     def describe(self) -> list[str]:

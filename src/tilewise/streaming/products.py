@@ -54,7 +54,8 @@ class ProductWork(Work):
         self._keeps_layers = 1 in (problem.m, problem.n) and not runs_on
 
     def may_cut_sums(self, sizes: Sizes) -> bool:
-        return self._backend.carries_sums and math.prod(sizes[:-3]) == 1
+        may_cut = self._backend.carries_sums and self._problem.precision != "invariant"
+        return may_cut and math.prod(sizes[:-3]) == 1
 
     def scratch(self, sizes: Sizes, parts: int) -> int:
         if self._is_exact:

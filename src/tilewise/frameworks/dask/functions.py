@@ -21,7 +21,11 @@ def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device:
     return multiply(operation, arrays, device)
 
 
-matmul, sum, vecdot, norm = functions_of(_call)
+matmul, sum, vecdot, norm, quantize = functions_of(_call)
+
+
+def grouped_matmul(*arguments: Any) -> NoReturn:
+    raise TypeError("grouped_matmul takes no Dask arrays; compute() them first")
 
 
 def gemm(*arguments: Any) -> NoReturn:

@@ -80,12 +80,17 @@ class Grid:
 
     def join_all(self, operation: Whole) -> Whole:
         """For an operation that wants whole sums. Returns it as it can run on these chunks."""
-        terms = math.prod(sum(self.chunks[label]) for label in self._summed)
-        size = terms * max(dtype.itemsize for dtype in self._operands.types)
-        if self.is_whole or size <= BLOCK_BYTES:
-            self.join(terms)
-            return operation
-        return allow_pieces(operation, terms)
+        return operation if self.try_to_join_all() else allow_pieces(operation, self._terms)
+
+    def try_to_join_all(self) -> bool:
+        size = self._terms * max(dtype.itemsize for dtype in self._operands.types)
+        if fits := self.is_whole or size <= BLOCK_BYTES:
+            self.join(self._terms)
+        return fits
+
+    @property
+    def _terms(self) -> int:
+        return math.prod(sum(self.chunks[label]) for label in self._summed)
 
     def split(self, labels: Collection[str], elements: int) -> None:
         """Halve chunks until a block with these axes has no more elements, as far as they allow."""

@@ -3,6 +3,7 @@
 Where K has several chunks, the product of each pair of blocks stays in the accumulator's type.
 Those run side by side, and our `sum` adds them up. In "reproducible", each instead carries on
 from the one before it, as the reference loop does. A last task then applies the epilogue.
+"invariant" has K in one block.
 """
 
 import itertools
@@ -45,6 +46,11 @@ def multiply(operation: Multiply, arrays: Sequence[Any], device: Any) -> Any:
     grid = Grid(operands, (a_labels, b_labels, *bias_labels), summed=("k",))
     if in_order and wants_whole_sums(operation):
         operation = grid.join_all(operation)
+    if is_float and operation.choice.precision == "invariant" and not grid.try_to_join_all():
+        raise ValueError(
+            f"precision='invariant' needs all {sum(grid.chunks['k'])} terms of a sum in one block; "
+            "rechunk the arrays, or use 'reproducible'"
+        )
     grid.join(SHORTEST_K)
     blocks, chunks = grid.blocks(), {label: grid.chunks[label] for label in labels}
     types, device, meta = operands.types, operands.device, operands.empty(result.dtype)

@@ -13,13 +13,14 @@ from tilewise.core.view import Layout, View, make_view
 from tilewise.frameworks.device.adapter import Tilewise
 from tilewise.frameworks.jax.adapter import FRAMEWORK, dtype_of
 from tilewise.ops.call import Call
+from tilewise.ops.grouped import GroupedMultiply
 from tilewise.ops.operation import Expression
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
 
 
 class Task(NamedTuple):
-    operation: Multiply | Reduce
+    operation: Multiply | GroupedMultiply | Reduce
     device: str | None  # The caller's `device=`.
 
 

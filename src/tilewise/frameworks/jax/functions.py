@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from tilewise.core.view import HOST, device_name
-from tilewise.frameworks.by_operation import functions_of
-from tilewise.frameworks.jax import gradients
+from tilewise.frameworks.by_operation import functions_of, refuse_quantized
+from tilewise.frameworks.jax import gradients, grouped
 from tilewise.frameworks.jax.adapter import (
     FRAMEWORK,
     JaxOutline,
@@ -23,6 +23,7 @@ from tilewise.frameworks.jax.primitive import bind
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
 from tilewise.ops import backends
 from tilewise.ops.call import Call
+from tilewise.ops.grouped import GroupedMultiply, grouped_operation
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
 from tilewise.ops.registry import common_framework, framework_of
@@ -43,7 +44,16 @@ def _refuse_output(operands: Sequence[Any], output: Any, role: str) -> NoReturn:
     FRAMEWORK.output(output, role)
 
 
-def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device: Any) -> Any:
+def grouped_matmul(a: Any, b: Any, ends: Any, *options: Any) -> Any:
+    out, dtype, precision, device, bias, activation = options
+    refuse_quantized(a, b)
+    operation = grouped_operation(dtype, precision, activation, bias is not None)
+    return _call(operation, (a, b, ends) if bias is None else (a, b, ends, bias), out, device)
+
+
+def _call(
+    operation: Multiply | GroupedMultiply | Reduce, arrays: Sequence[Any], out: Any, device: Any
+) -> Any:
     if out is not None:
         _refuse_output(arrays, out, "out")
     if any(framework_of(type(array)) is NUMPY for array in arrays):
@@ -58,7 +68,7 @@ def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device:
     return _jitted(Task(operation, None if device is None else str(device)))(*arrays)
 
 
-matmul, sum, vecdot, norm = functions_of(_call)
+matmul, sum, vecdot, norm, quantize = functions_of(_call)
 
 
 def rehearse(prepare: Callable[..., Call], **arguments: Any) -> Call:
@@ -104,6 +114,8 @@ def _meeting_place(homes: Sequence[Any], device: Any) -> Any:
 @lru_cache(maxsize=1024)
 def _jitted(task: Task) -> Callable[..., Any]:
     def tilewise(*arrays: Any) -> Any:
+        if isinstance(task.operation, GroupedMultiply):
+            return grouped.multiply(task, *arrays)
         layouts = [dense_layout(array, HOST) for array in arrays]
         shape, dtype = task.operation.check(layouts, None, FRAMEWORK)
         check_result(dtype)

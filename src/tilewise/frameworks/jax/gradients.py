@@ -1,6 +1,6 @@
 """Derivatives, from linearity in each operand. JAX makes both modes, of any order, from these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -15,6 +15,7 @@ from tilewise.core.problem import Term
 from tilewise.frameworks.jax.adapter import dtype_of
 from tilewise.frameworks.jax.execution import Task
 from tilewise.frameworks.jax.primitive import PRIMITIVE, bind
+from tilewise.ops.grouped import GroupedMultiply
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
 
@@ -31,10 +32,11 @@ def register() -> None:
 
 
 def _changed(task: Task, **changes: Any) -> Task:
+    assert not isinstance(task.operation, GroupedMultiply)
     return task._replace(operation=task.operation._replace(**changes))
 
 
-def _wide_type(*arrays: Any) -> DType:
+def wide_type(*arrays: Any) -> DType:
     """One that holds the values of all, for steps whose result is rounded again later."""
     kinds = [dtype_of(array) for array in arrays if dtype_of(array).kind >= Kind.FLOAT]
     double = any(dtype.real_itemsize == 8 for dtype in kinds)
@@ -43,14 +45,19 @@ def _wide_type(*arrays: Any) -> DType:
     return dtypes.FLOAT64 if double else dtypes.FLOAT32
 
 
-def _cast(array: Any, dtype: Any) -> Any:
+def narrowest(own: DType, wide: DType) -> DType:
+    """An operand's own type, if its cotangent can be computed in that."""
+    return own if own.kind is wide.kind and own not in dtypes.FLOAT8 else wide
+
+
+def cast(array: Any, dtype: Any) -> Any:
     is_complex = jnp.issubdtype(dtype, jnp.complexfloating)
     return (array if is_complex else jnp.real(array)).astype(dtype)
 
 
 def _norm_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
     assert isinstance(task.operation, Reduce)
-    wide = _wide_type(x, result)
+    wide = wide_type(x, result)
     x = x.astype(numpy_dtype(wide))
     if task.operation.root:
         # At zero a norm has no slope. Its smallest subgradient, 0, keeps NaNs out of a model.
@@ -61,7 +68,7 @@ def _norm_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
     else:
         slope = 2 * x
     product = bind(_changed(task, term=Term.PRODUCT, root=False, dtype=wide), slope, tangent)
-    return _cast(product, result.dtype)
+    return cast(product, result.dtype)
 
 
 def _product_tangent(
@@ -77,13 +84,16 @@ def _product_tangent(
         terms = terms or [[a[..., :0], b[..., :0, :]]]
         terms[0].append(tangents[2])
     parts = (bind(_changed(task, activation=None, has_bias=len(x) == 3), *x) for x in terms)
-    tangent = reduce(jnp.add, parts)
+    sums = partial(bind, _changed(task, activation=None, dtype=wide_type(result)), *arrays)
+    return times_slope(activation, reduce(jnp.add, parts), result, sums)
+
+
+def times_slope(activation: Any, tangent: Any, result: Any, find_sums: Callable[[], Any]) -> Any:
     if activation is None:
         return tangent
     if activation == "relu":
         return jnp.where(result > 0, tangent, 0)
-    # The sums were never stored, so they are computed again.
-    sums = bind(_changed(task, activation=None, dtype=_wide_type(result)), *arrays)
+    sums = find_sums()  # They were never stored.
     _, tangent = jax.jvp(_ACTIVATIONS[activation], (sums,), (tangent.astype(sums.dtype),))
     return tangent.astype(result.dtype)
 
@@ -96,6 +106,7 @@ def _push_forward(arrays: Sequence[Any], tangents: Sequence[Any], *, task: Task)
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     if isinstance(task.operation, Multiply):
         return result, _product_tangent(task, arrays, {at: tangents[at] for at in moving}, result)
+    assert isinstance(task.operation, Reduce)
     if task.operation.term is Term.SQUARE:
         return result, _norm_tangent(task, arrays[0], tangents[0], result)
     parts = [bind(task, *arrays[:at], tangents[at], *arrays[at + 1 :]) for at in moving]
@@ -106,7 +117,7 @@ def _pull_back(cotangent: Any, *arrays: Any, task: Task) -> list[Any]:
     cotangents: list[Any] = [None] * len(arrays)
     for at, array in enumerate(arrays):
         if type(cotangent) is not ad.Zero and ad.is_undefined_primal(array):
-            cotangents[at] = _cast(_cotangent_of(at, cotangent, arrays, task), array.aval.dtype)
+            cotangents[at] = cast(_cotangent_of(at, cotangent, arrays, task), array.aval.dtype)
     return cotangents
 
 
@@ -119,7 +130,7 @@ def _cotangent_of(at: int, cotangent: Any, arrays: Sequence[Any], task: Task) ->
         factors = (cotangent, jnp.conj(other)) if at == 0 else (other, cotangent)
         return _vecdot_cotangent(task, operand, *factors)
     if at == 2:
-        return _bias_cotangent(task, operand, cotangent)
+        return bias_cotangent(task, operand, cotangent)
     factors = (cotangent.mT, arrays[1].mT) if at == 0 else (arrays[0], cotangent)
     return _matmul_cotangent(_changed(task, has_bias=False), operand, *factors)
 
@@ -131,18 +142,18 @@ def _broadcast_axes(operand: Any, factor: Any, end: int) -> tuple[int, ...]:
 
 def _vecdot_cotangent(task: Task, operand: Any, x: Any, y: Any) -> Any:
     """conj(x)·y, added up along the axes that the operand was broadcast along."""
-    wide = _wide_type(operand, x, y)
+    wide = wide_type(operand, x, y)
     if axes := _broadcast_axes(operand, x, 0):
         return bind(_changed(task, axes=axes, dtype=wide), x, y)
     return jnp.conj(x).astype(numpy_dtype(wide)) * y.astype(numpy_dtype(wide))
 
 
-def _bias_cotangent(task: Task, bias: Any, cotangent: Any) -> Any:
+def bias_cotangent(task: Task, bias: Any, cotangent: Any) -> Any:
     if not (axes := _broadcast_axes(bias, cotangent, 0)):
         return cotangent
-    own, wide = dtype_of(bias), _wide_type(bias, cotangent)
+    own, wide = dtype_of(bias), wide_type(bias, cotangent)
     choice = task.operation.choice._replace(insists=False)
-    total = Reduce(Term.VALUE, False, axes, True, own if own.kind is wide.kind else wide, choice)
+    total = Reduce(Term.VALUE, False, axes, True, narrowest(own, wide), choice)
     return bind(task._replace(operation=total), cotangent)
 
 
@@ -154,6 +165,6 @@ def _matmul_cotangent(task: Task, operand: Any, x: Any, y: Any) -> Any:
     def joined(factor: Any) -> Any:
         return jax.lax.collapse(jnp.moveaxis(factor, axes, range(inner, -2)), inner, -1)
 
-    own, wide = dtype_of(operand), _wide_type(operand, x, y)
-    task = _changed(task, dtype=own if own.kind is wide.kind else wide)
+    own, wide = dtype_of(operand), wide_type(operand, x, y)
+    task = _changed(task, dtype=narrowest(own, wide))
     return bind(task, joined(x).mT, joined(y)).reshape(operand.shape)

@@ -19,6 +19,7 @@ from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.view import HOST
 from tilewise.frameworks.jax.adapter import FRAMEWORK, SHARDED, number_of
 from tilewise.frameworks.jax.execution import Task, call_back, dense_layout
+from tilewise.ops.grouped import GroupedMultiply
 
 PRIMITIVE = Primitive("tilewise")
 
@@ -74,6 +75,8 @@ def _lower(platform: str, context: Any, *operands: Any, task: Task) -> Any:
 
 
 def _batch(arrays: Sequence[Any], axes: Sequence[int | None], *, task: Task) -> tuple[Any, int]:
+    if isinstance(task.operation, GroupedMultiply):
+        raise TypeError("grouped_matmul does not work under vmap; use jax.lax.map")
     leading = [
         jnp.expand_dims(array, 0) if axis is None else jnp.moveaxis(array, axis, 0)
         for array, axis in zip(arrays, axes, strict=True)

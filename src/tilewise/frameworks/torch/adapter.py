@@ -20,8 +20,8 @@ from tilewise.frameworks.torch import native
 from tilewise.ops.framework import Framework
 
 NO_GRADIENT = (
-    "a tensor requires a gradient, which only matmul, sum, vecdot and norm compute, and only "
-    "without out=; pass tensor.detach(), or call under torch.no_grad()"
+    "a tensor requires a gradient, which only matmul, grouped_matmul, sum, vecdot and norm "
+    "compute, and only without out=; pass tensor.detach(), or call under torch.no_grad()"
 )
 
 _TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in dtypes.ALL}

@@ -5,7 +5,7 @@ The sums before an activation are never stored. ReLU's slope shows in the result
 activations the sums are computed again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,13 +73,16 @@ def _summed_product(request: Request, target: Outline, left: Any, right: Any, ba
     return target.compute(request, left, right).reshape(target.shape)
 
 
-def _times_slope(ctx: Any, values: Any, saved: Sequence[Any]) -> Any:
+def times_slope(
+    ctx: Any, values: Any, saved: Sequence[Any], multiply: Callable[..., Any] = differentiable
+) -> Any:
+    """`saved` has a, b, and the result of a ReLU or else the bias."""
     if ctx.activation is None:
         return values
     if ctx.activation == "relu":
         return torch.ops.aten.threshold_backward(values, saved[2], 0)
     wide = "float64" if values.dtype is torch.float64 else "float32"
-    sums = differentiable(ctx.request._replace(dtype=wide), *saved)
+    sums = multiply(ctx.request._replace(dtype=wide), *saved)
     if ctx.activation == "silu":  # PyTorch's silu_backward has no derivative.
         gate = sums.sigmoid()
         scaled = values * (gate * (1 + sums * (1 - gate)))
@@ -89,17 +92,18 @@ def _times_slope(ctx: Any, values: Any, saved: Sequence[Any]) -> Any:
     return scaled.to(values.dtype)
 
 
-def _bias_gradient(request: Request, like: Outline, grad: Any) -> Any:
+def summed_to(request: Request, like: Outline, grad: Any) -> Any:
+    """Over the axes that an operand was broadcast along."""
     total = request._replace(function="sum", axes=_stretched_axes(like.shape, grad.shape))
     return (like.compute(total, grad) if total.axes else like.fit(grad)).reshape(like.shape)
 
 
 def _product_gradients(ctx: Any, grad: Any, saved: Sequence[Any]) -> list[Any]:
     (a, b, _), (like_a, like_b, *like_bias) = saved, ctx.operands
-    grad = _times_slope(ctx, grad, saved)
+    grad = times_slope(ctx, grad, saved)
     grad_a = grad_b = grad_bias = None
     if like_bias and ctx.needs_input_grad[2]:
-        grad_bias = _bias_gradient(ctx.request, like_bias[0], grad)
+        grad_bias = summed_to(ctx.request, like_bias[0], grad)
     if len(like_b.shape) == 1:
         grad, b = grad.unsqueeze(-1), None if b is None else b.unsqueeze(-1)
     if len(like_a.shape) == 1:
@@ -203,7 +207,7 @@ def _tangent(ctx: Any, saved: Sequence[Any], dx: Any, dy: Any, dbias: Any) -> An
         parts = [ctx.result.compute(request, *pair) for pair in pairs]
         if dbias is not None:
             parts.append(ctx.result.fit(dbias).expand(ctx.result.shape).clone())
-        return _times_slope(ctx, sum(parts[1:], parts[0]), saved)
+        return times_slope(ctx, sum(parts[1:], parts[0]), saved)
     slope = 2 * x if norm is None else _direction(request, x, norm)
     axes = request.reduced_axes(x.ndim)
     real = ctx.result._replace(dtype=ctx.result.dtype.to_real())

@@ -10,12 +10,13 @@ import torch
 from numpy import generic, ndarray
 
 from tilewise.core.numpy_types import parse_dtype
-from tilewise.frameworks.torch import operators, state
+from tilewise.frameworks.torch import conversions, layers, operators, state
 from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
 from tilewise.frameworks.torch.request import Request
 from tilewise.ops.call import Call
 from tilewise.ops.options import check_activation, parse_axes
+from tilewise.ops.quantized import Coded, Parts, unwrap
 from tilewise.ops.registry import common_framework, package_of
 
 must_record = state.must_record
@@ -24,8 +25,27 @@ must_record = state.must_record
 def matmul(a: Any, b: Any, out: Any, *options: Any) -> Any:
     *common, bias, activation = options
     request = _request("matmul", None, False, *common)
+    if isinstance(a, Coded) or isinstance(b, Coded):
+        return _layer(request, a, b, bias, None, activation, out)
     operands = [a, b] if bias is None else [a, b, bias]
     return _compute(request, operands, out, check_activation(activation))
+
+
+def grouped_matmul(a: Any, b: Any, ends: Any, out: Any, *options: Any) -> Any:
+    dtype, precision, device, bias, activation = options
+    _refuse_other_arrays([ends, *unwrap(a, b)[:2]])
+    request = _request("grouped_matmul", None, False, dtype, precision, device, None)
+    return _layer(request, a, b, bias, ends, activation, out)
+
+
+def quantize(x: Any, format: str, block: Any, device: Any) -> Parts:
+    _refuse_transforms("quantize")
+    _refuse_other_arrays([x])
+    return conversions.quantize(x, format, block, None if device is None else str(device))
+
+
+def dequantize(x: Coded, dtype: str) -> Any:
+    return conversions.dequantize(x, dtype)
 
 
 def sum(x: Any, axis: Any, keepdims: bool, out: Any, *options: Any) -> Any:
@@ -90,10 +110,34 @@ def _refuse_other_arrays(arrays: Sequence[Any]) -> None:
             common_framework(*map(type, arrays))
 
 
+def _refuse_transforms(subject: str) -> None:
+    if state.is_transformed():
+        raise TypeError(f"{subject} does not work under vmap, forward mode or torch.func")
+
+
+def _refuse_float8_gradients(arrays: Sequence[Any]) -> None:
+    for array in arrays:
+        if array.dtype in state.FLOAT8_TYPES and state.needs_gradient([array]):
+            raise TypeError(f"a tensor of {array.dtype} gets no gradient; pass tensor.detach()")
+
+
+def _layer(
+    request: Request, a: Any, b: Any, bias: Any, ends: Any, activation: Any, out: Any
+) -> Any:
+    _refuse_transforms("a product with a Quantized" if ends is None else "grouped_matmul")
+    arrays = [each for each in (*unwrap(a, b)[:2], bias, out) if each is not None]
+    _refuse_other_arrays(arrays)
+    if out is not None and state.needs_gradient(arrays):
+        raise ValueError(NO_GRADIENT)
+    _refuse_float8_gradients(arrays)
+    return layers.multiply(request, a, b, bias, ends, check_activation(activation), out)
+
+
 def _compute(request: Request, operands: list[Any], out: Any, activation: Any = None) -> Any:
     if out is not None:
         return _write(request, operands, out, activation=activation)
     _refuse_other_arrays(operands)
+    _refuse_float8_gradients(operands)
     x, y, bias = (*operands, None, None)[:3]
     if not torch.compiler.is_dynamo_compiling():
         return differentiable(request, x, y, bias, activation)

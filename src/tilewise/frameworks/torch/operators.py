@@ -32,7 +32,7 @@ def stand_in(tensor: Any, rank: int) -> Layout:
     return Layout.dense(shape, dtype, device_number(tensor.device))
 
 
-def _product_shape(a: Any, b: Any) -> list[Any]:
+def product_shape(a: Any, b: Any) -> list[Any]:
     columns = b.shape[-1:] if b.ndim > 1 else ()
     return [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns]
 
@@ -56,7 +56,7 @@ def _predict(*inputs: Any) -> Any:
     operation = request.operation(activation, bias is not None)
     job = make_job(operation, FRAMEWORK, request.device, stand_ins)
     is_product = request.function == "matmul"
-    shape = _product_shape(x, y) if is_product else _reduction_shape(request, operands)
+    shape = product_shape(x, y) if is_product else _reduction_shape(request, operands)
     dtype = getattr(torch, job.result.dtype.name)
     return x.new_empty(shape, dtype=dtype, device=device_name(job.home))
 

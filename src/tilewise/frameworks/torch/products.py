@@ -3,6 +3,8 @@
 import warnings
 from typing import Any, NamedTuple
 
+import torch
+
 from tilewise.core import _native
 from tilewise.core.caching import recent
 from tilewise.core.dtypes import Kind
@@ -17,6 +19,8 @@ from tilewise.ops.options import parse_scalar
 from tilewise.ops.preparation import prepare
 from tilewise.ops.products import Multiply
 from tilewise.ops.shapes import broadcast
+
+_HALVES = torch.float16, torch.bfloat16
 
 
 def _operation(
@@ -95,7 +99,10 @@ class Product(NamedTuple):
             c = None
         owner, precision, kernel = order
         try:
-            result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
+            if precision == "invariant" and has_addend and not is_scaled and dtype in _HALVES:
+                result = _add_after_rounding(a, b, args[0], out, kernel)
+            else:
+                result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
             # Integer layers have float gradients, so a backward pass is spared.
             is_forward = (block := blocks.current()) and not block.is_resumed
@@ -112,6 +119,19 @@ class Product(NamedTuple):
             with blocks.COUNTING:
                 owner.calls += 1
         return result
+
+
+def _add_after_rounding(a: Any, b: Any, addend: Any, out: Any, kernel: str | None) -> Any:
+    """As `linear` does if its batch has gaps, which the size of the batch may decide.
+
+    So all of its paths give a row the same bits. Wider types do anyway, having no wider sums.
+    """
+    if not state.are_plain_and_alike(a, addend, out) or _shape(a, b, addend) is None:
+        return None
+    product = _multiply(a, b, None, None, 1, 0, False, a.dtype, "invariant", kernel)
+    if product is None:
+        return None
+    return torch.add(product, addend, out=product if out is None else out)
 
 
 def _shape(a: Any, b: Any, addend: Any) -> tuple[int, ...] | None:

@@ -29,7 +29,7 @@ SCHEMA = (
 
 
 class Request(NamedTuple):
-    function: str  # "matmul", "gemm", "axpy" or one of the reductions.
+    function: str  # "matmul", "gemm", "axpy", one of the reductions, or one of layers.py.
     axes: Sequence[int] | None
     keepdims: bool
     dtype: str | None
@@ -62,10 +62,10 @@ class Request(NamedTuple):
         scalars: tuple[complex, complex] = (1, 0),
     ) -> Any:
         """Run it at once, unseen by PyTorch. `y` is None where there is one operand."""
-        with self._defaults(), DisableTorchFunction():
+        with self.defaults(), DisableTorchFunction():
             return self._prepare(x, y, (bias, activation), out, *scalars).run()
 
-    def _defaults(self) -> AbstractContextManager[Any]:
+    def defaults(self) -> AbstractContextManager[Any]:
         resolve(self.precision, self.kernel)  # Refuses unknown names.
         return using(Choice(self.precision, self.kernel, self.insists))
 

@@ -17,6 +17,7 @@ from tilewise.ops.defaults import resolve
 
 PLAIN_CLASSES = torch.Tensor, torch.nn.Parameter
 TYPES = {getattr(torch, dtype.name) for dtype in dtypes.ALL}
+FLOAT8_TYPES = tuple(getattr(torch, dtype.name) for dtype in dtypes.FLOAT8)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
