@@ -13,6 +13,7 @@ RUNS = [
     ("genotypes.py 300 5000", [], "Both ways agree"),
     ("gpt2.py 1 32", ["torch", "transformers"], "The logits agree"),
     ("graph.py 500", [], "Both ways find"),
+    ("quantized_model.py tiny", ["torch", "transformers"], "the logits are the same"),
     ("reduction_errors.py", ["torch"], "overflows"),
     ("same_bits.py 100000", ["dask", "distributed"], "all have the bits"),
 ]

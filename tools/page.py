@@ -73,7 +73,7 @@ _PLAIN_WORDS = {
     r" \+ bias (\w+)": r' with a bias and `activation="\1"`',
     r" \+ bias": " with a bias",
     r"cublasGemmBatchedEx": "`cublasGemmBatchedEx`",
-    r"_int_mm": "`_int_mm`",
+    r"_(int|scaled|grouped)_mm": r"`_\1_mm`",
     r"PyTorch round trip": "PyTorch with its transfers",
     r"our whole sum": "our sum of the whole array",
 }

@@ -35,11 +35,11 @@ def _no_waiting(monkeypatch):
     monkeypatch.setattr(host.memory_rates, "__defaults__", (2**16,))
 
 
-def shrunk(row):
+def shrunk(row, longest=32):
     def shrink(case):
-        longest = 64 if case.work.numpy_call else 32  # So that `accelerate` still takes it.
+        limit = 64 if case.work.numpy_call else longest  # So that `accelerate` still takes it.
         operands = [
-            replace(operand, shape=tuple(min(size, longest) for size in operand.shape))
+            replace(operand, shape=tuple(min(size, limit) for size in operand.shape))
             for operand in case.work.operands
         ]
         shapes = case.new_shapes and replace(case.new_shapes, count=10)
@@ -129,7 +129,53 @@ def test_a_gpu_s_copy_rate_counts_the_bytes_read_and_written(monkeypatch):
         assert Runner(device, [row], 1).result.memory_rates == rates
 
 
-def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu):
+@pytest.fixture
+def scaled_mm_on_the_cpu(monkeypatch):
+    """PyTorch's own takes no blocks here. This one has the demands that it has on a GPU."""
+    torch = pytest.importorskip("torch")
+
+    def decoded(codes, scales):
+        for axis, (size, count) in enumerate(zip(codes.shape, scales.shape, strict=True)):
+            assert count in (1, size, size / 128)
+            scales = scales.repeat_interleave(size // count, axis)
+        return codes.float() * scales
+
+    def scaled_mm(a, b, a_scales, b_scales, out_dtype):
+        assert a.dtype == b.dtype == torch.float8_e4m3fn
+        assert all(each.is_contiguous() for each in (a, b.T, a_scales.T, b_scales.T))
+        return (decoded(a, a_scales) @ decoded(b, b_scales)).to(out_dtype)
+
+    monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+
+
+def test_the_float8_row_suits_its_peer(monkeypatch, scaled_mm_on_the_cpu):
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu")])
+    (row,) = (row for row in GPU_ROWS if row.name == "gpu-float8")
+    for case in row.cases:
+        (m, k), (_, n) = (operand.shape for operand in case.work.operands)
+        assert m % 16 == n % 128 == k % 512 == 0
+    assert_sound(run(shrunk(row, longest=256)))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"), [("gpu-4-bit-weights", "matmul"), ("gpu-experts", "grouped_matmul")]
+)
+def test_a_layer_with_one_wrong_row_is_caught(monkeypatch, name, function):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu")])
+    right = getattr(tilewise, function)
+
+    def wrong(*operands):
+        result = right(*operands)
+        result[-1] *= 1.125
+        return result
+
+    monkeypatch.setattr(tilewise, function, wrong)
+    (row,) = (row for row in GPU_ROWS if row.name == name)
+    assert {result.verdict for result in run(shrunk(row))} == {"WRONG"}
+
+
+def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu, scaled_mm_on_the_cpu):
     stand_in = libraries.NumPy()
     stand_in.name = "CuPy"
     monkeypatch.setattr(libraries, "installed", lambda device: [libraries.PyTorch("cpu"), stand_in])
@@ -148,6 +194,7 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu):
         *["gpu-float32-small", "gpu-small-integers", "gpu-long-k", "gpu-awkward-sums"],
         *["gpu-small-calls", "gpu-new-shapes", "gpu-host-arrays", "gpu-ladder"],
         *["gpu-heads", "gpu-pointer-batches", "gpu-numpy"],
+        *["gpu-4-bit-weights", "gpu-scaled-int8", "gpu-experts", "gpu-invariant"],
     ],
 )
 def test_gpu_rows_run(name):

@@ -220,6 +220,15 @@ def test_a_call_that_was_left_needs_no_planner_again(tmp_path):
     assert reasons(run_hooked(code, tmp_path)) == ["not faster"] * 2 + ["unsupported"] * 6
 
 
+def test_invariance_takes_every_size_and_activation(tmp_path):
+    code = """
+        for name in FUNCTIONS:
+            assert gemm(name, m=1, n=40, k=50) == TAKEN, name
+        assert gemm(math_mode=3) == lt_matmul(m=3, attributes={7: 32}) == TAKEN
+    """
+    assert reasons(run_hooked(code, tmp_path, "invariant")) == ["precision"] * (len(FUNCTIONS) + 2)
+
+
 def test_bits_that_cannot_be_promised(tmp_path):
     code = "assert lt_matmul(attributes={7: 32}) == LEFT"
     assert reasons(run_hooked(code, tmp_path, "reproducible")) == ["unsupported"]

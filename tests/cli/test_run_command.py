@@ -199,7 +199,7 @@ def test_the_hook_is_loaded_from_a_folder_with_a_space(tmp_path, monkeypatch):
     assert os.fsencode(hook) in maps
 
 
-@pytest.mark.parametrize("precision", ["full", "reproducible"])
+@pytest.mark.parametrize("precision", ["full", "invariant", "reproducible"])
 def test_the_hook_gets_the_precision_and_reports_beside_numpy(precision):
     code = "from support.stand_in_cublas import *; gemm(m=30, n=40, k=50); gemm()\n" + LARGE
     command = [*RUN, "--report", "--precision", precision, sys.executable, "-c", code]
@@ -301,6 +301,17 @@ def test_a_precision_that_promises_bits_takes_every_product_and_outlives_a_block
     """
     # Only a sum that goes term by term, as the reference loop does, loses all the ones.
     assert run_code(code, "--precision", "reproducible").stdout.split() == ["0.0", "0.0"]
+
+
+def test_under_invariance_every_batch_of_pytorchs_linear_has_its_bias_fused():
+    """The hook sees only cuBLAS's calls, and so cannot make up for a second rounding."""
+    pytest.importorskip("torch")
+    code = """
+        import torch
+        x = torch.tensor([2048, 1]).half().repeat(3, 2, 1).transpose(0, 1)
+        print(torch.nn.functional.linear(x, x.new_ones(4, 2), x.new_ones(4)).unique().tolist())
+    """
+    assert run_code(code, "--precision", "invariant").stdout == "[2050.0]\n"
 
 
 def test_without_its_variable_numpy_is_left_alone():

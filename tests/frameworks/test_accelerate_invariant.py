@@ -1,4 +1,4 @@
-"""Under "invariant", a row's bits depend neither on its batch nor on the path that PyTorch takes."""
+"""Under "invariant", a row's bits depend neither on its batch nor on PyTorch's path."""
 
 from contextlib import contextmanager
 
@@ -10,7 +10,6 @@ from support.data import assert_same_bits, random_operands
 from support.tensors import assert_equal, normal, on_both, torch
 
 F = torch.nn.functional
-COMPILER_WARNINGS = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 @contextmanager
@@ -79,15 +78,14 @@ def test_autocast_and_the_backward_pass(device):
     assert_equal(first_rows(1), first_rows(12))
 
 
-@COMPILER_WARNINGS
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @on_both
 def test_a_compiled_layer(device):
     x, w, bias = normal((12, 700), (40, 700), (40,), dtype=torch.bfloat16, device=device)
     compiled = torch.compile(lambda x: F.linear(x, w, bias), backend="aot_eager", fullgraph=True)
     with by_argument():
-        assert_equal(
-            [compiled(x), compiled(x[:1])], [F.linear(x, w, bias), F.linear(x, w, bias)[:1]]
-        )
+        eager = F.linear(x, w, bias)
+        assert_equal([compiled(x), compiled(x[:1])], [eager, eager[:1]])
 
 
 def test_errors_stay_pytorchs():

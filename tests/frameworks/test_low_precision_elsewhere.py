@@ -116,24 +116,10 @@ def test_pytorch_keeps_its_float8_products(precision):
 @float8
 def test_blas_and_compat_do_not_misread_float8(dtype):
     x, c, types = X.astype(dtype), np.zeros(36, np.int32), blas.DataType
-    operand = x, types.R_8I, 40
+    sizes, operand = ("T", "N", 6, 6, 40), (x, types.R_8I, 40)
+    result = c, types.R_32I, 6, blas.ComputeType.COMPUTE_32I
     with pytest.raises(blas.BlasError, match="float8"):
-        blas.gemm_ex(
-            blas.create("cpu"),
-            "T",
-            "N",
-            6,
-            6,
-            40,
-            1,
-            *operand,
-            *operand,
-            0,
-            c,
-            types.R_32I,
-            6,
-            blas.ComputeType.COMPUTE_32I,
-        )
+        blas.gemm_ex(blas.create("cpu"), *sizes, 1, *operand, *operand, 0, *result)
     with pytest.raises(ValueError, match="takes no FP8"):
         compat.matmul_openmp(x, x.T)
     assert compat.reduce_openmp(x) == X.sum()

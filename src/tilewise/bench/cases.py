@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from tilewise.core import dtypes
 from tilewise.core.activation import Activation
-from tilewise.core.dtypes import BOOL, FLOAT64, DType, Kind
+from tilewise.core.dtypes import BOOL, FLOAT64, INT32, DType, Kind
+from tilewise.core.formats import Format
 from tilewise.core.problem import Precision
 from tilewise.ops import promotion
+from tilewise.ops.scheme import Block
 
 Unit = Literal["FLOP", "OP", "B", "call"]
 
@@ -27,10 +29,17 @@ class ArraySpec:
     dtype: DType
     shape: tuple[int, ...]
     transposed: bool = False
+    format: Format | None = None  # Values of `dtype` are quantised to this.
+    block: Block = (None, None)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Without any scales."""
+        return self.size * self.format.bits // 8 if self.format else self.size * self.dtype.itemsize
 
     def __str__(self) -> str:
         return "×".join(map(_size_text, self.shape))
@@ -56,11 +65,15 @@ class Work:
     activation: Activation | None = None
     by_pointers: bool = False  # A batch goes to `blas.gemm_batched_ex`, as tables of addresses.
     numpy_call: str | None = None  # Our product is this call of NumPy's, under `accelerate`.
+    grouped: bool = False  # Each row of `a` meets one matrix of `b`, which is drawn at random.
+    copies: int = 1  # Our calls take turns with so many of `b`, lest a cache hold ours alone.
 
     @property
     def arrays(self) -> tuple[ArraySpec, ...]:
-        """The operands, and then any bias."""
+        """The operands, and then any bias or the ends of the groups."""
         b = self.operands[-1]
+        if self.grouped:
+            return *self.operands, ArraySpec(INT32, b.shape[:1])
         return (*self.operands, ArraySpec(b.dtype, b.shape[-1:])) if self.bias else self.operands
 
     @property
@@ -97,7 +110,7 @@ class Work:
             return 1
         if unit == "B":
             distinct = self.operands[:1] if self.gram else self.operands
-            read = sum(operand.size * operand.dtype.itemsize for operand in distinct)
+            read = sum(operand.nbytes for operand in distinct)
             return read + self.result_size * self.result_type.itemsize
         per_step = 8 if self.result_type.kind is Kind.COMPLEX else 2
         return per_step * self.result_size * self.operands[0].shape[-1]
@@ -111,13 +124,18 @@ class Work:
         return text
 
     def __str__(self) -> str:
-        words = ["·".join(dict.fromkeys(operand.dtype.name for operand in self.operands))]
+        words = ["·".join(dict.fromkeys((x.format or x.dtype).name for x in self.operands))]
         if self.dtype is not None:
             words[0] += f"→{self.dtype}"
         if self.function == "matmul":
             words.append(self._product_text())
         else:
             words += [self.function + "²" * self.squared, str(self.operands[0])]
+        if blocks := [operand.block for operand in self.operands if operand.format]:
+            sizes = ("×".join(str(size or "k") for size in block) for block in blocks)
+            words.append(f"in blocks of {' and '.join(sizes)}")
+        if self.grouped:
+            words.append("in groups")
         if self.bias:
             words.append("+ bias")
         if self.activation is not None:
@@ -179,6 +197,8 @@ class Peer:
     """The work that it does in place of ours, on the same values."""
     by_rate: bool = False
     """Compare bytes per second and not times, as the substitute moves other bytes."""
+    bind: Callable[..., Callable[[], Any]] | None = None
+    """In place of `function`: takes the module and our own operands, and returns the call."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ import copy
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+import tilewise
 from tilewise.bench.cases import ArraySpec, Work
 from tilewise.bench.libraries import Library
 from tilewise.core.dtypes import FLOAT32, FLOAT64, INT8, UINT8, DType, Kind
@@ -81,12 +84,22 @@ _RECIPES = {
 }
 
 
+def _ends(rows: int, groups: int) -> Any:
+    counts = np.random.default_rng(0).multinomial(rows, [1 / groups] * groups)
+    return counts.cumsum().astype(np.int32)
+
+
 def make_operands(library: Library, work: Work) -> tuple[Any, ...]:
     small = work.values == "byte values"
     if work.gram:
         a = _draw(library, work.operands[1], 1, small)
         return a.T, a
     drawn = [_draw(library, operand, seed, small) for seed, operand in enumerate(work.arrays, 1)]
+    for at, operand in enumerate(work.operands):
+        if operand.format:
+            drawn[at] = tilewise.quantize(drawn[at], operand.format.name, block=operand.block)
+    if work.grouped:
+        drawn[-1] = library.from_host(_ends(len(drawn[0]), len(drawn[1])))
     if work.numpy_call == "matrix_power":
         return drawn[0], drawn[0]
     if work.in_place:

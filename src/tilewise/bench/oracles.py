@@ -1,18 +1,22 @@
 """Independent results, made by the data's own library, to which every element is compared."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
+from tilewise import Quantized
 from tilewise.bench.cases import Work
 from tilewise.bench.libraries import Library
 from tilewise.core.activation import Activation
-from tilewise.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, Kind
+from tilewise.core.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, DType, Kind
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.ops.promotion import product_accumulator
 
@@ -169,8 +173,25 @@ def _activated(library: Library, activation: Activation, x: Any) -> Any:
     return x * (1 + library.xp.tanh(half)) / 2
 
 
-def _matmul(library: Library, work: Work, a: Any, b: Any, bias: Any = None) -> Oracle:
-    dtype, depth = work.result_type, a.shape[-1]
+def _decoded(library: Library, operand: Any) -> Any:
+    """From the parts of a quantised matrix, and not by `dequantize`."""
+    if not isinstance(operand, Quantized):
+        return operand
+    rows, columns = (
+        library.from_host(np.arange(size) // (block or size))
+        for size, block in zip(operand.shape, operand.block, strict=True)
+    )
+    return library.convert(operand.codes, FLOAT32) * operand.scales[rows][:, columns]
+
+
+def _by_groups(library: Library, ends: Any, a: Any, b: Any) -> Any:
+    bounds = enumerate(pairwise([0, *ends.tolist()]))
+    return library.xp.concatenate([a[low:high] @ b[group] for group, (low, high) in bounds])
+
+
+def _matmul(library: Library, work: Work, a: Any, b: Any, third: Any = None) -> Oracle:
+    dtype, depth, bias = work.result_type, a.shape[-1], third if work.bias else None
+    multiply = partial(_by_groups, library, third) if work.grouped else operator.matmul
     if dtype.kind <= Kind.INTEGER:
         addend = 0 if bias is None else library.convert(bias, INT64)
         return _Equal(library, dtype, _integer_product(library, a, b) + addend)
@@ -181,12 +202,14 @@ def _matmul(library: Library, work: Work, a: Any, b: Any, bias: Any = None) -> O
         roundoff *= 4
     elif all(each.kind is Kind.FLOAT and each.itemsize == 2 for each in types):
         roundoff *= 2
-    a, b = _widen(library, a, dtype), _widen(library, b, dtype)
-    tolerance = abs(a) @ abs(b)
+    a, b = (_widen(library, _decoded(library, each), dtype) for each in (a, b))
+    tolerance = multiply(abs(a), abs(b))
     may_round_operands = work.precision == "fast" and dtype.real_itemsize == 4
-    tolerance *= (depth + 8) * roundoff + may_round_operands * 2.0**-9
+    # Decoded values may be rounded to the other type. On random data, FP8 sums lose less than that.
+    decoding = _roundoff(dtype) * any(operand.format for operand in work.operands)
+    tolerance *= (depth + 8) * roundoff + may_round_operands * 2.0**-9 + decoding
     tolerance += depth * _smallest(accumulator)
-    truth = _finer_product(a, b, dtype) if dtype.real_itemsize == 8 else a @ b
+    truth = _finer_product(a, b, dtype) if dtype.real_itemsize == 8 else multiply(a, b)
     if bias is not None:
         bias = _widen(library, bias, dtype)
         truth += bias

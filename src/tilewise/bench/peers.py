@@ -1,5 +1,6 @@
 """Whom we are compared with, and how each contestant is called."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 import tilewise
 from tilewise.bench import cccl, pointers
-from tilewise.bench.cases import Peer, Work
+from tilewise.bench.cases import ArraySpec, Peer, Work
 from tilewise.bench.libraries import Library
 from tilewise.core.dtypes import FLOAT32
 
@@ -34,6 +35,20 @@ def called_by_name(work: Work) -> Work:
 def _in_float32(work: Work) -> Work:
     operands = tuple(replace(operand, dtype=FLOAT32) for operand in work.operands)
     return replace(work, operands=operands, dtype=None)
+
+
+def _unquantized(work: Work) -> Work:
+    return replace(work, operands=tuple(replace(each, format=None) for each in work.operands))
+
+
+def _scaled_mm(torch: Any, a: Any, b: Any) -> Call:
+    """It wants `a` by rows, and all else by columns."""
+    b_codes, *scales = (each.T.contiguous().T for each in (b.codes, a.scales, b.scales))
+    return partial(torch._scaled_mm, a.codes, b_codes, *scales, out_dtype=torch.bfloat16)
+
+
+def _grouped_mm(torch: Any, a: Any, b: Any, ends: Any) -> Any:
+    return torch._grouped_mm(a, b, offs=ends)
 
 
 def _through_float64(numpy: Any, a: Any, b: Any) -> Any:
@@ -57,14 +72,18 @@ def _round_trip(torch: Any, *operands: Any) -> Any:
 NUMPY = Peer("NumPy", "NumPy")
 NUMPY_FLOAT32 = Peer("NumPy float32", "NumPy", substitute=_in_float32)
 NUMPY_DETOUR = Peer("NumPy via float64", "NumPy", _through_float64)
+NUMPY_UNQUANTIZED = Peer("NumPy float32", "NumPy", substitute=_unquantized)
 DASK = Peer("Dask", "NumPy")
 PYTORCH = Peer("PyTorch", "PyTorch")
 PYTORCH_FLOAT32 = Peer("PyTorch float32", "PyTorch", substitute=_in_float32)
 PYTORCH_INT8 = Peer("PyTorch _int_mm", "PyTorch", lambda torch, a, b: torch._int_mm(a, b))
+PYTORCH_SCALED = Peer("PyTorch _scaled_mm", "PyTorch", bind=_scaled_mm)
+PYTORCH_GROUPED = Peer("PyTorch _grouped_mm", "PyTorch", _grouped_mm)
 PYTORCH_TF32 = Peer("PyTorch TF32", "PyTorch", _with_tf32)
 PYTORCH_ROUND_TRIP = Peer("PyTorch round trip", "PyTorch", _round_trip)
 CUPY = Peer("CuPy", "CuPy")
 CUBLAS = Peer("cuBLAS (PyTorch)", "PyTorch")
+CUBLAS_UNQUANTIZED = Peer("cuBLAS bfloat16", "PyTorch", substitute=_unquantized)
 CUBLAS_IN_CUPY = Peer("cuBLAS (CuPy)", "CuPy")
 CUBLAS_BY_POINTERS = Peer("cublasGemmBatchedEx", "PyTorch")
 CUB = Peer("CUB", "CuPy", cccl.cub_sum)
@@ -107,6 +126,11 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         return pointers.our_call(*operands)
     if work.numpy_call:
         return partial(_NUMPY_CALLS[work.numpy_call], *operands)
+    if work.copies > 1:
+        (a, b), single = operands, replace(work, copies=1)
+        copies = [tilewise.to_host(b) for _ in range(work.copies)]
+        calls = itertools.cycle([our_call(single, (a, each), device) for each in copies])
+        return lambda: next(calls)()
     keywords = _axis(work)
     if work.dtype is not None:
         keywords["dtype"] = work.dtype.name
@@ -122,7 +146,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["activation"] = work.activation
     if device is not None:
         keywords["device"] = device
-    return _bind(getattr(tilewise, work.function), work, operands, **keywords)
+    function = tilewise.grouped_matmul if work.grouped else getattr(tilewise, work.function)
+    return _bind(function, work, operands, **keywords)
 
 
 def _usual_function(library: Library, work: Work) -> Callable[..., Any]:
@@ -142,10 +167,19 @@ def _usual_function(library: Library, work: Work) -> Callable[..., Any]:
     return functions[work.function]
 
 
+def _plain(array: Any, operand: ArraySpec) -> Any:
+    """In the order in memory that it had before it was quantised."""
+    if not isinstance(array, tilewise.Quantized):
+        return array
+    return array.mT.dequantize().mT if operand.transposed else array.dequantize()
+
+
 def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any]) -> Call:
     """Conversions for a substitute's sake happen here, outside the timing."""
+    if peer.bind is not None:
+        return peer.bind(library.xp, *operands)
     arrays = [
-        library.convert(library.adopt(array), operand.dtype)
+        library.convert(library.adopt(_plain(array, operand)), operand.dtype)
         for array, operand in zip(operands, work.arrays, strict=False)  # It may do without a bias.
     ]
     if peer.library == "tilewise":

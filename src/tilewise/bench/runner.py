@@ -19,7 +19,7 @@ from tilewise.bench.footprint import measure_footprint
 from tilewise.bench.judge import judge_case, judge_row
 from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.new_shapes import measure_new_shapes
-from tilewise.bench.peers import NUMPY
+from tilewise.bench.peers import NUMPY, PYTORCH_SCALED
 from tilewise.bench.programs import measure_programs
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.bench.rotations import measure_rotations
@@ -61,7 +61,9 @@ class Runner:
             return False  # The GPU's floors are ratios to a framework.
         if case.work.chunks is not None and find_spec("dask") is None:
             return False
-        if case.work.by_pointers and self._arena.home.name != "PyTorch":
+        if (
+            case.work.by_pointers or PYTORCH_SCALED in case.peers
+        ) and self._arena.home.name != "PyTorch":
             return False
         if case.program and case.program.library not in self._arena.libraries:
             return False

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilewise.bench import workloads
+from tilewise.bench import low_precision, workloads
 from tilewise.bench.cases import (
     Case,
     NewShapes,
@@ -374,6 +374,7 @@ GPU_ROWS = [
     _layout_sweep("gpu-layouts"),
     Row("gpu-layers", "60 layers in bfloat16", _layers(60), "sweep",
         mean_floor=1, mean_goal=1.08, group_size=10),
+    *low_precision.gpu_rows(_layers(60)),
     _shape_sweep("bfloat16", 1.15),
     _shape_sweep("float32", 1.4),
     _shape_sweep("int8", 1.5, to="int32"),
@@ -443,6 +444,7 @@ CPU_ROWS = [
           for dtype, goal in (("float32", 1.2), ("int8", 3)) for layout in ("nn", "tn")),
         Case(product("float32", (32, 32, 2**20)), [NUMPY], 0.9, 1.2, counts="B"),
     ]),
+    *low_precision.cpu_rows(),
     Row("cpu-tiny-batches", "a million tiny products", [
         Case(_tiny_products(dtype, side), [NUMPY], 2.5, "copy", [PYTORCH], counts="B")
         for dtype, side in (("float32", 3), ("float64", 4))

@@ -40,6 +40,8 @@ def _request(
     if len(sizes) != 3 or min(sizes) < 1:
         raise ValueError(f"give three positive sizes N K M, not {' '.join(map(str, sizes))}")
     types = [dtypes.named(name) for name in type_names]
+    if narrow := [dtype.name for dtype in types if dtype in dtypes.FLOAT8]:
+        raise ValueError(f"--dtype takes no {narrow[0]}; the suite's row gpu-float8 times FP8")
     checked = check_precision(cast(Precision, precision))
     floats = [dtype.name for dtype in types if dtype.kind >= Kind.FLOAT]
     if checked == "exact" and floats:
