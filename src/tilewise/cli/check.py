@@ -8,14 +8,16 @@ import typer
 
 from tilewise import gpu
 from tilewise.api.devices import Device
+from tilewise.bench.cases import Work
 from tilewise.cli.arguments import DevicesOption, choose_devices, refusals
 from tilewise.cli.display import Display
 from tilewise.gpu.card import Card
 from tilewise.gpu.properties import survey
 from tilewise.ops import backends
 from tilewise.ops.ladder import split_name
-from tilewise.selftest import Trial, coverage
-from tilewise.selftest.trials import trials
+from tilewise.selftest import Trial, coverage, exact_outcomes
+from tilewise.selftest.exact_trials import ExactTrial
+from tilewise.selftest.trials import trials, trials_of_codes_and_groups
 
 _FAULTS_SHOWN = 10
 
@@ -35,10 +37,15 @@ def _check_device(device: Device, display: Display) -> int:
         card = gpu.description(backends.parse_device(device.name, ()))
         _compile(card, display)
     works, calls, faults = trials(device.name), Counter[str](), []
-    with display.progress(len(works)) as starting:
-        for work in works:
+    everything: list[Work | ExactTrial] = [*works, *trials_of_codes_and_groups()]
+    with display.progress(len(everything)) as starting:
+        for work in everything:
             starting(str(work), 1)
-            for outcome in Trial(work).outcomes(device.name, card):
+            if isinstance(work, ExactTrial):
+                outcomes = exact_outcomes(work, device.name, card)
+            else:
+                outcomes = Trial(work).outcomes(device.name, card)
+            for outcome in outcomes:
                 calls[work.function] += 1
                 faults += [outcome] if outcome.fault else []
 

@@ -1,6 +1,6 @@
 """The self-test behind `tilewise check`: every trial on one device, through NumPy arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from tilewise.bench.results import describe_failure
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.gpu.card import Card
 from tilewise.selftest.coverage import in_every_way
+from tilewise.selftest.exact_trials import ExactTrial
 
 _NUMPY = NumPy()
 
@@ -54,7 +55,27 @@ class Trial:
 
     def outcomes(self, device: str, card: Card | None) -> Iterator[Outcome]:
         work = self._work
-        yield Outcome(str(work), self._fault(device))
-        if card is not None and work.function == "matmul" and work.kernel is None:
-            for way, fault in in_every_way(lambda: self._fault(device), card):
-                yield Outcome(f"{work}, on {way}", fault)
+        has_ways = work.function == "matmul" and work.kernel is None
+        return _outcomes(str(work), lambda: self._fault(device), card if has_ways else None)
+
+
+def _outcomes(
+    call: str, fault_of: Callable[[], str | None], card: Card | None
+) -> Iterator[Outcome]:
+    """With a card, also on each set of its kernels."""
+    yield Outcome(call, fault_of())
+    if card is not None:
+        for way, fault in in_every_way(fault_of, card):
+            yield Outcome(f"{call}, on {way}", fault)
+
+
+def exact_outcomes(trial: ExactTrial, device: str, card: Card | None) -> Iterator[Outcome]:
+    def fault_of() -> str | None:
+        try:
+            result, truth = trial.results(device)
+            wrong = np.count_nonzero(result != truth.astype(numpy_dtype(trial.result)))
+        except Exception as error:
+            return describe_failure(error)
+        return f"{wrong} of {result.size} elements are wrong" if wrong else None
+
+    return _outcomes(str(trial), fault_of, None if trial.function == "quantize" else card)

@@ -10,6 +10,7 @@ from tilewise.core import dtypes
 from tilewise.core.activation import ACTIVATIONS
 from tilewise.core.dtypes import DType, Kind
 from tilewise.ops.ladder import TILE_SIZES
+from tilewise.selftest.exact_trials import ExactTrial, exact_trials
 
 _TYPES = dtypes.ALL
 # m, n, k. It spans several tiles, and float32 is split from this k on.
@@ -114,3 +115,7 @@ def trials(device: str) -> list[Work]:
             *_ladder(dtype, device),
         )
     ]
+
+
+def trials_of_codes_and_groups() -> list[ExactTrial]:
+    return list(dict.fromkeys(trial for dtype in _TYPES for trial in exact_trials(dtype)))
