@@ -160,7 +160,7 @@ def _tensor_core_allowance(a, b):
     if halves and (isinstance(a, Parts) or isinstance(b, Parts)):
         allowance += float(finfo(halves[0]).eps) / 2  # Dequantised values are rounded to that type.
     if set(names) <= set(FLOAT8):
-        allowance += 2.0**-8
+        allowance += 2.0**-5  # They keep 13 bits of the largest among 128 terms.
     return allowance
 
 
