@@ -10,8 +10,17 @@ PRODUCT_KERNELS: tuple[Kernel, ...] = (
     *tensor_kernels.ALL,
     *products.ALL,
     *bare.TWINS.values(),
-    *code_kernels.ALL,
+    *code_kernels.PRODUCTS,
+)
+"""Those that `tilewise tune` may meet."""
+
+KERNELS: tuple[Kernel, ...] = (
+    *PRODUCT_KERNELS,
+    *(kernel for ring in tensor_kernels.PIECES_ALONE for kernel in ring.kernels),
+    products.COPY_ANY_FLOAT32,
     *groups.TWINS.values(),
     groups.FIND_BANDS,
+    *code_kernels.CONVERSIONS.values(),
+    *reductions.ALL,
+    *ladder.ALL,
 )
-KERNELS: tuple[Kernel, ...] = (*PRODUCT_KERNELS, *reductions.ALL, *ladder.ALL)

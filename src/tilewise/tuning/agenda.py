@@ -1,5 +1,6 @@
 """What to measure: an endless, seeded series of products, each with some of its candidates."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import count
@@ -59,7 +60,7 @@ def agenda(card: Card, seed: int = 0) -> Iterator[Item]:
             continue
         seen.add(shape)
         options = sorted(options_of(shape, card), key=lambda option: option.time)
-        fastest = options[0].time
+        fastest = options[0].time if options else math.inf  # Codes that are expanded have none.
         if fastest > _SLOWEST_PRODUCT:
             continue
 

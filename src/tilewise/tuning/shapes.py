@@ -4,11 +4,13 @@ from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
-from tilewise.core import dtypes
+from tilewise.core import dtypes, formats
 from tilewise.core.dtypes import DType
+from tilewise.core.formats import Format
 from tilewise.core.problem import Axis, Matrix, Precision, Product
-from tilewise.core.view import MAX_ALIGNMENT, Encoding
+from tilewise.core.view import MAX_ALIGNMENT, Encoding, Layout
 from tilewise.ops.promotion import product_accumulator
+from tilewise.ops.scheme import Scheme
 
 MOST_BYTES = 256 << 20
 """Of the two operands together, and of the result."""
@@ -28,6 +30,16 @@ _TYPES: dict[tuple[str, str, Precision], int] = {
     ("int32", "int32", "full"): 1,
     ("int64", "int64", "full"): 1,
 }
+# The type of `a`, and the format of the weights in `b`. A format in place of the type has codes too.
+_CODES = [
+    ("bfloat16", "int4"),
+    ("bfloat16", "int8"),
+    ("float32", "int4"),
+    ("float8_e4m3fn", "float8_e4m3fn"),
+    ("int8", "int8"),
+]
+_SHARE_OF_CODES = 0.08
+_BLOCK_OF_4_BITS = 128
 _LAYOUTS = "nn", "nt", "tn", "tt"
 _WIDTHS = 512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336
 
@@ -36,6 +48,16 @@ def _matrix(dtype: DType, rows: int, columns: int, order: str) -> Matrix:
     row_step, column_step = (columns, 1) if order == "n" else (1, rows)
     strides = row_step * dtype.itemsize * (rows > 1), column_step * dtype.itemsize * (columns > 1)
     return Matrix(Encoding(dtype), *strides, MAX_ALIGNMENT)
+
+
+def _codes(format: Format, rows: int, k: int) -> Matrix:
+    """With a scale for each row, or for each block of it if they have 4 bits."""
+    scheme = Scheme(format, (1, _BLOCK_OF_4_BITS if format.bits == 4 else None))
+    scheme = scheme._replace(padding=-k % format.per_chunk)
+    return scheme.matrix(
+        Layout.dense(scheme.codes_shape((rows, k)), dtypes.UINT8, 0),
+        Layout.dense(scheme.scales_shape((rows, k)), dtypes.FLOAT32, 0),
+    )
 
 
 class Shape(NamedTuple):
@@ -49,6 +71,7 @@ class Shape(NamedTuple):
     n: int
     k: int
     batch: int
+    format: str = ""  # Of `b`, if it has codes. There is then no batch, and the layout is "nt".
 
     @property
     def fits(self) -> bool:
@@ -60,13 +83,17 @@ class Shape(NamedTuple):
         dtype, result = dtypes.named(self.dtype), dtypes.named(self.result)
         m, n, k = self.m, self.n, self.k
         strides = m * k * dtype.itemsize, k * n * dtype.itemsize, m * n * result.itemsize
+        a, b = _matrix(dtype, m, k, self.layout[0]), _matrix(dtype, k, n, self.layout[1])
+        if self.format:
+            a = _codes(formats.named(self.dtype), m, k) if self.dtype == self.format else a
+            b = _codes(formats.named(self.format), n, k).transposed()
         return Product(
             m,
             n,
             k,
             (Axis(self.batch, strides),) if self.batch > 1 else (),
-            _matrix(dtype, m, k, self.layout[0]),
-            _matrix(dtype, k, n, self.layout[1]),
+            a,
+            b,
             _matrix(result, m, n, "n"),
             product_accumulator(dtype, dtype, result),
             self.precision,
@@ -74,7 +101,8 @@ class Shape(NamedTuple):
 
     def __str__(self) -> str:
         sizes = f"{self.batch} × " * (self.batch > 1) + f"{self.m}×{self.n}×{self.k}"
-        return f"{self.dtype}→{self.result} {self.precision} {self.layout} {sizes}"
+        types = " ".join(filter(None, [self.dtype, self.format]))
+        return f"{types}→{self.result} {self.precision} {self.layout} {sizes}"
 
 
 _Sizes = tuple[int, int, int, int]
@@ -142,6 +170,12 @@ def draw(source: Random) -> Shape:
         step = min(grain, 1 << size.bit_length() - 1)
         return round(size / step) * step
 
+    if source.random() < _SHARE_OF_CODES:
+        dtype, format = source.choice(_CODES)
+        sizes = source.choice([_layer, _few_lines])(source, side)
+        return Shape(
+            dtype, "float32" if dtype == "float32" else "bfloat16", "full", "nt", *sizes, format
+        )
     return Shape(*types, source.choice(_LAYOUTS), *source.choice(_KINDS)(source, side))
 
 
@@ -151,6 +185,8 @@ def near(shape: Shape, source: Random) -> Shape:
     def varied(size: int) -> int:
         return source.choice([size, size, 2 * size, size // 2]) if size > 1 else 1
 
-    layout = source.choice([shape.layout, source.choice(_LAYOUTS)])
+    layout = (
+        shape.layout if shape.format else source.choice([shape.layout, source.choice(_LAYOUTS)])
+    )
     m, n, k, batch = map(varied, (shape.m, shape.n, shape.k, shape.batch))
     return shape._replace(layout=layout, m=m, n=n, k=k, batch=batch)

@@ -95,7 +95,14 @@ class Stopwatch:
         b = a + round_up(whole.a.size, 512)
         for address in range(a, b + whole.b.size, _PATTERN_BYTES):
             runtime.driver().copy_async(address, pattern, _PATTERN_BYTES, _STREAM)
-        return {Role.A: a, Role.B: b, Role.C: self._result.address}
+        # Any bits will do for scales, as no value changes a kernel's time.
+        return {
+            Role.A: a,
+            Role.B: b,
+            Role.C: self._result.address,
+            Role.A_SCALES: a,
+            Role.B_SCALES: a,
+        }
 
     def _once(self, plan: Plan, addresses: dict[Role, int]) -> float:
         """The host queues the launches during a flush of the L2 cache. If late, it tries again."""

@@ -43,7 +43,8 @@ def _ring(
     )
     prior = Prior(timing, unit, 128 * widest * STEP_TERMS)
     sum_itemsize = 0 if method == "ScaledByteMethod" else FLOAT32.itemsize
-    return RingKernel(kernel.name, (kernel,), (128, 64), narrowest, widest, 1, prior, sum_itemsize)
+    row = f"wgmma_{name}"  # For both types.
+    return RingKernel(row, (kernel,), (128, 64), narrowest, widest, 1, prior, sum_itemsize)
 
 
 # A step's wait is that of decoding, or of scaling, and then of the instructions.
@@ -106,9 +107,8 @@ CONVERSIONS = {
 }
 
 _RINGS = *WEIGHTS.values(), *FLOAT8[FLOAT16], *FLOAT8[BFLOAT16], *SCALED_BYTES.values()
-ALL = (
+PRODUCTS = (
     *(ring.kernels[0] for ring in _RINGS),
     *(tile.kernel for tile in THIN.values()),
     COPY_BYTES,
-    *CONVERSIONS.values(),
 )

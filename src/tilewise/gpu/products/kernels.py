@@ -257,5 +257,4 @@ ALL = (
     *(tile.kernel for table in (LARGE_TILED, SMALL_TILED, STACKS) for tile in table.values()),
     *(kernel for table in _OTHERS for kernel in table.values()),
     CLEAR_RANGES,
-    COPY_ANY_FLOAT32,
 )

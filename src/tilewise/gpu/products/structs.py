@@ -142,9 +142,9 @@ class Coding(NamedTuple):
     k_stride: I64 = 0
     block_rows: Divisor = Divisor()
     block_terms: Divisor = Divisor()
-    sign: F32 = 0
     format: I32 = 0
     has_zero_points: bool = False
+    negated: bool = False
     packs_k: bool = False
     whole_chunks: bool = False
     batch_strides: Annotated[Sequence[I64], MAX_AXES] = ()

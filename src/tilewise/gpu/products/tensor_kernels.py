@@ -281,6 +281,6 @@ _ENGINES = *PLAIN.values(), *SPLIT.values(), *BYTES.values()
 ALL = (
     *(engines.mma.kernel for engines in _ENGINES),
     *(kernel for engines in _ENGINES if engines.ring for kernel in engines.ring.kernels),
-    *(kernel for ring in chain(*BY_THREADS.values(), PIECES_ALONE) for kernel in ring.kernels),
+    *(kernel for ring in chain(*BY_THREADS.values()) for kernel in ring.kernels),
     *(tile.kernel for tile in chain(*FRAGMENTS.values())),
 )

@@ -11,13 +11,15 @@ struct BlockScale {
   float factor, zero_point;
 };
 
+// The scales of plain FP8. A choice between a load and a constant would wait for the load.
+static __device__ const float kSigns[] = {1, -1};
+
 struct Coding {
   const char* scales;        // Or null, for plain FP8.
   i64 row_stride, k_stride;  // From block to block.
   Divisor block_rows, block_terms;
-  float sign;  // In place of scales.
   Format format;
-  bool has_zero_points;
+  bool has_zero_points, negated;
   bool packs_k;       // Chunks of 4-bit codes run along k, and not across the rows.
   bool whole_chunks;  // 32 terms from any multiple of 32 on are dense, aligned, and in one block.
   i64 batch_strides[kMaxAxes];  // Of the scales.
@@ -28,7 +30,11 @@ struct Coding {
     for (int i = 0; i < shape.axis_count; ++i) {
       offset += position_on(shape.axes[i], batch) * batch_strides[i];
     }
-    return scales + offset;
+    return scales_at(offset);
+  }
+
+  TW_DEVICE const char* scales_at(i64 offset) const {
+    return scales ? scales + offset : (const char*)(kSigns + negated);
   }
 
   TW_DEVICE const char* of_row(const char* of_matrix, u32 row) const {
@@ -37,12 +43,8 @@ struct Coding {
 
   TW_DEVICE i64 offset_of(u32 k) const { return block_terms.into(k) * k_stride; }
 
-  TW_DEVICE float factor_at(const char* address) const {
-    return scales ? *(const float*)address : sign;
-  }
-
   TW_DEVICE BlockScale scale_at(const char* address) const {
-    return {factor_at(address), has_zero_points ? ((const float*)address)[1] : 0};
+    return {*(const float*)address, has_zero_points ? ((const float*)address)[1] : 0};
   }
 };
 

@@ -143,7 +143,7 @@ struct ConversionItem {
     values =
         (char*)floats.data + offsets.values + line * floats.row_stride + column * floats.k_stride;
     const Coding& coding = arguments.coding;
-    row = CodedRow(arguments.codes, coding, offsets.codes, coding.scales + offsets.scales, line);
+    row = CodedRow(arguments.codes, coding, offsets.codes, coding.scales_at(offsets.scales), line);
   }
 };
 

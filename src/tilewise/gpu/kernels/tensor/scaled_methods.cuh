@@ -21,7 +21,7 @@ class RowScales {
   }
 
   // Beyond the last term, these give that term's.
-  TW_DEVICE float factor(int half, int k) const { return coding().factor_at(address(half, k)); }
+  TW_DEVICE float factor(int half, int k) const { return *(const float*)address(half, k); }
   TW_DEVICE BlockScale scale(int half, int k) const { return coding().scale_at(address(half, k)); }
 
  private:
@@ -42,16 +42,17 @@ class ColumnScales {
   TW_DEVICE ColumnScales(const TensorArguments& arguments, const Tile& strip)
       : arguments_(arguments), strip_(strip) {
     own_ = address(coding().scales_of(arguments.shape, strip.batch), lane() * kColumns / kWarp);
-    if (are_by_column()) asm volatile("prefetch.global.L1 [%0];" ::"l"(own_));
+    if (!are_by_column()) return;
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(own_));
+    own_ = (const char*)kSigns;
   }
 
   TW_DEVICE bool are_by_column() const { return coding().row_stride && !coding().k_stride; }
 
-  // The lanes are spread over the columns. If they all agreed, the compiler would move the value to
-  // a uniform register, and wait for it at once.
+  // It is 1 if they are by column. The lanes are spread over the columns. If they all agreed, the
+  // compiler would move the value to a uniform register, and wait for it at once.
   TW_DEVICE float of_own_block(int k) const {
-    const i64 offset = coding().offset_of(smaller(k, arguments_.terms - 1));
-    return are_by_column() ? 1 : coding().factor_at(own_ + offset);
+    return *(const float*)(own_ + coding().offset_of(smaller(k, arguments_.terms - 1)));
   }
 
   // Each lane loads a few, and hands them round.
@@ -61,7 +62,7 @@ class ColumnScales {
     float own[kGroups];
 #pragma unroll
     for (int i = 0; i < kGroups; ++i) {
-      own[i] = coding().factor_at(address(of_matrix, i * kWarp + lane()));
+      own[i] = *(const float*)address(of_matrix, i * kWarp + lane());
     }
     // Unrolled, the compiler shuffles all at once, for which the wide tiles lack the registers.
 #pragma unroll(kGroups > 4 ? 1 : kGroups)

@@ -21,13 +21,12 @@ class ScaledEngine : public WgmmaEngine<kColumns, kLeastColumns, kAnyLayout> {
     const Coding& coding = this->arguments().a_coding;
     const bool has_short_blocks = coding.k_stride && coding.block_terms.value % kScaledTerms;
     Ring& ring = this->ring_;
-    BlockScale next[4][2];
+    BlockScale next[4][2] = {};
     const auto read_scales = [&](int k) {
+      next[0][0] = rows.scale(0, k), next[0][1] = rows.scale(1, k);
+      if (!has_short_blocks) return;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const bool is_own = i < 2 || has_short_blocks;
-        next[i / 2][i % 2] = is_own ? rows.scale(i % 2, k + i / 2 * kChunkCodes) : BlockScale{};
-      }
+      for (int i = 2; i < 8; ++i) next[i / 2][i % 2] = rows.scale(i % 2, k + i / 2 * kChunkCodes);
     };
 #pragma unroll
     for (float& sum : total) sum = 0;
