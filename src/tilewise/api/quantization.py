@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from tilewise.api.handover import integration_for, run, untraced
 from tilewise.core import _native
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.problem import Precision
+from tilewise.core.view import View
 from tilewise.ops import packing
 from tilewise.ops.conversions import check_values
+from tilewise.ops.framework import Framework
 from tilewise.ops.options import check_precision
 from tilewise.ops.quantized import Coded, from_parts, from_values, prepare_values
 from tilewise.ops.registry import framework_of
@@ -68,7 +71,7 @@ class Quantized(Coded):
     def codes(self) -> Any:
         """A copy, with one for each value."""
         codes, _, own = self._parts
-        return untraced(_unpack, packing.unpack_codes, codes, own)
+        return untraced(_unpack, _unpack_codes, codes, own)
 
     @property
     def scales(self) -> Any:
@@ -90,7 +93,10 @@ class Quantized(Coded):
         return run(prepare_values, *self._parts, parsed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.codes, self.scales, self.format, self.block, self.zero_points)
+        stored, _, own = self._parts
+        # PyTorch cannot unpickle its FP8 tensors.
+        codes = _unpack(partial(packing.unpack_codes, as_float8=False), stored, own)
+        return type(self), (codes, self.scales, self.format, self.block, self.zero_points)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.shape}, format={self.format!r}, block={self.block})"
@@ -106,6 +112,10 @@ def _detached(array: Any) -> Any:
 def _unpack(part: Callable[..., Any], stored: Any, own: Scheme) -> Any:
     framework = framework_of(type(stored))
     return part(framework.operand(stored), own, framework)
+
+
+def _unpack_codes(stored: View, own: Scheme, framework: Framework) -> Any:
+    return packing.unpack_codes(stored, own, framework, framework.has_float8)
 
 
 def quantize(
