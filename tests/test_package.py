@@ -13,6 +13,7 @@ from support.stand_in import run_on_stand_in
 def test_the_public_names():
     assert sorted(tw.__all__) == [
         "DeviceError",
+        "Quantized",
         "accelerate",
         "axpy",
         "defaults",
@@ -20,10 +21,12 @@ def test_the_public_names():
         "explain",
         "gemm",
         "get_num_threads",
+        "grouped_matmul",
         "kernels",
         "matmul",
         "norm",
         "pinned_empty",
+        "quantize",
         "release",
         "set_num_threads",
         "sum",

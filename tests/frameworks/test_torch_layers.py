@@ -149,7 +149,7 @@ def test_a_module_with_quantized_weights_compiles_once_for_all_rows(device, back
     (w, values), (bias,) = weights(6, 10, device=device), tensors((6,), device=device)
     layer = Layer(w, bias)
     compiled = torch.compile(layer, fullgraph=True, backend=backend, dynamic=True)
-    for rows, stance in [(3, "default"), (11, "fail_on_recompile")]:
+    for rows, stance in [(7, "default"), (11, "fail_on_recompile")]:
         (x,) = tensors((rows, 10), device=device, grad=True)
         with torch.compiler.set_stance(stance):
             actual = with_gradients(lambda x, _: compiled(x), x, layer.bias)
