@@ -10,7 +10,7 @@ import sys
 import time
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, LlamaConfig
 
 import tilewise as tw
 
@@ -64,7 +64,8 @@ def perplexity(model, tokens):
 
 def tokens_per_second(model, prompt, count):
     """The best of five runs, in which each step decodes the token after the prompt once more."""
-    cache, length = model(prompt).past_key_values, prompt.shape[1]
+    cache, length = DynamicCache(config=model.config), prompt.shape[1]
+    model(prompt, None, None, cache)
     position = torch.tensor([[length]], device=prompt.device)
     mask = torch.zeros(1, 1, 1, length + 1, dtype=model.dtype, device=prompt.device)
 

@@ -45,7 +45,8 @@ class Quantized(Coded):
         block: tuple[int | None, int | None] = (1, None),
         zero_points: Any = None,
     ) -> None:
-        self._parts = untraced(from_parts, codes, _detached(scales), format, block, zero_points)
+        codes, scales = _detached(codes), _detached(scales)
+        self._parts = untraced(from_parts, codes, scales, format, block, zero_points)
 
     @property
     def format(self) -> str:
