@@ -48,7 +48,8 @@ def quantized(model, format):
     model = copy.deepcopy(model)
     for name, module in list(model.named_modules()):
         if isinstance(module, torch.nn.Linear):
-            model.set_submodule(name, QuantizedLinear(module, format))
+            own = "int8" if name == "lm_head" else format  # The last layer suffers most in 4 bits.
+            model.set_submodule(name, QuantizedLinear(module, own))
     return model
 
 
@@ -63,7 +64,7 @@ def perplexity(model, tokens):
 
 
 def tokens_per_second(model, prompt, count):
-    """The best of five runs, in which each step decodes the token after the prompt once more."""
+    """The best of 20 runs, in which each step decodes the token after the prompt once more."""
     cache, length = DynamicCache(config=model.config), prompt.shape[1]
     model(prompt, None, None, cache)
     position = torch.tensor([[length]], device=prompt.device)
@@ -81,7 +82,7 @@ def tokens_per_second(model, prompt, count):
             step()
     run, wait = (graph.replay, torch.cuda.synchronize) if prompt.is_cuda else (step, lambda: None)
     times = []
-    for _ in range(5):
+    for _ in range(20):
         wait()
         start = time.perf_counter()
         for _ in range(count):
@@ -143,10 +144,10 @@ def main(size="full"):
     cpu, *gpus = tw.devices()
     tiny = (128, 2, 500) if size == "tiny" else None
     print(f"{cpu.model}, {cpu.processors} threads")
-    compare(*(random_model("cpu", torch.float32, *tiny) if tiny else published_model()), steps=16)
+    compare(*(random_model("cpu", torch.float32, *tiny) if tiny else published_model()), steps=4)
     if gpus and torch.cuda.is_available():
         print(f"{gpus[0].model}, with random weights")
-        compare(*random_model("cuda", torch.bfloat16, *(tiny or (2048, 16, 128256))), steps=100)
+        compare(*random_model("cuda", torch.bfloat16, *(tiny or (2048, 16, 128256))), steps=20)
 
 
 if __name__ == "__main__":
