@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from tilewise.api.handover import integration_for, run, untraced
@@ -90,7 +91,10 @@ class Quantized(Coded):
         return run(prepare_values, *self._parts, parsed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.codes, self.scales, self.format, self.block, self.zero_points)
+        stored, _, own = self._parts
+        # PyTorch cannot unpickle its FP8 tensors.
+        codes = _unpack(partial(packing.unpack_codes, as_bits=True), stored, own)
+        return type(self), (codes, self.scales, self.format, self.block, self.zero_points)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.shape}, format={self.format!r}, block={self.block})"

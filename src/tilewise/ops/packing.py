@@ -86,10 +86,11 @@ def pack_codes(codes: View, scheme: Scheme, framework: Framework) -> Any:
     return upload(words.view(np.uint8).reshape(scheme.codes_shape(shape)), framework, device)
 
 
-def unpack_codes(stored: View, scheme: Scheme, framework: Framework) -> Any:
+def unpack_codes(stored: View, scheme: Scheme, framework: Framework, as_bits: bool = False) -> Any:
     format, layout = scheme.format, scheme.values(stored.layout)
     if format.bits == 8:
-        dtype = format.dtype if format.is_integer or framework.has_float8 else UINT8
+        is_typed = format.is_integer or (framework.has_float8 and not as_bits)
+        dtype = format.dtype if is_typed else UINT8
         codes = _fresh(framework, layout.shape, dtype, layout.device)
         convert_into(_as_bytes(codes), _as_bytes(stored._replace(layout=layout)), framework)
         return codes.array
