@@ -1,11 +1,10 @@
 // One task of a product with weights (gemm/weights.h):
 //
 //   pack A
-//   for each panel                 gather its scales, and fetch the next panel
-//     for each tile of K           decode it into the first-level cache, and call the kernel
+//   for each panel
+//     if the rows are few and the order is free, call the dot kernel
+//     for each tile of K that is left     decode it into the cache, and call the float32 kernel
 //     finish
-//
-// A single row skips the cache, and multiplies each weight as soon as it is decoded.
 #include <algorithm>
 
 #include "core/load.h"
@@ -16,6 +15,8 @@ namespace tilewise::gemm {
 namespace {
 
 constexpr int64_t kStepsBetweenChecks = 1 << 22;
+constexpr int64_t kMostDotRows = 8;
+constexpr int kWidestPanel = 64;
 
 class Panels {
  public:
@@ -39,10 +40,10 @@ class Panels {
     pack_operand(*plan_.packing, task_.a, task_.a_codes, false, {Type::float32, 1, 1, 0},
                  {bytes(a_), 4 * a_pitch_, 4, 0});
     std::fill_n(scales_, scale_rows_ * width_, 1.0f);  // Raw FP8 keeps these.
+    const bool takes_dots = suits_dots();
     for (int64_t column = 0, unchecked = 0; column < task_.c.columns; column += width_) {
       const int64_t columns = std::min(width_, task_.c.columns - column);
-      if (coding_) gather_scales(column, columns);
-      multiply(column, columns);
+      multiply(column, columns, takes_dots);
       plan_.packing->finish(bytes(sums_), 4 * width_, finish,
                             region(task_.c, 0, rows_, column, columns),
                             moved(task_.bias, 0, column));
@@ -69,6 +70,38 @@ class Panels {
     }
   }
 
+  bool is_moderate(const float* values, int64_t count) const {
+    const bool integers = coding_ && coding_->format <= Format::int4;
+    return plan_.weights.is_moderate(values, count, integers ? 0 : kLeastModerate);
+  }
+
+  bool suits_dots() const {
+    if (plan_.problem.reproducible || !plan_.weights.dot || rows_ > kMostDotRows) return false;
+    if (depth_ < kDotSteps || (block_length_ < depth_ && block_length_ % kDotSteps)) return false;
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (!is_moderate(a_ + row * a_pitch_, depth_)) return false;
+    }
+    return true;
+  }
+
+  // Returns the depth that it has dealt with.
+  int64_t multiply_dots(Panel panel, int64_t column) const {
+    const float* scales[kWidestPanel];
+    std::fill_n(scales, panel.columns, scales_);
+    if (coding_) {
+      const char* line = scales_of(task_.b_codes, column);
+      int64_t in_block = (task_.b_codes.line + column) % coding_->block_lines;
+      for (int64_t j = 0; j < panel.columns; ++j) {
+        scales[j] = reinterpret_cast<const float*>(line);
+        if (++in_block == coding_->block_lines) line += coding_->scale_line_stride, in_block = 0;
+      }
+      if (!is_moderate(scales[0], scales[panel.columns - 1] - scales[0] + scale_rows_)) return 0;
+    }
+    panel.depth = depth_ / kDotSteps * kDotSteps;
+    plan_.weights.dot({panel, scales, a_, sums_, rows_, a_pitch_, width_});
+    return panel.depth;
+  }
+
   const char* start_of(int64_t column) const {
     return coding_ ? line_of(task_.b_codes, column) : task_.b.data + column * task_.b.column_stride;
   }
@@ -82,7 +115,7 @@ class Panels {
     return {start_of(column), stride, columns, length};
   }
 
-  void multiply(int64_t column, int64_t columns) const {
+  void multiply(int64_t column, int64_t columns, bool takes_dots) const {
     const int64_t stride = coding_ ? coding_->line_stride : task_.b.column_stride;
     Lookahead next = lookahead_from(column + width_, stride);
     Panel panel{start_of(column),
@@ -95,7 +128,9 @@ class Panels {
                 coding_ && coding_->has_zero_points,
                 &next};
     std::fill_n(sums_, rows_ * width_, 0.0f);
-    if (rows_ == 1 && plan_.weights.multiply_row) {
+    if (takes_dots) panel.k = multiply_dots(panel, column);
+    if (coding_ && panel.k < depth_) gather_scales(column, columns);
+    if (rows_ == 1 && panel.k == 0 && plan_.weights.multiply_row) {
       panel.depth = depth_ / kPanelDepth * kPanelDepth;
       plan_.weights.multiply_row(panel, a_, sums_);
       panel.k = panel.depth;

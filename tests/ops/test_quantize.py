@@ -152,7 +152,7 @@ def test_pickles_and_copies(target, format):
         assert_same_parts(get_parts(target, again), parts.mT)
 
 
-@pytest.mark.parametrize(("format", "bits"), zip(FORMATS, [8, 4, 8, 8, 4], strict=True))
+@pytest.mark.parametrize(("format", "bits"), list(zip(FORMATS, [8, 4, 8, 8, 4], strict=True)))
 def test_nbytes_and_repr(format, bits):
     quantized = tw.quantize(np.ones((6, 256), np.float32), format, block=(1, 128))
     assert quantized.nbytes == quantized.T.nbytes == 6 * 256 * bits // 8 + 6 * 2 * 4

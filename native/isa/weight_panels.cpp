@@ -1,37 +1,18 @@
-// The kernels of gemm/weights.h, for vectors of any width.
+// The panel kernels of gemm/weights.h.
 //
-//   for each tile of kPanelDepth steps      copy each column's bytes, so that they share no cache
-//   set
+//   for each tile of kPanelDepth steps      copy it, as columns may all share one set of the cache
 //     for each chunk of 16 bytes            transpose its eight 16-bit words
 //       for each step in it                 turn four vectors of weights into floats, and use them
-#include "gemm/weights.h"
-
 #include <algorithm>
 
-#include "isa/arithmetic.h"
-
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
+#include "isa/weights.h"
 
 namespace tilewise::gemm {
 inline namespace TILEWISE_ISA {
+namespace weights {
 namespace {
 
-#if defined(__AVX512F__)
-constexpr int kBytes = 64;
-#elif defined(__AVX2__)
-constexpr int kBytes = 32;
-#else
-constexpr int kBytes = 16;
-#endif
-
-constexpr int kLanes = kBytes / 4, kVectors = 4, kColumns = kVectors * kLanes;
-
-using Floats = VectorOf<float, kBytes>;
-using Bits = VectorOf<uint32_t, kBytes>;
-using Halves = VectorOf<uint16_t, kBytes>;
-using SignedHalves = VectorOf<int16_t, kBytes>;
+constexpr int kVectors = 4, kColumns = kVectors * kLanes;
 
 // One chunk from each of several addresses, which lie `stride` apart.
 Halves load_chunks(const char* first, [[maybe_unused]] int stride) {
@@ -47,18 +28,6 @@ Halves load_chunks(const char* first, [[maybe_unused]] int stride) {
   return Halves(pair(0));
 #else
   return load<Halves>(first);
-#endif
-}
-
-Floats load_float16(const uint16_t* bits) {
-#if defined(__AVX512F__)
-  return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(bits));
-#elif defined(__AVX2__)
-  return _mm256_cvtph_ps(load<__m128i>(bits));
-#else
-  Floats values;
-  for (int lane = 0; lane < kLanes; ++lane) values[lane] = widen(Float16{bits[lane]});
-  return values;
 #endif
 }
 
@@ -82,10 +51,7 @@ Halves interleave(Halves x, Halves y) {
 template <Weight kWeight>
 class Kernels {
   static constexpr bool kInteger = kWeight <= Weight::int4, kScaled = kWeight <= Weight::e2m1;
-  static constexpr int kBits = kWeight == Weight::int4 || kWeight == Weight::e2m1 ? 4
-                               : kScaled                                          ? 8
-                               : kWeight == Weight::float32                       ? 32
-                                                                                  : 16;
+  static constexpr int kBits = bits_of(kWeight);
   // The others reach float32 by interleaving.
   static constexpr bool kThroughFloat16 = !kInteger && kWeight <= Weight::float16;
   static constexpr int kSteps = 8 * kChunkBytes / kBits;  // In a chunk.
@@ -123,7 +89,7 @@ class Kernels {
     TILEWISE_UNROLL for (int h = 0; h < 8; ++h) {
       const Halves word = words[h];
       if constexpr (kInteger) {
-        join(h, kBits == 8 ? word ^ 0x8080 : word, Halves{} + 0x7f80);
+        join(h, kBits == 8 ? word ^ 0x8080 : word, Halves{} + uint16_t(kExponent >> 16));
       } else if constexpr (kWeight == Weight::e4m3) {
         put(2 * h, e4m3_as_float16(Halves(SignedHalves(word << 8) >> 1)));
         put(2 * h + 1, e4m3_as_float16(Halves(SignedHalves(word) >> 1) & 0xff80));
@@ -131,7 +97,7 @@ class Kernels {
         put(2 * h, word << 8), put(2 * h + 1, word & 0xff00);
       } else if constexpr (kWeight == Weight::e2m1) {
         TILEWISE_UNROLL for (int j = 0; j < 4; ++j) {
-          put(8 * j + h, Halves(SignedHalves(word << (12 - 4 * j)) >> 3) & 0x8e00);
+          put(8 * j + h, e2m1_as_float16(word << (12 - 4 * j)));
         }
       } else if constexpr (kWeight == Weight::float16) {
         put(h, word);
@@ -143,15 +109,7 @@ class Kernels {
     }
   }
 
-  // An integer's word lies under an exponent of all ones. One mask then leaves the code j of it as
-  // the float 2^p + code + offset, from which the rest is subtracted exactly.
-  static constexpr uint32_t power_for(int j) { return uint32_t(127 + 23 - kBits * j) << 23; }
-  static constexpr uint32_t mask_for(int j) {
-    return power_for(j) | ((1u << kBits % 32) - 1) << kBits * j;
-  }
-  static Floats excess_for(int j) {
-    return Floats(Bits{} + (power_for(j) | 1u << (kBits * (j + 1) - 1)));
-  }
+  static Floats excess_of(int j) { return Floats(Bits{} + excess_for(kBits, j)); }
 
   // Calls use(step, v, values) for the vectors of each step in turn.
   template <class Use>
@@ -162,14 +120,18 @@ class Kernels {
       factors[v] = kScaled ? load<Floats>(scales + v * kLanes) : Floats{};
     }
     const auto integers = [&](int step, int h, int j, int v, Floats excess) {
-      const Floats code = Floats(load<Bits>(&chunk[h][v * kLanes]) & mask_for(j)) - excess;
+      const Floats code = Floats(load<Bits>(&chunk[h][v * kLanes]) & mask_for(kBits, j)) - excess;
       use(step, v, code * factors[v]);
     };
     if constexpr (kWeight == Weight::int4) {
       _Pragma("GCC unroll 1") for (int j = 0; j < 4; ++j) {
+        asm(""
+            :
+            : "r"(chunk)
+            : "memory");  // Or the compiler would copy the chunk, to keep it at hand.
         Floats excess[kVectors];
         TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
-          excess[v] = excess_for(j) + load<Floats>(zeros + v * kLanes);
+          excess[v] = excess_of(j) + load<Floats>(zeros + v * kLanes);
         }
         TILEWISE_UNROLL for (int h = 0; h < 8; ++h) {
           TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -181,7 +143,7 @@ class Kernels {
       Floats excess[2][kVectors];
       TILEWISE_UNROLL for (int i = 0; i < 2 * kVectors; ++i) {
         const int j = i / kVectors, v = i % kVectors;
-        excess[j][v] = excess_for(j) + load<Floats>(zeros + v * kLanes);
+        excess[j][v] = excess_of(j) + load<Floats>(zeros + v * kLanes);
       }
       _Pragma("GCC unroll 1") for (int h = 0; h < 8; ++h) {
         TILEWISE_UNROLL for (int i = 0; i < 2 * kVectors; ++i) {
@@ -198,8 +160,7 @@ class Kernels {
           } else {
             values = load<Floats>(&chunk[step][v * kLanes]);
           }
-          if (kWeight == Weight::e4m3) values *= 0x1p8f;
-          if (kWeight == Weight::e2m1) values *= 0x1p14f;
+          values *= unit_of(kWeight);
           use(step, v, kScaled ? values * factors[v] : values);
         }
       }
@@ -261,14 +222,7 @@ class Kernels {
     Floats totals[kVectors];
     TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = load<Floats>(sums + v * kLanes);
     walk(panel, [&](int64_t step, int v, Floats x) {
-      const Floats factor = row[step] - Floats{};
-#if defined(__AVX512F__)
-      totals[v] = _mm512_fmadd_ps(factor, x, totals[v]);
-#elif defined(__AVX2__)
-      totals[v] = _mm256_fmadd_ps(factor, x, totals[v]);
-#else
-      for (int i = 0; i < kLanes; ++i) totals[v][i] = std::fma(factor[i], x[i], totals[v][i]);
-#endif
+      totals[v] = multiply_add(row[step] - Floats{}, x, totals[v]);
     });
     TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) store(sums + v * kLanes, totals[v]);
   }
@@ -287,9 +241,15 @@ WeightKernel find(Weight weight, std::integer_sequence<int, kWeight...>) {
 }
 
 }  // namespace
+}  // namespace weights
+
+void add_dot_kernel(Weight weight, WeightKernel& kernel);
 
 WeightKernel weight_kernel(Weight weight) {
-  return find(weight, std::make_integer_sequence<int, int(Weight::float32) + 1>{});
+  WeightKernel kernel =
+      weights::find(weight, std::make_integer_sequence<int, int(Weight::float32) + 1>{});
+  add_dot_kernel(weight, kernel);
+  return kernel;
 }
 
 }  // namespace TILEWISE_ISA
