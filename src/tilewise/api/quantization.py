@@ -96,7 +96,7 @@ class Quantized(Coded):
     def __reduce__(self) -> tuple[Any, ...]:
         stored, _, own = self._parts
         # PyTorch cannot unpickle its FP8 tensors.
-        codes = _unpack(partial(packing.unpack_codes, as_float8=False), stored, own)
+        codes = _unpack(partial(packing.unpack_codes, as_bits=True), stored, own)
         return type(self), (codes, self.scales, self.format, self.block, self.zero_points)
 
     def __repr__(self) -> str:
