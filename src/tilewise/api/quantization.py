@@ -9,10 +9,8 @@ from tilewise.api.handover import integration_for, run, untraced
 from tilewise.core import _native
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.problem import Precision
-from tilewise.core.view import View
 from tilewise.ops import packing
 from tilewise.ops.conversions import check_values
-from tilewise.ops.framework import Framework
 from tilewise.ops.options import check_precision
 from tilewise.ops.quantized import Coded, from_parts, from_values, prepare_values
 from tilewise.ops.registry import framework_of
@@ -72,7 +70,7 @@ class Quantized(Coded):
     def codes(self) -> Any:
         """A copy, with one for each value."""
         codes, _, own = self._parts
-        return untraced(_unpack, _unpack_codes, codes, own)
+        return untraced(_unpack, packing.unpack_codes, codes, own)
 
     @property
     def scales(self) -> Any:
@@ -113,10 +111,6 @@ def _detached(array: Any) -> Any:
 def _unpack(part: Callable[..., Any], stored: Any, own: Scheme) -> Any:
     framework = framework_of(type(stored))
     return part(framework.operand(stored), own, framework)
-
-
-def _unpack_codes(stored: View, own: Scheme, framework: Framework) -> Any:
-    return packing.unpack_codes(stored, own, framework, framework.has_float8)
 
 
 def quantize(
