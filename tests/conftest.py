@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import simulator
 import tilewise
+from simulator.arrays import lend_operators
 from support.targets import TARGETS, as_parameters
 
 # JAX shares the GPU with other frameworks and workers. Two CPU devices let tests shard arrays.
@@ -63,6 +64,7 @@ def pytest_configure(config):
         _share_cores(workers)
     if card := config.getoption("simulate"):
         simulator.start(card, config.getoption("multiprocessors"), config.getoption("schedule"))
+        lend_operators()
     if config.getoption("require_gpu") and not _has_gpu():
         raise pytest.UsageError("--require-gpu: tilewise.devices() lists no GPU")
 

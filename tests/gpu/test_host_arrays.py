@@ -66,6 +66,7 @@ def test_threads_share_no_buffers():
 
 @on(TORCH_CUDA)
 @pytest.mark.parametrize("sizes", [(301, 200, 203), (9, 30001, 11)], ids=str)
+@pytest.mark.real_gpu
 def test_some_arrays_are_on_the_card_already(target, monkeypatch, sizes):
     monkeypatch.setenv("TILEWISE_MEMORY_LIMIT", "96K")
     a, b = random_operands(*sizes, "float32")
@@ -118,6 +119,7 @@ def test_pinned_empty_is_like_numpys(shape, dtype):
 
 
 @gpu
+@pytest.mark.real_gpu
 def test_pinned_memory_lives_as_long_as_a_view():
     view = tw.pinned_empty((1000, 1000))[500:]
     box = Box(view.ctypes.data, view.nbytes)
@@ -177,6 +179,7 @@ def test_release_frees_and_later_calls_work():
 
 
 @on(TORCH_CUDA)
+@pytest.mark.real_gpu
 def test_a_graph_outlives_release(target):
     import torch
 

@@ -50,6 +50,7 @@ def test_normal_data(tensor_cores, dtype, k, scale):
     assert abs(lean_of(tensor_cores, a, b)) < LIMIT
 
 
+@pytest.mark.real_gpu
 def test_split_k_and_gemm(tier):
     rng = np.random.default_rng(0)
     a, b = normal(rng, (256, 50_000)), normal(rng, (50_000, 256))

@@ -26,6 +26,7 @@ def exact_product(a, b):
 @pytest.mark.parametrize("dtype", WIDEST)
 @pytest.mark.parametrize("a_layout", LAYOUTS)
 @pytest.mark.parametrize("b_layout", LAYOUTS)
+@pytest.mark.real_gpu
 def test_every_width(hopper, dtype, a_layout, b_layout):
     """Most blocks get several tiles, and the narrow ones go round their ring."""
     a, b = whole_numbers((14, 200, 328), dtype, 0), whole_numbers((14, 328, 1096), dtype, 1)

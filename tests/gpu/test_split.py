@@ -65,6 +65,7 @@ def test_mixed_operands(tensor_cores, types):
     tensor_cores.check_matmul(a, b, dtype=dtype)
 
 
+@pytest.mark.real_gpu
 def test_lazy_conjugates(tensor_cores):
     a, b = random_operands(130, 300, 70, "complex64")
     result = tw.matmul(tensor_cores.put(a).conj(), tensor_cores.put(b).conj())

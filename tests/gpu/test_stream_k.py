@@ -46,6 +46,7 @@ def test_every_part_is_added_once(hopper, dtype, sizes, batch):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.real_gpu
 def test_a_graph_never_takes_the_sums_of_its_last_run(hopper, dtype):
     import torch
 

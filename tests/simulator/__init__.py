@@ -8,6 +8,7 @@ In a script, with tests/ on the path:
 
 translation  turns a kernel's source into plain C++, whose asm statements call the interpreter
 compiler     builds the kernels and the machine with g++, and keeps them on disk
+arrays       the arrays that tests get in place of a framework's
 device/      what CUDA and HIP give a kernel: keywords, intrinsics, mathematics
 machine/     the driver, memory, and the threads with their barriers
 ptx/         the interpreter. To add an instruction, define a Handler (ptx/instruction.h)

@@ -1,9 +1,9 @@
 """Builds libraries with g++. Each is kept on disk under a hash of all that went into it."""
 
 import ctypes
+import fcntl
 import hashlib
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -47,10 +47,11 @@ def _library(name, source, options, included=()):
     inputs = _compiler_version(), source, options, [path.read_text() for path in included]
     folder = disk_cache.folder() / "simulator"
     path = folder / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]}.so"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch, path.name)
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Workers want the same library at the same time.
+        if not path.exists():
+            draft = path.with_suffix(".draft")
             _compile(source, "-x", "c++", "-", "-x", "none", *options, "-o", draft)
             draft.replace(path)
     return path

@@ -3,17 +3,11 @@
 No kernel of the framework runs, so every type travels, and nothing is compiled.
 """
 
-import ctypes
 import importlib
 
 import numpy as np
-import pytest
 
 from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, span
-from tilewise import to_device, to_host
-from tilewise.core.numpy_types import encoding_of
-from tilewise.core.view import make_view
-from tilewise.frameworks.device.array import DeviceArray
 
 
 def without(layouts, *excluded):
@@ -108,31 +102,3 @@ class CuPy(NumPy):
         low, high = span(array.shape, array.strides, array.dtype.itemsize)
         memory = self.module.ndarray((high - low,), np.uint8, array.data + low)
         return np.ndarray(array.shape, array.dtype, self.download(memory), -low, array.strides)
-
-
-class Simulated(NumPy):
-    """On the simulated GPU, tilewise's own arrays take the place of a framework's."""
-
-    name = "tilewise"
-    upload, download = staticmethod(to_device), staticmethod(to_host)
-
-    def __init__(self, absent):
-        self.layouts, self.output_layouts = absent.layouts, absent.output_layouts
-
-    @property
-    def module(self):
-        pytest.skip("the simulated GPU has no framework")
-
-    def view(self, memory, offset, like):
-        start, _, owner = memory._view
-        encoding = encoding_of(like.dtype)
-        return DeviceArray(make_view(owner, start + offset, like.shape, like.strides, encoding, 0))
-
-    def get(self, array):
-        assert isinstance(array, DeviceArray)
-        if 0 in array.shape:
-            return np.empty(array.shape, array.dtype)
-        start, layout, _ = array._view
-        low, high = span(array.shape, layout.strides, array.dtype.itemsize)
-        memory = bytearray(ctypes.string_at(start + low, high - low))
-        return np.ndarray(array.shape, array.dtype, memory, -low, layout.strides)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import simulator
+from simulator.arrays import Simulated
 from support.data import native
-from support.frameworks import CuPy, NumPy, PyTorch, Simulated
+from support.frameworks import CuPy, NumPy, PyTorch
 from support.gpu_methods import forced
 from support.layouts import POISON, address, lay_out, memory_of, poison, poisoned
 from support.oracle import assert_product

@@ -118,6 +118,12 @@ struct Mbarrier {
   std::vector<Thread*> waiting;
 };
 
+// Sixteen bytes of shared memory as TMA or wgmma last saw them, and the block's fences until then.
+struct ProxyView {
+  Word bytes[2] = {~0ull, ~0ull};
+  unsigned fences = 0;
+};
+
 struct Block {
   Cluster* cluster;
   unsigned index, rank, alive;
@@ -127,6 +133,8 @@ struct Block {
   std::map<u32, Mbarrier> mbarriers;
   char* dynamic_memory = nullptr;
   std::vector<char> saved_statics;
+  std::vector<ProxyView> proxy_views;  // By address. It grows as they are used.
+  unsigned proxy_fences = 0;
 
   ~Block();
 };

@@ -8,6 +8,7 @@
 #include "machine/tensor_map.h"
 #include "ptx/instruction.h"
 #include "ptx/mbarrier.h"
+#include "ptx/proxy.h"
 
 namespace sim {
 namespace {
@@ -67,12 +68,14 @@ Chunks chunks_of_box(u32 offset, const Operands& x, int operand, bool is_store) 
 
 void start_load(Block& block, const Chunks& chunks, u32 barrier_offset) {
   Mbarrier& barrier = mbarrier_at(block, barrier_offset);
-  for (const Chunk& chunk : chunks) memset(shared_bytes(block, chunk.offset, 16, 16), kPoison, 16);
+  char poison[16];
+  memset(poison, kPoison, 16);
+  for (const Chunk& chunk : chunks) write_by_proxy(block, chunk.offset, poison);
   deliver_late(barrier, [&block, &barrier, chunks] {
     for (const Chunk& chunk : chunks) {
-      char* target = shared_bytes(block, chunk.offset, 16, 16);
-      memset(target, 0, 16);
-      if (chunk.size) memcpy(target, chunk.global, chunk.size);
+      char bytes[16] = {};
+      if (chunk.size) memcpy(bytes, chunk.global, chunk.size);
+      write_by_proxy(block, chunk.offset, bytes);
     }
     count_off(barrier, 0, 16 * chunks.size());
   });
@@ -81,7 +84,7 @@ void start_load(Block& block, const Chunks& chunks, u32 barrier_offset) {
 void start_store(const Chunks& chunks) {
   current->stores.add([chunks] {
     for (const Chunk& chunk : chunks) {
-      const char* source = shared_bytes(current_block(), chunk.offset, 16, 16);
+      const char* source = read_by_proxy(chunk.offset);
       if (chunk.size) memcpy(chunk.global, source, chunk.size);
     }
   });

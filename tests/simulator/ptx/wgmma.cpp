@@ -2,6 +2,7 @@
 // waits for them.
 #include "machine/tensor_map.h"
 #include "ptx/instruction.h"
+#include "ptx/proxy.h"
 #include "ptx/tensor_core.h"
 
 namespace sim {
@@ -62,7 +63,7 @@ class SharedMatrix {
   }
 
   const char* chunk_at(u32 offset) const {
-    return shared_bytes(current_block(), swizzled(start_ + offset, swizzle_), 16, 16);
+    return read_by_proxy(swizzled(start_ + offset, swizzle_));
   }
 
   u32 start_, leading_, stride_, swizzle_;
