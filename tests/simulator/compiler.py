@@ -32,7 +32,9 @@ __attribute__((externally_visible)) unsigned launch_bounds[] = {{{}, {}}};
 
 
 def _compile(source, *options):
-    done = subprocess.run(["g++", *options], input=source, capture_output=True, text=True)
+    """Among the kernels, so that no hash depends on where they are."""
+    command = "g++", *options
+    done = subprocess.run(command, input=source, cwd=HEADERS, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"g++ failed for the simulated GPU:\n{done.stderr[:6000]}")
     return done.stdout
@@ -45,7 +47,7 @@ def _compiler_version():
 
 def _library(name, source, options, included=()):
     inputs = _compiler_version(), source, options, [path.read_text() for path in included]
-    folder = disk_cache.folder() / "simulator"
+    folder = disk_cache.folder().absolute() / "simulator"
     path = folder / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]}.so"
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / f"{name}.lock", "w") as lock:
@@ -73,7 +75,7 @@ def build_kernel(kernel, card):
     """Only a change to a header that the kernel includes builds it again."""
     cuda = f"-D__CUDA_ARCH__={card.major}{card.minor}0", "-include", HERE / "device" / "cuda.h"
     dialect = cuda if card.lanes == 32 else ("-D__HIPCC__", f"-I{HERE / 'device'}")
-    expanded = _compile(kernel.source(), "-E", "-std=c++17", *dialect, f"-I{HEADERS}", "-xc++", "-")
+    expanded = _compile(kernel.source(), "-E", "-std=c++17", *dialect, "-xc++", "-")
     source = translate(expanded) + _EXPORTS.format(kernel.threads, kernel.resident_blocks)
     sanitized = _SANITIZED if hasattr(ctypes.CDLL(None), "__asan_init") else ()
     return _library(kernel.name, source, (*_COMMON, *_KERNEL, *sanitized))

@@ -14,9 +14,7 @@ namespace {
 constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 
 std::string describe(Where where) {
-  if (!where.file) return "";
-  const char* below = strstr(where.file, "kernels/");
-  return format(" at %s:%d", below ? below : where.file, where.line);
+  return where.file ? format(" at %s:%d", where.file, where.line) : "";
 }
 
 std::string describe_wait(const Thread& thread) {
