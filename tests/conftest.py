@@ -28,6 +28,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Under --simulate, errors with these words skip a test.
+_BEYOND_SIMULATION = {
+    "out of patience": "too long to simulate",
+    "Torch not compiled with CUDA": "the simulated GPU has no PyTorch",
+    "no library to hand tilewise arrays to": "the simulated GPU has no vendor's library",
+}
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
@@ -92,9 +99,10 @@ def pytest_runtest_call(item):
         simulator.set_patience(seconds)
     try:
         return (yield)
-    except tilewise.DeviceError as error:
-        if "out of patience" in str(error):
-            pytest.skip("too long to simulate")
+    except Exception as error:
+        for words, reason in _BEYOND_SIMULATION.items():
+            if simulator.card and words in str(error):
+                pytest.skip(reason)
         raise
 
 

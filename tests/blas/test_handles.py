@@ -79,6 +79,7 @@ def test_a_stream_is_remembered(handle):
 
 
 @on(TORCH_CUDA)
+@pytest.mark.real_gpu
 def test_a_stream_of_cuda_core(handle):
     from cuda.core import Device
 
@@ -140,6 +141,7 @@ def test_an_array_of_to_device_is_not_freed_under_the_handles_work(target, handl
 
 @on(TORCH_TENSOR)
 @pytest.mark.parametrize("made_in_capture", [False, True])
+@pytest.mark.real_gpu
 def test_a_graph_reads_scalars_and_tables_when_it_runs_and_outlives_the_handle(
     target, made_in_capture
 ):

@@ -50,7 +50,6 @@ def test_no_memory_then_a_good_call(target):
 
 
 @on(TORCH_CUDA)
-@pytest.mark.real_gpu
 def test_no_workspace_then_a_good_call(target):
     import torch
 

@@ -134,6 +134,7 @@ def test_a_matrix_times_a_vector_keeps_its_tighter_bound(target, dtype):
 
 
 @over(rungs(TORCH_CPU, TORCH_CUDA))
+@pytest.mark.real_gpu
 def test_lazy_conjugates(target):
     a, b = random_operands(33, 40, 34, "complex64")
     place = target.place

@@ -51,6 +51,7 @@ def test_hard_values(target, kernel):
 
 @on(TORCH_CUDA)
 @pytest.mark.parametrize("kernel", RUNGS)
+@pytest.mark.real_gpu
 def test_a_lazy_conjugate(target, kernel):
     x = random_array((5, 700), "complex64")
     assert_reduction(

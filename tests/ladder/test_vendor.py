@@ -161,6 +161,7 @@ def test_it_refuses_to_promise_bits(function):
     ids=str,
 )
 @pytest.mark.gpu
+@pytest.mark.real_gpu
 def test_what_a_framework_cannot_take_on_a_gpu(target, dtype, layout, cause):
     a = lay_out(small((4, 4), dtype), layout)
     with pytest.raises(ValueError, match=cause):

@@ -53,6 +53,7 @@ def test_a_torch_device_is_a_name_too(target):
 
 
 @on(TORCH_CUDA)
+@pytest.mark.real_gpu
 def test_two_devices_are_refused(target):
     here, there = target.put(np.eye(2)), TORCH_CPU.put(np.eye(2))
     for a, b, out in [(here, there, None), (there, here, None), (here, here, there)]:
@@ -62,6 +63,7 @@ def test_two_devices_are_refused(target):
 
 @on(TORCH_CUDA)
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.real_gpu
 def test_two_devices_meet_where_asked(target, device):
     a, b = random_operands(9, 20, 7, "float32")
     there, elsewhere = (TORCH_CPU, target) if device == "cpu" else (target, TORCH_CPU)

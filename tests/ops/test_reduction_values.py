@@ -217,6 +217,7 @@ def test_an_exact_norm_breaks_a_tie_by_its_last_term(target):
 
 @on(TORCH_CPU, TORCH_CUDA)
 @pytest.mark.parametrize("precision", ["full", "exact"])
+@pytest.mark.real_gpu
 def test_lazy_conjugates_and_negations(target, precision):
     values = [random_array((6, 50), "complex64", seed) for seed in (0, 1)]
     x, y = map(target.put, values)

@@ -34,8 +34,9 @@ def _slice(array, index):
 
 
 def lend_operators():
-    """Tests slice and compare the frameworks' arrays, which a DeviceArray does not offer."""
+    """Tests slice, compare and locate the frameworks' arrays, as a DeviceArray cannot."""
     equals_number = DeviceArray.__eq__
+    DeviceArray.data_ptr = lambda array: array._view.pointer
     DeviceArray.__getitem__ = _slice
     DeviceArray.__eq__ = lambda a, b: (
         _in_place(a) == _in_place(b) if isinstance(b, DeviceArray) else equals_number(a, b)

@@ -59,6 +59,11 @@ def test_so_do_the_sums_of_wgmma():
     assert sums.tolist() == [0, 16]
 
 
+def test_wgmma_sees_no_stores_without_a_fence():
+    body = WGMMA.format(fence="") + "out[1] = d[0] != d[0];"
+    assert run(body, count=2, threads=128)[1]
+
+
 def test_fresh_shared_memory_is_poison():
     body = "__shared__ u32 own; if (in[0]) own = 0; out[0] = own, out[1] = *(u32*)shared;"
     assert run(body, count=2).tolist() == [POISON] * 2
@@ -85,11 +90,10 @@ def test_blocks_that_wait_for_each_other_keep_their_shared_memory():
         ("t ? __syncwarp() : __syncthreads();", 32, "threads 1 to 31 wait for the lanes"),
         ("while (!atomicCAS(out, 1, 1)) {}", 1, "wait for a change of the flag"),
         (BULK_COPY.format(expected=48) + "wait_barrier(barrier, 0);", 1, "arrivals, and 32 bytes"),
-        (WGMMA.format(fence=""), 128, "without a fence.proxy.async"),
         ('asm("brev.b32 %0, %0;" : "+r"(out[0]));', 1, "the instruction is not simulated"),
         ('asm("add.sat.s32 %0, %0, 1;" : "+r"(out[0]));', 1, ".sat is not simulated"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_faults_are_named(body, threads, complaint):
     with pytest.raises(DeviceError, match=complaint):

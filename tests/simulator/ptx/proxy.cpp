@@ -22,11 +22,9 @@ const char* read_by_proxy(u32 offset) {
   Block& block = current_block();
   const char* bytes = shared_bytes(block, offset, 16, 16);
   ProxyView& view = view_at(block, offset);
-  if (view.fences == block.proxy_fences && memcmp(view.bytes, bytes, 16)) {
-    SIM_FAULT("a store to %#x reaches TMA or wgmma without a fence.proxy.async", offset);
-  }
-  memcpy(view.bytes, bytes, 16), view.fences = block.proxy_fences;
-  return bytes;
+  if (view.fences != block.proxy_fences) memcpy(view.bytes, bytes, 16);
+  view.fences = block.proxy_fences;
+  return reinterpret_cast<const char*>(view.bytes);
 }
 
 void write_by_proxy(Block& block, u32 offset, const char (&bytes)[16]) {
