@@ -24,6 +24,7 @@ def unevenly_aligned(types, ops, m, n, k, **others):
 @on(CUPY)
 @each_type
 @pytest.mark.parametrize(("ops", "sizes"), [("TN", (144, 128, 272)), ("NC", (64, 1, 144))])
+@pytest.mark.real_gpu
 def test_every_gpu_kernel_follows_tables(target, handle, types, ops, sizes):
     plain = unevenly_aligned(types, ops, *sizes, alpha=1, beta=0)
     arguments, arrays = plain.arguments(target)

@@ -101,6 +101,7 @@ def test_a_cpu_handle_looks_into_the_tables(target, handle):
 
 
 @on(TORCH_CUDA)
+@pytest.mark.real_gpu
 def test_arrays_on_another_device(target, handle):
     refuse(handle, target, "sgemm", {"b": lambda b: b.cpu()}, INVALID, "b is on cpu.*cuda:0")
     refuse(handle, target, TABLED, {"c_array": target.get}, INVALID, "c_array is on cpu")

@@ -30,10 +30,10 @@ class Rung(NamedTuple):
 
     @contextmanager
     def selected(self):
-        with self.place.selected():
+        with self.place.selected() as place:
             if self.name == "tensor" and self.name not in tw.kernels(tw.matmul, "cuda"):
                 pytest.skip("no tensor cores")
-            yield self
+            yield self._replace(place=place)
 
 
 CPU_NAMES = "naive", "tiled", "tiled:7"
