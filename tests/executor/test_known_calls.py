@@ -62,6 +62,17 @@ def every_call(put, device):
     return calls
 
 
+def every_layer(put):
+    a, row, experts = put(ONES), put(ONES[0]), put(ONES.reshape(2, 4, 2))
+    ends, bytes_, nibbles = put(np.array([1, 3])), tw.quantize(a, "int8"), tw.quantize(a, "int4")
+    return [
+        partial(tw.matmul, a, nibbles.T),
+        partial(tw.matmul, bytes_, nibbles.T, bias=row, activation="silu", precision="invariant"),
+        partial(tw.grouped_matmul, a, experts, ends, bias=row[:2]),
+        partial(tw.grouped_matmul, a, tw.quantize(experts, "int8", block=(None, 1)), ends),
+    ]
+
+
 def assert_no_python(calls):
     assert [(call, python_frames(call)) for call in calls if python_frames(call)] == []
 
@@ -73,6 +84,7 @@ def test_every_operation(target):
         pytest.skip("this PyTorch has no exchange table")
     tw.sum(target.put(ONES))  # The first array of a framework loads its adapter.
     assert_no_python(every_call(target.put, "cuda" if target.on_gpu else "cpu"))
+    assert_no_python(every_layer(target.put))
 
 
 @pytest.mark.gpu
@@ -201,7 +213,7 @@ def test_a_known_call_on_tensors_sees_what_pytorch_has_in_force(target):
         dual = tw.matmul(torch.autograd.forward_ad.make_dual(a, a), a)
         assert (torch.autograd.forward_ad.unpack_dual(dual).tangent == 4).all()
     nibbles = a.to(torch.uint8).view(torch.int4)
-    for odd in (a.to_sparse(), a.to("meta"), a.to(torch.float8_e5m2), nibbles):
+    for odd in (a.to_sparse(), a.to("meta"), a.to(torch.float8_e5m2fnuz), nibbles):
         with pytest.raises((TypeError, ValueError), match="not supported"):
             tw.matmul(odd, odd)
     assert tw.matmul(a, a).resize_(5, 5).shape == (5, 5)
