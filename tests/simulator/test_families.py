@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
+from support import quantized
 from support.data import assert_same_bits, random_array, random_operands
 from support.gpu_methods import every_option, forced, kind_of
 from support.oracle import assert_product
@@ -47,6 +48,27 @@ def update(target, step):
     assert_same_bits(target.run(lambda x, y: tw.axpy(2, x, y), x, y) + 0, 2 * x + y + 0)
 
 
+def codes(target):
+    x = random_array((37, 300), "float32")
+    coded, expected = tw.quantize(target.put(x), "int4"), quantized.quantize(x, "int4")
+    quantized.assert_same_parts(quantized.get_parts(target, coded), expected)
+    quantized.assert_same_numbers(target.get(coded.dequantize()), expected.values())
+
+
+def weights(target):
+    b = quantized.random_parts((37, 300), "int4", (1, 32))
+    a = random_array((1, 300), "float32")
+    result = target.get(tw.matmul(target.put(a), quantized.put(target, b).T))
+    assert_product(result, a, b.values().T)
+
+
+def groups(target):
+    a, b = random_array((90, 20), "float32"), random_array((3, 20, 37), "float32")
+    result = target.run(tw.grouped_matmul, a, b, np.int32([70, 70, 90]))
+    assert_product(result[:70], a[:70], b[0])
+    assert_product(result[70:], a[70:], b[2])
+
+
 RUNGS = "blocks", "warps"
 
 PORTABLE = {
@@ -58,6 +80,11 @@ PORTABLE = {
     "naive_product": (rung, "naive"),
     "shared_product": (rung, "shared"),
     "register_product": (rung, "register"),
+    "coded_thin_product": (weights,),
+    "find_scales": (codes,),
+    "encode_values": (codes,),
+    "decode_values": (codes,),
+    "find_bands": (groups,),
     "reduce": (sums, ["tuned"], "float32"),
     "plain_sum": (sums, RUNGS, "float32"),
     "compensated_sum": (sums, RUNGS, "float64"),
