@@ -12,7 +12,7 @@ template <class T>
 TW_DEVICE void multiply_naively(const RungArguments& arguments) {
   const int size = arguments.tile_size;
   const Tile tile = locate<Order::kRows>(arguments.shape, blockIdx.x, size, size);
-  const Band a = Band::of_a(arguments, tile, size), b = Band::of_b(arguments, tile, size);
+  const OperandBand a = OperandBand::of_a(arguments, tile, size), b = OperandBand::of_b(arguments, tile, size);
   const int row = threadIdx.x / size, column = threadIdx.x % size;
   if (row >= a.rows || column >= b.rows) return;
 
@@ -25,9 +25,9 @@ TW_DEVICE void multiply_naively(const RungArguments& arguments) {
     }
   };
   if (a.operand.holds_sums && b.operand.holds_sums) {
-    add_up([](const Band&, const char* address) { return *(const T*)address; });
+    add_up([](const OperandBand&, const char* address) { return *(const T*)address; });
   } else {
-    add_up([](const Band& x, const char* address) { return x.value<T>(address); });
+    add_up([](const OperandBand& x, const char* address) { return x.value<T>(address); });
   }
   finish_one(arguments.compensated ? total.value() : sum, arguments, tile, row, column);
 }

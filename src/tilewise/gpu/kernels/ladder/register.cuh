@@ -19,7 +19,7 @@ struct BlockTile {
 
   // Neighbouring threads read neighbouring memory. Each takes a few values, evenly spaced.
   template <class T>
-  static TW_DEVICE void copy(const Band& band, i64 first_k, int depth, Slice<T>& slice) {
+  static TW_DEVICE void copy(const OperandBand& band, i64 first_k, int depth, Slice<T>& slice) {
     const bool along_k = band.operand.k_is_inner;
     const int row = along_k ? threadIdx.x / kDepth : threadIdx.x % kSide;
     const int k = along_k ? threadIdx.x % kDepth : threadIdx.x / kSide;
@@ -41,7 +41,7 @@ TW_DEVICE void register_product(const RungArguments& arguments) {
   constexpr int kOwn = BlockTile::kOwn, kSide = BlockTile::kSide, kDepth = BlockTile::kDepth;
   __shared__ __align__(16) BlockTile::Slice<T> a_slice, b_slice;
   const Tile tile = locate<Order::kBands>(arguments.shape, blockIdx.x, kSide, kSide);
-  const Band a = Band::of_a(arguments, tile, kSide), b = Band::of_b(arguments, tile, kSide);
+  const OperandBand a = OperandBand::of_a(arguments, tile, kSide), b = OperandBand::of_b(arguments, tile, kSide);
   const int row = threadIdx.x / BlockTile::kThreadsAcross * kOwn;
   const int column = threadIdx.x % BlockTile::kThreadsAcross * kOwn;
 

@@ -17,16 +17,16 @@ struct RungArguments {
 };
 
 // The rows of an operand that a tile needs. For b, they are columns.
-struct Band {
+struct OperandBand {
   const Operand& operand;
   const char* first;
   int rows;  // That exist.
 
-  static TW_DEVICE Band of_a(const RungArguments& arguments, const Tile& tile, int size) {
+  static TW_DEVICE OperandBand of_a(const RungArguments& arguments, const Tile& tile, int size) {
     return at(arguments.a, tile.offset.a, tile.row, tile.offset.k, arguments.shape.m, size);
   }
 
-  static TW_DEVICE Band of_b(const RungArguments& arguments, const Tile& tile, int size) {
+  static TW_DEVICE OperandBand of_b(const RungArguments& arguments, const Tile& tile, int size) {
     return at(arguments.b, tile.offset.b, tile.column, tile.offset.k, arguments.shape.n, size);
   }
 
@@ -50,7 +50,7 @@ struct Band {
   }
 
  private:
-  static TW_DEVICE Band at(const Operand& x, i64 offset, i64 row, i64 k, i64 all_rows, int size) {
+  static TW_DEVICE OperandBand at(const Operand& x, i64 offset, i64 row, i64 k, i64 all_rows, int size) {
     const char* first = x.data + offset + row * x.row_stride + k * x.k_stride;
     return {x, first, int(smaller<i64>(all_rows - row, size))};
   }

@@ -18,12 +18,12 @@ using SharedTile = T[kLargestTile][kLargestTile + 16 / sizeof(T)];
 // A thread's part in copying an operand's tiles. Neighbouring threads read neighbouring memory.
 template <class T>
 struct TileCopier {
-  const Band band;
+  const OperandBand band;
   int row, k;
   const char* next;
   T value;
 
-  TW_DEVICE TileCopier(Band band, int size) : band(band) {
+  TW_DEVICE TileCopier(OperandBand band, int size) : band(band) {
     const int outer = threadIdx.x / size, inner = threadIdx.x % size;
     row = band.operand.k_is_inner ? outer : inner;
     k = band.operand.k_is_inner ? inner : outer;
@@ -41,8 +41,8 @@ TW_DEVICE void multiply_in_shared_tiles(const RungArguments& arguments, SharedTi
                                         SharedTile<T>& b_tile) {
   const int size = arguments.tile_size;
   const Tile tile = locate<Order::kBands>(arguments.shape, blockIdx.x, size, size);
-  TileCopier<T> a(Band::of_a(arguments, tile, size), size);
-  TileCopier<T> b(Band::of_b(arguments, tile, size), size);
+  TileCopier<T> a(OperandBand::of_a(arguments, tile, size), size);
+  TileCopier<T> b(OperandBand::of_b(arguments, tile, size), size);
 
   // Four neighbouring threads take a square of the result if they can. Each then shares both its
   // loads with a neighbour, and shared memory serves such pairs twice as fast.
