@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import simulator
 import tilewise
+from simulator.arrays import lend_operators
 from support.targets import TARGETS, as_parameters
 
 # JAX shares the GPU with other frameworks and workers. Two CPU devices let tests shard arrays.
@@ -26,6 +27,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# Under --simulate, errors with these words skip a test.
+_BEYOND_SIMULATION = {
+    "out of patience": "too long to simulate",
+    "Torch not compiled with CUDA": "the simulated GPU has no PyTorch",
+    "no library to hand tilewise arrays to": "the simulated GPU has no vendor's library",
+}
 
 
 def pytest_addoption(parser):
@@ -63,6 +71,7 @@ def pytest_configure(config):
         _share_cores(workers)
     if card := config.getoption("simulate"):
         simulator.start(card, config.getoption("multiprocessors"), config.getoption("schedule"))
+        lend_operators()
     if config.getoption("require_gpu") and not _has_gpu():
         raise pytest.UsageError("--require-gpu: tilewise.devices() lists no GPU")
 
@@ -90,9 +99,10 @@ def pytest_runtest_call(item):
         simulator.set_patience(seconds)
     try:
         return (yield)
-    except tilewise.DeviceError as error:
-        if "out of patience" in str(error):
-            pytest.skip("too long to simulate")
+    except Exception as error:
+        for words, reason in _BEYOND_SIMULATION.items():
+            if simulator.card and words in str(error):
+                pytest.skip(reason)
         raise
 
 

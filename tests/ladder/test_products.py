@@ -30,10 +30,10 @@ class Rung(NamedTuple):
 
     @contextmanager
     def selected(self):
-        with self.place.selected():
+        with self.place.selected() as place:
             if self.name == "tensor" and self.name not in tw.kernels(tw.matmul, "cuda"):
                 pytest.skip("no tensor cores")
-            yield self
+            yield self._replace(place=place)
 
 
 CPU_NAMES = "naive", "tiled", "tiled:7"
@@ -134,6 +134,7 @@ def test_a_matrix_times_a_vector_keeps_its_tighter_bound(target, dtype):
 
 
 @over(rungs(TORCH_CPU, TORCH_CUDA))
+@pytest.mark.real_gpu
 def test_lazy_conjugates(target):
     a, b = random_operands(33, 40, 34, "complex64")
     place = target.place
