@@ -27,6 +27,8 @@ def samples():
 def test_a_sample_runs_and_prints_what_it_says(code, capsys, set_threads):
     if "cupy" in code:
         pytest.importorskip("cupy")
+    if "gguf" in code:
+        pytest.importorskip("gguf")
     if "dask" in code:
         pytest.importorskip("distributed")
     if "torch" in code:
@@ -64,7 +66,7 @@ def test_every_relative_link_resolves(page):
 
 @pytest.mark.parametrize(
     ("module", "pages"),
-    [(tw, ["interface.md", "frameworks.md"]), (tw.compat, ["blas.md"])],
+    [(tw, ["interface.md", "frameworks.md", "inference.md"]), (tw.compat, ["blas.md"])],
     ids=["tilewise", "compat"],
 )
 def test_the_reference_has_every_public_name(module, pages):
