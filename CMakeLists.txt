@@ -12,25 +12,43 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # GCC 11 is the first to know AMX.
 set(oldest_GNU 11)
 set(oldest_Clang 14)
+set(oldest_AppleClang 14)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
   message(FATAL_ERROR "tilewise needs g++ ${oldest_GNU} or clang ${oldest_Clang}, or a later one, "
     "but ${CMAKE_CXX_COMPILER} is version ${CMAKE_CXX_COMPILER_VERSION}. "
     "Name another in the environment variable CXX.")
 endif()
 
-find_package(OpenMP)
-if(NOT OpenMP_CXX_FOUND)
-  message(FATAL_ERROR "tilewise needs OpenMP, which ${CMAKE_CXX_COMPILER} lacks. For clang, install "
-    "libomp of the same version: libomp-dev on Debian and Ubuntu, libomp-devel on Fedora and RHEL.")
-endif()
-
 add_library(tilewise_options INTERFACE)
 target_include_directories(tilewise_options INTERFACE native)
-target_link_libraries(tilewise_options INTERFACE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(LINUX ON)  # CMake sets it only from 3.25 on.
+  set(system_files linux.cpp linux_openmp.cpp linux_room.cpp)
+  find_package(OpenMP)
+  if(NOT OpenMP_CXX_FOUND)
+    message(FATAL_ERROR "tilewise needs OpenMP, which ${CMAKE_CXX_COMPILER} lacks. For clang, install "
+      "libomp of the same version: libomp-dev on Debian and Ubuntu, libomp-devel on Fedora and RHEL.")
+  endif()
+  target_link_libraries(tilewise_options INTERFACE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+elseif(APPLE)
+  set(system_files macos.cpp without_openmp.cpp)
+elseif(WIN32)
+  set(system_files windows.cpp without_openmp.cpp)
+  # GCC misaligns AVX registers that it spills there, and MSVC lacks vector types.
+  if(NOT MINGW OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    message(FATAL_ERROR "On Windows tilewise needs clang for MinGW, and not ${CMAKE_CXX_COMPILER}. "
+      "pip brings one, from the package ziglang.")
+  endif()
+else()
+  message(FATAL_ERROR "tilewise builds on Linux, macOS and Windows, but not on ${CMAKE_SYSTEM_NAME}.")
+endif()
+list(TRANSFORM system_files PREPEND native/system/)
+
 # Results are promised to the bit, so the compiler may not fuse what the source keeps apart.
 target_compile_options(tilewise_options INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -Wall -Wextra -Wno-psabi
-  $<$<CXX_COMPILER_ID:Clang>:-Wno-inline-namespace-reopened-noninline -Wno-pass-failed>)
+  $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-inline-namespace-reopened-noninline -Wno-pass-failed>)
 
 # Instruction sets and their flags, lowest first. The linker keeps the first copy that it meets of
 # an inline function of the standard library, so this order is also the order of linking.
@@ -44,7 +62,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(vnni_flags ${avx512_flags} -mavx512vnni)
   set(amx_flags ${vnni_flags} -mamx-tile -mamx-int8 -mamx-bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  list(APPEND isas neon)
+  list(APPEND isas neon dotprod)
+  if(NOT APPLE)  # Its oldest Arm CPU has them.
+    set(dotprod_flags -march=armv8.2-a+dotprod)
+  endif()
 endif()
 
 # Compiles each file once for each of the instruction sets that this processor family has, with
@@ -79,19 +100,18 @@ function(tilewise_link_kernels target)
 endfunction()
 
 tilewise_sources(ISAS portable FILES native/core/helpers.cpp native/core/isa.cpp
-  native/core/openmp.cpp native/core/parallel.cpp native/core/room.cpp native/core/scratch.cpp
-  native/core/threads.cpp)
+  native/core/parallel.cpp native/core/scratch.cpp native/core/threads.cpp ${system_files})
 add_subdirectory(native/gemm)
 add_subdirectory(native/ladder)
 add_subdirectory(native/reduce)
 add_subdirectory(native/executor)
 
-if(TILEWISE_PYTHON)
-  add_subdirectory(native/python)
+if(NOT TILEWISE_PYTHON)
+  add_subdirectory(native/test)
+  return()
+endif()
+add_subdirectory(native/python)
+if(LINUX)
   add_subdirectory(native/c)
   add_subdirectory(native/hook)
-else()
-  add_executable(tilewise_test
-    native/test/executor.cpp native/test/main.cpp native/test/reference.cpp native/test/trial.cpp)
-  tilewise_link_kernels(tilewise_test)
 endif()

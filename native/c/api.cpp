@@ -3,7 +3,7 @@
 
 #include "c/failure.h"
 #include "c/gemm.h"
-#include "core/parallel.h"
+#include "core/room.h"
 #include "executor/runtime.h"
 
 // Threads may share one.

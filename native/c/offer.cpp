@@ -2,7 +2,7 @@
 
 #include "c/failure.h"
 #include "c/gemm.h"
-#include "core/parallel.h"
+#include "core/room.h"
 #include "executor/runtime.h"
 
 namespace tilewise::c {

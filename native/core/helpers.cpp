@@ -1,19 +1,17 @@
 #include "core/helpers.h"
 
-#include <omp.h>
-#include <pthread.h>
-#include <sched.h>
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <chrono>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
+#include <string_view>
 #include <thread>
 #include <vector>
 
 #include "core/room.h"
+#include "system/system.h"
 
 namespace tilewise {
 namespace {
@@ -37,18 +35,16 @@ thread_local Keeper this_thread;
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
 #endif
 }
 
 bool is_told_not_to_spin() {
   const char* policy = std::getenv("OMP_WAIT_POLICY");
-  return policy && strcasecmp(policy, "passive") == 0;
-}
-
-cpu_set_t allowed_cores() {
-  cpu_set_t cores{};
-  sched_getaffinity(0, sizeof cores, &cores);
-  return cores;
+  const std::string_view given = policy ? policy : "", passive = "passive";
+  return std::equal(given.begin(), given.end(), passive.begin(), passive.end(),
+                    [](unsigned char x, char y) { return std::tolower(x) == y; });
 }
 
 // Returns whether the condition came true in time.
@@ -97,7 +93,7 @@ struct Board {
 
   void withdraw(Notice& notice, const Offer& offer) {
     notice.offer = nullptr;
-    while (!spin_until([&] { return notice.visitors == 0; })) std::this_thread::sleep_for(100us);
+    while (!spin_until([&] { return notice.visitors == 0; })) system::nap();
     demand_ -= offer.seats - 1;
     notice.is_used = false;
   }
@@ -116,10 +112,7 @@ struct Board {
   }
 
   // Helpers inherit the cores of the thread that hires them.
-  bool suits_this_thread() const {
-    const cpu_set_t cores = allowed_cores();
-    return CPU_EQUAL(&cores, &allowed_);
-  }
+  bool suits_this_thread() const { return system::inherited_cores() == allowed_; }
 
  private:
   static constexpr int kNotices = 64;
@@ -148,7 +141,7 @@ struct Board {
   }
 
   void help(int number, int generation) {
-    pthread_setname_np(pthread_self(), "tilewise helper");
+    system::name_this_thread("tilewise helper");
     prepare_thread();
     --unprepared_;
     for (;;) {
@@ -181,9 +174,9 @@ struct Board {
   std::atomic<int> notices_seen_{0}, generation_{0};
   alignas(64) std::atomic<int> demand_{0};
   std::atomic<int> helpers_{0}, unprepared_{0}, sleepers_{0};
-  const int cores_ = omp_get_num_procs();
+  const int cores_ = openmp_processors();
   const bool spins_ = !is_told_not_to_spin();
-  const cpu_set_t allowed_ = allowed_cores();
+  const system::CoreSet allowed_ = system::inherited_cores();
   std::mutex guard_;
   std::vector<std::thread> threads_;
   std::condition_variable wake_;
@@ -211,7 +204,7 @@ void in_forked_child() {
   team_is_kept = this_thread.is_keeper;
 }
 
-[[maybe_unused]] const int fork_handlers = pthread_atfork(before_fork, nullptr, in_forked_child);
+[[maybe_unused]] const bool handles_forks = (system::on_fork(before_fork, in_forked_child), true);
 
 }  // namespace
 
@@ -224,8 +217,7 @@ bool keeps_the_team() {
 void prepare_to_keep_the_team() { [[maybe_unused]] const volatile bool is = this_thread.is_keeper; }
 
 bool helpers_suit(int threads) {
-  return omp_get_proc_bind() == omp_proc_bind_false && omp_get_thread_limit() >= threads &&
-         !omp_in_parallel() && board()->suits_this_thread();
+  return !openmp_places_threads() && !openmp_restricts(threads) && board()->suits_this_thread();
 }
 
 Offer::Offer(int seats, SeatedWork work, const void* context)

@@ -5,9 +5,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
+
+#include "system/system.h"
 
 namespace tilewise {
 namespace {
@@ -21,16 +21,6 @@ uint32_t saved_state() {
   uint32_t low, high;
   asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
   return low;
-}
-
-// Linux hands out the tile registers on request, and may refuse.
-bool request_tiles() {
-#if defined(__linux__)
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-#else
-  return false;
-#endif
 }
 
 Isa best_isa() {
@@ -51,7 +41,7 @@ Isa best_isa() {
   }
   if (!has_all(c, bit_AVX512VNNI)) return Isa::avx512;
   const bool tiles = has_all(d, kAmxBf16 | kAmxTile | kAmxInt8) && has_all(state, kTileState);
-  return tiles && request_tiles() ? Isa::amx : Isa::vnni;
+  return tiles && system::request_tiles() ? Isa::amx : Isa::vnni;
 }
 
 std::vector<Isa> detect() {
@@ -62,7 +52,10 @@ std::vector<Isa> detect() {
 
 #elif defined(__aarch64__)
 
-std::vector<Isa> detect() { return {Isa::portable, Isa::neon}; }
+std::vector<Isa> detect() {
+  if (system::has_dot_products()) return {Isa::portable, Isa::neon, Isa::dotprod};
+  return {Isa::portable, Isa::neon};
+}
 
 #else
 
@@ -78,7 +71,7 @@ const std::vector<Isa>& available_isas() {
 }
 
 const char* isa_name(Isa isa) {
-  constexpr const char* kNames[] = {"portable", "avx2", "avx512", "vnni", "amx", "neon"};
+  constexpr const char* kNames[] = {"portable", "avx2", "avx512", "vnni", "amx", "neon", "dotprod"};
   return kNames[int(isa)];
 }
 

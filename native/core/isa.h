@@ -14,8 +14,9 @@
 
 namespace tilewise {
 
-// On x86, each includes those before it: avx2 has FMA and F16C, avx512 has F, BW, DQ and VL.
-enum class Isa { portable, avx2, avx512, vnni, amx, neon };
+// Each includes those before it that are of its own family, x86 or Arm. avx2 has FMA and F16C, and
+// avx512 has F, BW, DQ and VL.
+enum class Isa { portable, avx2, avx512, vnni, amx, neon, dotprod };
 
 // What the CPU and the operating system support, lowest first.
 const std::vector<Isa>& available_isas();

@@ -6,6 +6,17 @@
 
 namespace tilewise {
 
+// The size of a team for which none is given.
+int openmp_limit();
+
+int openmp_processors();
+
+// Whether the user has it bind threads to cores.
+bool openmp_places_threads();
+
+// Whether it would limit such a team, which includes nesting it in another.
+bool openmp_restricts(int threads);
+
 using SeatedWork = void (*)(const void* context, int seat, int seats);
 
 // Calls `work` once for each seat, of which there may be fewer than `threads`. The caller has seat

@@ -1,13 +1,8 @@
 #include "core/parallel.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <climits>
-#include <cstdlib>
 #include <exception>
 #include <thread>
 #include <utility>
@@ -15,6 +10,7 @@
 #include "core/helpers.h"
 #include "core/openmp.h"
 #include "core/room.h"
+#include "system/system.h"
 
 namespace tilewise {
 namespace {
@@ -65,29 +61,22 @@ class Cores {
  public:
   // Whether this thread's core was still free.
   bool claim() {
-    const int core = sched_getcpu();
-    if (core < 0 || core >= CPU_SETSIZE) return true;
+    const int core = system::current_core();
+    if (core < 0 || core >= system::kMostCores) return true;
     const uint64_t bit = uint64_t{1} << core % 64;
     return !(claimed_[core / 64].fetch_or(bit, std::memory_order_relaxed) & bit);
   }
 
-  // Moves this thread to a free core if it shares one. Its affinity ends as it was.
+  // Moves this thread to a free core if it shares one.
   void claim_or_move() {
-    cpu_set_t allowed;
-    if (claim() || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t free = allowed;
-    for (int word = 0; word < CPU_SETSIZE / 64; ++word) {
-      for (uint64_t bits = claimed_[word]; bits; bits &= bits - 1) {
-        CPU_CLR(64 * word + __builtin_ctzll(bits), &free);
-      }
-    }
-    if (CPU_COUNT(&free) == 0 || sched_setaffinity(0, sizeof free, &free) != 0) return;
-    sched_setaffinity(0, sizeof allowed, &allowed);
-    claim();
+    if (claim()) return;
+    system::CoreSet taken;
+    std::copy(std::begin(claimed_), std::end(claimed_), taken.begin());
+    if (system::move_away_from(taken)) claim();
   }
 
  private:
-  std::atomic<uint64_t> claimed_[CPU_SETSIZE / 64] = {};
+  std::atomic<uint64_t> claimed_[system::kMostCores / 64] = {};
 };
 
 struct Team {
@@ -124,7 +113,7 @@ class Member {
       check();
       const auto waited = Clock::now() - start;
       if (waited > 5ms) {
-        std::this_thread::sleep_for(100us);
+        system::nap();
       } else if (waited > 50us) {
         std::this_thread::yield();
       }
@@ -154,23 +143,6 @@ void Team::join(bool is_caller, const Work& work) {
 }  // namespace
 
 void set_interrupt_poll(bool (*poll)()) { interrupt_poll = poll; }
-
-bool admit_caller() noexcept {
-  // A key, unlike a thread-local variable, can be read without allocating.
-  static const pthread_key_t admitted = [] {
-    pthread_key_t key;
-    return pthread_key_create(&key, nullptr) == 0 ? key : PTHREAD_KEYS_MAX;
-  }();
-  if (pthread_getspecific(admitted)) return true;
-  // Enough even if each allocation takes a page, and too little for malloc to map it on its own.
-  void* const volatile trial = std::malloc(32 << 10);
-  if (!trial) return false;
-  std::free(trial);
-  prepare_thread();
-  prepare_to_keep_the_team();
-  pthread_setspecific(admitted, &admitted);
-  return true;
-}
 
 void check_interrupt() {
   if (Member::current) Member::current->check();

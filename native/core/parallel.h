@@ -18,11 +18,6 @@ void set_interrupt_poll(bool (*poll)());
 // over some 50 ms calls it on the way too. It costs a look at the clock.
 void check_interrupt();
 
-// For a thread that enters the library. Does `prepare_thread` (core/room.h) for it, or returns
-// false if memory is too short for that. The thread must then neither throw nor use a thread-local
-// variable.
-[[nodiscard]] bool admit_caller() noexcept;
-
 void run_tasks(int threads, int64_t count, void (*task)(const void*, int64_t), const void* context);
 
 inline namespace TILEWISE_ISA {

@@ -22,4 +22,8 @@ bool can_start_threads(int count, size_t stack_bytes, size_t reserved_bytes = 0)
 // cap never beside a trial or another such call: each may take all the memory for a moment.
 void prepare_thread();
 
+// For a thread that enters the library. Does `prepare_thread` for it, or returns false if memory is
+// too short for that. The thread must then neither throw nor use a thread-local variable.
+[[nodiscard]] bool admit_caller() noexcept;
+
 }  // namespace tilewise

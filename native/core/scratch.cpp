@@ -1,6 +1,5 @@
 #include "core/scratch.h"
 
-#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -8,11 +7,14 @@ namespace tilewise {
 namespace {
 
 constexpr size_t kMostKept = 16 << 20;
+constexpr std::align_val_t kAligned{Scratch::kAlignment};
+
+void release(char* data) { ::operator delete(data, kAligned); }
 
 struct Spare {
   char* data = nullptr;
   size_t capacity = 0;
-  ~Spare() { std::free(data); }
+  ~Spare() { release(data); }
 };
 
 thread_local Spare spare;
@@ -22,10 +24,8 @@ thread_local Spare spare;
 Scratch::Scratch(size_t bytes)
     : data_(std::exchange(spare.data, nullptr)), capacity_(std::exchange(spare.capacity, 0)) {
   if (capacity_ >= bytes) return;
-  std::free(data_);
-  void* fresh = nullptr;
-  if (posix_memalign(&fresh, kAlignment, bytes) != 0) throw std::bad_alloc();
-  data_ = static_cast<char*>(fresh);
+  release(data_);
+  data_ = static_cast<char*>(::operator new(bytes, kAligned));
   capacity_ = bytes;
 }
 
@@ -37,7 +37,7 @@ Scratch::~Scratch() {
     std::swap(capacity_, spare.capacity);
   }
 #endif
-  std::free(data_);
+  release(data_);
 }
 
 }  // namespace tilewise

@@ -1,25 +1,9 @@
 // The CPU's plans for reductions and updates, as cpu/reduction.py and cpu/update.py encode them.
 #include "executor/plan.h"
-#include "reduce/plan.h"
+#include "reduce/catalogue.h"
 
 namespace tilewise::executor {
 namespace {
-
-struct ReductionKernels {
-  decltype(&reduce::portable::reduce_in_lanes) reduce_in_lanes, reduce_exactly;
-  decltype(&reduce::portable::update) update;
-};
-
-#define TILEWISE_KERNELS_OF(isa) \
-  {reduce::isa::reduce_in_lanes, reduce::isa::reduce_exactly, reduce::isa::update}
-
-ReductionKernels reduction_kernels([[maybe_unused]] Isa isa) {
-#ifdef __x86_64__
-  if (isa == Isa::avx512) return TILEWISE_KERNELS_OF(avx512);
-  if (isa == Isa::avx2) return TILEWISE_KERNELS_OF(avx2);
-#endif
-  return TILEWISE_KERNELS_OF(portable);
-}
 
 reduce::Place read_place(Reader& in) {
   return {in.integer(), in.integer(), in.integer(), in.integer(), in.integer(), in.integer()};
@@ -32,7 +16,7 @@ reduce::Input read_input(Reader& in) { return {in.encoding(), in.integer(), in.f
 class Reduction : public Plan {
  public:
   explicit Reduction(Reader& in)
-      : kernels_(reduction_kernels(in.as<Isa>())),
+      : kernels_(reduce::catalogue_of(in.as<Isa>())),
         plan_{in.as<decltype(plan_.term)>(),
               in.as<reduce::Method>(),
               in.flag(),
@@ -57,13 +41,11 @@ class Reduction : public Plan {
   }
 
   void run(const Arguments& arguments) const override {
-    const bool exact = plan_.method == reduce::Method::exact;
-    (exact ? kernels_.reduce_exactly : kernels_.reduce_in_lanes)(
-        plan_, {arguments[Role::a], arguments[y_], arguments[Role::c]}, threads_);
+    kernels_.reduce(plan_, {arguments[Role::a], arguments[y_], arguments[Role::c]}, threads_);
   }
 
  private:
-  ReductionKernels kernels_;
+  reduce::Catalogue kernels_;
   reduce::Plan plan_;
   Role y_;
   int threads_;
@@ -72,7 +54,7 @@ class Reduction : public Plan {
 class Update : public Plan {
  public:
   explicit Update(Reader& in)
-      : kernels_(reduction_kernels(in.as<Isa>())),
+      : kernels_(reduce::catalogue_of(in.as<Isa>())),
         plan_{in.as<Type>(), read_input(in),     read_input(in),
               read_side(in), in.list(read_loop), in.integer()},
         threads_(in.as<int>()) {
@@ -85,7 +67,7 @@ class Update : public Plan {
   }
 
  private:
-  ReductionKernels kernels_;
+  reduce::Catalogue kernels_;
   reduce::UpdatePlan plan_;
   int threads_;
 };

@@ -16,6 +16,7 @@ namespace avx512 { const std::vector<Kernel>& kernels(); }
 namespace vnni { const std::vector<Kernel>& kernels(); }
 namespace amx { const std::vector<Kernel>& kernels(); }
 namespace neon { const std::vector<Kernel>& kernels(); }
+namespace dotprod { const std::vector<Kernel>& kernels(); }
 
 inline namespace portable { AddTerms compensated_kernel(Type, Form); }
 namespace avx2 { AddTerms compensated_kernel(Type, Form); }
@@ -37,6 +38,7 @@ const std::vector<Kernel>& kernels_of(Isa isa) {
     case Isa::amx: return amx::kernels();
 #elif defined(__aarch64__)
     case Isa::neon: return neon::kernels();
+    case Isa::dotprod: return dotprod::kernels();
 #endif
     default: return portable::kernels();
   }

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/parallel.h"
+#include "core/room.h"
 
 namespace tilewise::python {
 

@@ -1,11 +1,10 @@
 // PyTorch's tensors, through DLPack's exchange table and a few of its functions that are in C++.
 // frameworks/torch/native.py names those.
-#include <sys/mman.h>
-
 #include <optional>
 
 #include "python/dlpack.h"
 #include "python/framework.h"
+#include "system/system.h"
 
 namespace tilewise::python {
 namespace {
@@ -17,7 +16,7 @@ void ask_for_huge_pages(char* data, const std::vector<int64_t>& shape, Type type
   for (const int64_t size : shape) bytes *= size;
   if (bytes < 2 * kHugePage) return;
   const uintptr_t skipped = -uintptr_t(data) % kHugePage;
-  madvise(data + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  system::ask_for_huge_pages(data + skipped, (bytes - skipped) / kHugePage * kHugePage);
 }
 
 std::optional<Type> type_of(nb::dlpack::dtype dtype) {

@@ -1,6 +1,6 @@
-#include <unistd.h>
-
+#include <chrono>
 #include <exception>
+#include <thread>
 #include <utility>
 
 #include "core/parallel.h"
@@ -16,7 +16,7 @@ void take_gil(PyThreadState* state) {
     PyEval_RestoreThread(state);
   } catch (...) {
     // At exit Python ends a daemon thread by unwinding it, which would abort the process here.
-    for (;;) pause();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

@@ -1,11 +1,12 @@
-#include "test/executor.h"
-
-#include <cstdio>
+#include <algorithm>
 
 #include "executor/executor.h"
+#include "test/checks.h"
 
-namespace tilewise::executor {
+namespace tilewise::test {
 namespace {
+
+using namespace executor;
 
 // y += alpha * x for dense float32, as cpu/update.py plans it.
 Recipe plan_update(Tape& tape) {
@@ -39,7 +40,7 @@ Recipe plan_update(Tape& tape) {
 
 }  // namespace
 
-int count_executor_failures() {
+bool executor_passes() {
   constexpr int64_t kSizes = 5000;
   Executor executor;
   int failures = 0, plannings = 0;
@@ -63,8 +64,7 @@ int count_executor_failures() {
     job->plan->run(arguments);
     failures += std::count(y.begin(), y.end(), 7) != size || y.back() != 1;
   }
-  std::printf("executor: %d wrong, after %d plannings\n", failures, plannings);
-  return failures + (plannings != 2);
+  return failures == 0 && plannings == 2;
 }
 
-}  // namespace tilewise::executor
+}  // namespace tilewise::test

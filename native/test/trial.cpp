@@ -1,13 +1,15 @@
 #include "test/trial.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 #include "core/load.h"
+#include "test/dice.h"
 
-namespace tilewise::gemm {
+namespace tilewise::test {
 namespace {
+
+using namespace gemm;
 
 // The integers from `least` to `greatest` times `unit`; or with no unit, floats that fill their
 // bits.
@@ -16,10 +18,10 @@ struct Values {
   double unit = 1;
 };
 
-class Maker {
+class Maker : Dice {
  public:
-  Maker(Isa isa, const Kernel& kernel, uint64_t seed)
-      : kernel_(kernel), name_(kernel.name), random_(seed) {
+  Maker(Isa isa, const Kernel& kernel, uint64_t seed, Shape shape)
+      : Dice(seed), kernel_(kernel), name_(kernel.name), one_row_(shape == Shape::vector) {
     trial_.plan.kernel = kernel;
     trial_.plan.packing = &packing_of(isa);
   }
@@ -41,11 +43,6 @@ class Maker {
   }
 
  private:
-  int64_t between(int64_t least, int64_t greatest) {
-    return std::uniform_int_distribution<int64_t>(least, greatest)(random_);
-  }
-  bool one_in(int chances) { return between(1, chances) == 1; }
-  Type type_between(Type first, Type last) { return Type(between(int(first), int(last))); }
   bool is_complex() const { return kind(p_.accumulator) == Kind::complex; }
   bool expands() const { return p_.accumulator != kernel_.lane && is_complex(); }
   Type element() const { return is_complex() ? p_.accumulator : kernel_.element; }
@@ -60,6 +57,7 @@ class Maker {
       operand->encoding.negated = kind(operand->encoding.type) >= Kind::real && one_in(8);
       operand->encoding.conjugated = kind(operand->encoding.type) == Kind::complex && one_in(4);
     }
+    if (one_row_ && p_.accumulator == Type::float32 && one_in(4)) p_.b.encoding = {Type::int8};
     p_.c.encoding = {
         one_in(3) ? type_between(is_complex() ? Type::complex64 : Type::float16, p_.accumulator)
                   : p_.accumulator};
@@ -91,8 +89,9 @@ class Maker {
   }
 
   void choose_types() {
-    const bool floats = kind(kernel_.lane) == Kind::complex ||
-                        (kind(kernel_.lane) == Kind::real && (kernel_.group > 1 || !one_in(5)));
+    const bool floats =
+        kind(kernel_.lane) == Kind::complex ||
+        (kind(kernel_.lane) == Kind::real && (kernel_.group > 1 || one_row_ || !one_in(5)));
     floats ? choose_float_types() : choose_integer_types();
     p_.a.encoding.swapped = one_in(10), p_.b.encoding.swapped = one_in(10);
     Epilogue& epilogue = p_.epilogue;
@@ -104,11 +103,16 @@ class Maker {
     if (kind(p_.accumulator) == Kind::real && one_in(4))
       epilogue.activation.kind = ActivationKind::relu;
     const bool bools = p_.accumulator == Type::boolean;
-    trial_.alpha = {bools ? 1 : random_(), {1.5, -0.25}};
-    trial_.beta = {bools ? 1 : random_(), {-0.5, 2}};
+    trial_.alpha = {bools ? 1 : bits(), {1.5, -0.25}};
+    trial_.beta = {bools ? 1 : bits(), {-0.5, 2}};
   }
 
   void choose_sizes() {
+    if (one_row_) {
+      p_.m = 1, p_.n = between(1, one_in(3) ? 4 : 100), p_.k = between(5, one_in(3) ? 20 : 400);
+      if (one_in(3)) p_.batch.push_back({between(1, 5), 0, 0, 0});
+      return;
+    }
     s_.stacked = kernel_.form == Form::outer && kernel_.group == 1 && one_in(5);
     s_.symmetric = !s_.stacked && !p_.epilogue.reads_c && !p_.bias &&
                    !(p_.reproducible && is_complex()) && a_values_.least == b_values_.least &&
@@ -135,7 +139,7 @@ class Maker {
       const int64_t least = floats && std::is_unsigned_v<T> ? 0 : values.least;
       return T(one_in(8) ? (one_in(2) ? least : values.greatest) : between(least, values.greatest));
     } else if (values.unit == 0) {
-      return convert<T>(std::normal_distribution<double>()(random_));
+      return convert<T>(normal());
     } else {
       return convert<T>(between(values.least, values.greatest) * values.unit);
     }
@@ -193,9 +197,6 @@ class Maker {
     s_.direct = !needs_buffer && in_place(p_.c, is_complex() ? p_.accumulator : kernel_.lane,
                                           p_.c.column_stride, dot && !is_complex() && !fused);
 
-    const auto part_of = [&](int64_t size) {
-      return one_in(2) ? size : between((size + 2) / 3, size);
-    };
     const int64_t depth = std::max<int64_t>(p_.k, 1);
     s_.task_items = between(1, 50);
     s_.task_rows = part_of(p_.m);
@@ -205,12 +206,12 @@ class Maker {
     s_.block_columns = part_of(s_.task_columns);
     s_.strip_rows = part_of(s_.task_rows);
     s_.pack_rows = s_.strip_rows * between(1, 2);
-    s_.threads = one_in(8) ? 3 : 1;
+    s_.threads = threads();
   }
 
   const Kernel& kernel_;
   const std::string name_;
-  std::mt19937_64 random_;
+  const bool one_row_;
   Trial trial_{};
   Problem& p_ = trial_.plan.problem;
   Schedule& s_ = trial_.plan.schedule;
@@ -219,8 +220,8 @@ class Maker {
 
 }  // namespace
 
-Trial make_trial(Isa isa, const Kernel& kernel, uint64_t seed) {
-  return Maker(isa, kernel, seed).make();
+Trial make_trial(Isa isa, const Kernel& kernel, uint64_t seed, Shape shape) {
+  return Maker(isa, kernel, seed, shape).make();
 }
 
-}  // namespace tilewise::gemm
+}  // namespace tilewise::test

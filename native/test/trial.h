@@ -8,7 +8,7 @@
 
 #include "gemm/plan.h"
 
-namespace tilewise::gemm {
+namespace tilewise::test {
 
 // Memory that ends where the array does, for AddressSanitizer to guard.
 struct Array {
@@ -19,12 +19,15 @@ struct Array {
 };
 
 struct Trial {
-  Plan plan;
+  gemm::Plan plan;
   Array a, b, c;  // `b` is unused if the schedule is symmetric.
   Array bias;     // Unused if the problem has none.
   Scalar alpha, beta;
 };
 
-Trial make_trial(Isa isa, const Kernel& kernel, uint64_t seed);
+// A vector is one row of floats, times a matrix.
+enum class Shape { any, vector };
 
-}  // namespace tilewise::gemm
+Trial make_trial(Isa isa, const gemm::Kernel& kernel, uint64_t seed, Shape shape = Shape::any);
+
+}  // namespace tilewise::test

@@ -17,6 +17,7 @@ _BASES = {
     "vnni": "avx512",
     "amx": "vnni",
     "neon": "portable",
+    "dotprod": "neon",
 }
 
 ISA_NUMBERS = _native.available_isas()

@@ -188,6 +188,14 @@ class Team {
 
 }  // namespace
 
+int openmp_limit() { return omp_get_max_threads(); }
+
+int openmp_processors() { return omp_get_num_procs(); }
+
+bool openmp_places_threads() { return omp_get_proc_bind() != omp_proc_bind_false; }
+
+bool openmp_restricts(int threads) { return omp_get_thread_limit() < threads || omp_in_parallel(); }
+
 bool run_on_openmp(int threads, SeatedWork work, const void* context) {
   thread_local Team team;
   threads = std::min(threads, omp_get_thread_limit());

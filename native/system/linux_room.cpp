@@ -7,12 +7,15 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <climits>
+#include <cstdlib>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <new>
 #include <thread>
 
+#include "core/helpers.h"
 #include "core/scratch.h"
 
 namespace tilewise {
@@ -132,6 +135,23 @@ void prepare_thread() {
   // The thread-local variables of the scratch memory, and those that a `throw` uses.
   const Scratch nothing(0);
   [[maybe_unused]] const volatile int exceptions = std::uncaught_exceptions();
+}
+
+bool admit_caller() noexcept {
+  // A key, unlike a thread-local variable, can be read without allocating.
+  static const pthread_key_t admitted = [] {
+    pthread_key_t key;
+    return pthread_key_create(&key, nullptr) == 0 ? key : PTHREAD_KEYS_MAX;
+  }();
+  if (pthread_getspecific(admitted)) return true;
+  // Enough even if each allocation takes a page, and too little for malloc to map it on its own.
+  void* const volatile trial = std::malloc(32 << 10);
+  if (!trial) return false;
+  std::free(trial);
+  prepare_thread();
+  prepare_to_keep_the_team();
+  pthread_setspecific(admitted, &admitted);
+  return true;
 }
 
 }  // namespace tilewise
