@@ -1,6 +1,7 @@
 """Options and fixtures for the whole suite. The helpers are in support/."""
 
 import os
+import sys
 from functools import cache
 
 import pytest
@@ -10,6 +11,7 @@ import simulator
 import tilewise
 from simulator.arrays import lend_operators
 from support.targets import TARGETS, as_parameters
+from tilewise.core.system import SYSTEM
 
 # JAX shares the GPU with other frameworks and workers. Two CPU devices let tests shard arrays.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -60,7 +62,7 @@ def _has_gpu():
 
 def _share_cores(workers):
     """Workers inherit this. Each keeps two threads, so that the threaded paths still run."""
-    share = max(1, len(os.sched_getaffinity(0)) // workers)
+    share = max(1, len(SYSTEM.allowed_cores()) // workers)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", str(share))
     os.environ.setdefault("OMP_NUM_THREADS", str(max(2, share)))
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -89,6 +91,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("only on Linux")
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("no GPU")
 

@@ -17,7 +17,9 @@ def test_the_cpu_comes_first():
     host, *cards = tw.devices()
     assert host.name == "cpu"
     assert host.model
-    assert 0 < host.memory <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert 2**28 < host.memory < 2**46
+    if hasattr(os, "sysconf"):
+        assert host.memory <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert all(card.name.startswith("cuda:") for card in cards)
 
 
@@ -79,6 +81,7 @@ def test_calls_from_several_threads_at_once(target):
             assert_product(result, a, b, matrix_units=target.on_gpu)
 
 
+@pytest.mark.linux
 def test_a_forked_pool_finishes_on_all_threads():
     printed = run_python("""
         import multiprocessing, os, numpy, tilewise

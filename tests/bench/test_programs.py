@@ -12,6 +12,8 @@ from tilewise.bench.programs import measure_programs
 from tilewise.bench.runner import Runner
 from tilewise.bench.suite import GPU_ROWS
 
+pytestmark = pytest.mark.linux
+
 pytest.importorskip("torch")
 
 (ROW,) = (row for row in GPU_ROWS if row.kind == "programs")

@@ -7,6 +7,8 @@ import pytest
 from support.c_library import HOOK, build, hooked, report, run
 from support.stand_in_cublas import FUNCTIONS, run_hooked, stand_in_cublas
 
+pytestmark = pytest.mark.linux
+
 
 def reasons(lines):
     return sorted(line.why for line in lines for _ in range(line.count))

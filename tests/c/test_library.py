@@ -25,6 +25,8 @@ from tilewise import blas
 from tilewise.blas import Status
 from tilewise.blas.files import HEADERS
 
+pytestmark = pytest.mark.linux
+
 
 @pytest.fixture
 def handle(target):

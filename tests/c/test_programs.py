@@ -13,6 +13,8 @@ import pytest
 from support.c_library import STRICT, build, flags, run
 from tilewise.blas.files import HEADERS
 
+pytestmark = pytest.mark.linux
+
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
 ON_THE_CPU = "-include", "tilewise_cublas.h", "-DTILEWISE_CUBLAS_DEVICE=TILEWISE_CPU"

@@ -16,6 +16,8 @@ from support.files import OLD, assert_nothing_changed, command, save
 from support.oracle import assert_product
 from support.process import run_python
 
+pytestmark = pytest.mark.linux
+
 PRODUCT = "matmul a.npy b.npy -o c.npy"
 
 
@@ -174,10 +176,9 @@ def test_a_file_system_without_nameless_files(operands, monkeypatch):
     assert_written(operands)
 
 
-@pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-)
-def test_a_signal_midway_leaves_the_old_file(operands, number, status):
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_signal_midway_leaves_the_old_file(operands, name, status):
+    number = signal.Signals[name]
     if number is signal.SIGKILL:
         try:
             os.close(os.open(".", os.O_TMPFILE | os.O_WRONLY))

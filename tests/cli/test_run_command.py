@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import select
 import shutil
@@ -21,6 +20,9 @@ from support.stand_in_cublas import planner_without_compiler, stand_in_cublas
 from tilewise.blas.files import HOOK
 from tilewise.cli import main
 from tilewise.cli.run import _environment
+
+pty = pytest.importorskip("pty")
+pytestmark = pytest.mark.linux
 
 RUN = [sys.executable, "-m", "tilewise", "run"]
 with_and_without_report = pytest.mark.parametrize("options", [[], ["--report"]], ids=str)

@@ -1,8 +1,12 @@
 """Both sides of a fork go on, and a process ends in good order, whatever its threads are doing."""
 
+import os
+
 import pytest
 
 from support.process import run_python
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 
 PRELUDE = """
 import os, signal, threading, time
@@ -34,16 +38,19 @@ def run(code):
     return run_python(PRELUDE + code, OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 
 
+@needs_fork
 def test_parent_child_and_grandchild_compute():
     code = "    print(works(), in_child(lambda: works() and in_child(works) and works()), works())"
     assert run(code) == "True True True\n"
 
 
+@needs_fork
 def test_a_fork_before_any_call():
     assert run("    import tilewise; print(in_child(works), works())") == "True True\n"
 
 
 @pytest.mark.parametrize("forker_keeps_the_team", [False, True])
+@needs_fork
 def test_forks_while_other_threads_are_in_calls(forker_keeps_the_team):
     code = f"""
     import tilewise
@@ -59,6 +66,7 @@ def test_forks_while_other_threads_are_in_calls(forker_keeps_the_team):
 
 
 @pytest.mark.parametrize("imports", ["torch, tilewise", "tilewise, torch", "torch"])
+@needs_fork
 def test_a_fork_after_pytorch_has_used_the_team(imports):
     """In the last case, tilewise is first loaded in the child."""
     pytest.importorskip("torch")

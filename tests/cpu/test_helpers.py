@@ -7,6 +7,7 @@ import pytest
 
 from support.process import run_python
 from tilewise.core import _native
+from tilewise.core.system import SYSTEM
 
 needs_gnu_runtime = pytest.mark.skipif(
     hasattr(ctypes.CDLL(_native.__file__), "kmp_get_stacksize_s"),
@@ -43,6 +44,7 @@ def run(code, **variables):
     return run_python(WITHOUT_THE_TEAM + code, OPENBLAS_NUM_THREADS="1", **variables)
 
 
+@pytest.mark.linux
 def test_callers_add_no_teams():
     code = """
     before, everyone = thread_count(), threading.Barrier(8)
@@ -70,7 +72,7 @@ def test_the_bits_are_the_teams():
 def test_ctrl_c_ends_a_call_that_has_helpers():
     code = """
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     try:
         tw.matmul(ones(1000, 10**9), ones(10**9, 1000))
     except KeyboardInterrupt:
@@ -90,6 +92,7 @@ def test_a_call_goes_on_while_another_holds_every_helper():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.linux
 def test_a_forked_child_has_a_team_and_helpers_of_its_own():
     code = """
     assert works()
@@ -103,6 +106,7 @@ def test_a_forked_child_has_a_team_and_helpers_of_its_own():
 
 
 @needs_gnu_runtime
+@pytest.mark.linux
 def test_the_team_passes_on_when_its_thread_ends():
     code = """
     keeper.shutdown()
@@ -113,6 +117,7 @@ def test_the_team_passes_on_when_its_thread_ends():
     assert run(code) == "True 3 0\n"
 
 
+@pytest.mark.linux
 def test_a_fork_ends_the_helpers_and_the_next_call_has_new_ones():
     code = """
     for _ in range(20):
@@ -130,13 +135,15 @@ def test_a_fork_ends_the_helpers_and_the_next_call_has_new_ones():
 
 
 @pytest.mark.parametrize("variable", ["OMP_PROC_BIND=true", "OMP_THREAD_LIMIT=1"])
+@pytest.mark.linux
 def test_openmp_serves_all_callers_if_the_user_has_set_it_up(variable):
     code = "    print(all(works() for _ in range(50)), helper_count())"
     assert run(code, **dict([variable.split("=")])) == "True 0\n"
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.skipif(len(SYSTEM.allowed_cores()) < 2, reason="needs two cores")
 @needs_gnu_runtime
+@pytest.mark.linux
 def test_a_pinned_caller_has_workers_on_its_own_cores():
     code = """
     assert works()

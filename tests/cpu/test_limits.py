@@ -8,6 +8,8 @@ import pytest
 
 from support.process import run_python
 
+pytestmark = pytest.mark.linux
+
 # `other_team` is another library's parallel region, on the same OpenMP runtime.
 PRELUDE = """
 import ctypes, os, resource, time

@@ -12,7 +12,7 @@ import tilewise as tw
 from support.data import assert_same_bits, random_operands
 from support.process import run_python
 from tilewise import cpu
-from tilewise.cpu.threads import cgroup_quota
+from tilewise.core.system import SYSTEM
 
 COUNT = "import tilewise; print(tilewise.get_num_threads())"
 
@@ -37,14 +37,16 @@ def test_the_default_follows_omp_num_threads():
     assert run_python(COUNT, OMP_NUM_THREADS="1") == "1\n"
 
 
+@pytest.mark.linux
 def test_the_default_follows_affinity():
-    usable = min(len(os.sched_getaffinity(0)), cgroup_quota())
+    usable = min(len(os.sched_getaffinity(0)), SYSTEM.processor_quota())
     code = f"{COUNT}; import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {COUNT}"
     assert run_python(code, OMP_NUM_THREADS="999") == f"{usable}\n1\n"
 
 
+@pytest.mark.linux
 def test_the_default_follows_the_quota():
-    code = f"import tilewise.cpu.threads as t; t.cgroup_quota = lambda: 1; {COUNT}"
+    code = f"import tilewise.core.system.linux as s; s.cgroup_quota = lambda: 1; {COUNT}"
     assert run_python(code, OMP_NUM_THREADS="999") == "1\n"
 
 
@@ -64,7 +66,10 @@ def test_the_default_follows_the_quota():
         ("", {}, sys.maxsize),
     ],
 )
+@pytest.mark.linux
 def test_cgroup_quota(tmp_path, cgroup, files, expected):
+    from tilewise.core.system.linux import cgroup_quota
+
     paths = {f"sys/fs/cgroup/{name}": text + "\n" for name, text in files.items()}
     for name, text in {"proc/self/cgroup": cgroup, **paths}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -72,6 +77,7 @@ def test_cgroup_quota(tmp_path, cgroup, files, expected):
     assert cgroup_quota(str(tmp_path)) == expected
 
 
+@pytest.mark.linux
 def test_threadpoolctl_limits_a_plan_that_is_already_cached():
     code = """
     import os, numpy as np, tilewise as tw
@@ -129,6 +135,7 @@ def test_calls_from_many_python_threads(set_threads):
             assert_same_bits(result, expected[index % len(jobs)])
 
 
+@pytest.mark.linux
 def test_a_forked_child_runs_on_all_threads():
     code = """
     import multiprocessing
@@ -197,7 +204,7 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
         sent = []
         def interrupt():
             sent.append(time.clock_gettime(busy))
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         threading.Timer(0.2, interrupt).start()
         try:
             tw.matmul(a, b, kernel={kernel!r})
@@ -207,6 +214,7 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
     assert run_endless(code) == "True True\n" * 2
 
 
+@pytest.mark.linux
 def test_a_signal_handler_may_itself_multiply():
     code = """
     seen = [next_call_works()]
@@ -233,6 +241,7 @@ def test_the_interpreter_exits_while_a_daemon_thread_multiplies():
     assert run_endless(code) == "done\n"
 
 
+@pytest.mark.linux
 def test_a_failed_allocation_is_a_memory_error():
     code = """
     import resource
@@ -251,7 +260,8 @@ def test_a_failed_allocation_is_a_memory_error():
     assert run_endless(code) == "std::bad_alloc True\n"
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.skipif(len(SYSTEM.allowed_cores()) < 2, reason="needs two cores")
+@pytest.mark.linux
 def test_a_worker_that_leaves_a_shared_core_keeps_its_affinity():
     code = """
     import os

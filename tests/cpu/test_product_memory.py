@@ -4,6 +4,8 @@ import pytest
 
 from support.process import run_python
 
+pytestmark = pytest.mark.linux
+
 MOST_BYTES_PER_THREAD = 5 << 20
 
 

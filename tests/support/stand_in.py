@@ -7,6 +7,7 @@ import ctypes
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
 import textwrap
 from functools import cache
@@ -45,6 +46,8 @@ def _folder():
 
 def run_on_stand_in(code, **environment):
     """Return what the code prints. It must succeed."""
+    if sys.platform != "linux":
+        pytest.skip("only on Linux")
     pytest.importorskip("cuda.bindings")
     if not shutil.which("c++"):
         pytest.skip("no C++ compiler")

@@ -45,7 +45,8 @@ def apply(
 ) -> Outcome:
     """Write the result to `target`, whole or not at all. Without one, return it."""
     base = backends.backend(backends.parse_device(device, ()))
-    with ExitStack() as files:
+    # The operands close first: one may be the target, and Windows replaces no open file.
+    with ExitStack() as output, ExitStack() as files:
         # A file that is named twice is one Store, so that its panels are read once.
         paths = dict.fromkeys(source.path for source in sources)
         opened = {path: files.enter_context(npy.reading(path)) for path in paths}
@@ -59,7 +60,7 @@ def apply(
 
         store: Store
         if target is not None:
-            result, store = None, files.enter_context(npy.writing(target, layout))
+            result, store = None, output.enter_context(npy.writing(target, layout))
             pointer = store.start
         elif layout.span[1] <= MOST_ELEMENTS_IN_MEMORY * dtype.itemsize:
             (result, pointer), store = NUMPY.empty(shape, dtype, HOST), HOST_MEMORY

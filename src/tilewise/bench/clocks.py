@@ -1,15 +1,14 @@
 """Time one contestant's turn: a short burst of calls, of which the median counts."""
 
 import statistics
-import threading
 import time
-from pathlib import Path
 from timeit import Timer
 from typing import Any, Protocol
 
 from tilewise.bench.libraries import GpuLibrary
 from tilewise.bench.peers import Call
 from tilewise.core.dtypes import FLOAT32
+from tilewise.core.system import SYSTEM
 
 
 class Clock(Protocol):
@@ -23,18 +22,6 @@ class Clock(Protocol):
         """Seconds per call."""
 
 
-def _other_threads_run() -> bool:
-    me = str(threading.get_native_id())
-    for task in Path("/proc/self/task").glob("*"):
-        try:
-            state = (task / "stat").read_text().rpartition(")")[2].split()[0]
-        except (OSError, IndexError):  # The thread has just ended.
-            continue
-        if state == "R" and task.name != me:
-            return True
-    return False
-
-
 class HostClock:
     rounds = 3
     _TURN, _BRIEF_TURN = 0.03, 0.004
@@ -44,7 +31,7 @@ class HostClock:
     def settle(self) -> None:
         # Idle BLAS and OpenMP threads spin for up to 0.2 s before they sleep.
         deadline = time.perf_counter() + self._LONGEST_PAUSE
-        while _other_threads_run() and time.perf_counter() < deadline:
+        while SYSTEM.other_threads_run() and time.perf_counter() < deadline:
             time.sleep(0.002)
 
     def turn(self, call: Call, brief: bool) -> float:

@@ -14,6 +14,7 @@ from tilewise.bench.libraries import NumPy
 from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.oracles import make_oracle
 from tilewise.bench.results import CaseResult, describe_failure
+from tilewise.core.system import require_linux
 
 
 def _resident_bytes(field: str) -> int:
@@ -37,6 +38,7 @@ def _measure_here(case: Case, threads: int) -> CaseResult:
 def measure_footprint(case: Case) -> CaseResult:
     """In a fresh process, where no earlier call has left buffers to be used again."""
     try:
+        require_linux("this measure of memory")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             return pool.submit(_measure_here, case, tilewise.get_num_threads()).result()
     except Exception as error:

@@ -427,7 +427,7 @@ CPU_ROWS = [
     ]),
     Row("cpu-int8", "int8 without AMX", [
         Case(product("int8", 2048, to="int32"), [NUMPY_FLOAT32], 1.2, goal, tiers=tiers)
-        for goal, tiers in ((2, ("portable", "avx2", "avx512", "neon")), (3.5, ("vnni",)))
+        for goal, tiers in ((2, ("portable", "avx2", "avx512", "neon")), (3.5, ("vnni", "dotprod")))
     ]),
     Row("cpu-small-integers", "small values in int64", [
         Case(product("int64", 2048, values="byte values"), [NUMPY_DETOUR], 1.5, 4),

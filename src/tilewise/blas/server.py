@@ -21,8 +21,8 @@ from tilewise.core import _native
 from tilewise.core.dtypes import FLOAT32
 from tilewise.core.plan import Encoded, NativePlan, encode_job
 from tilewise.core.problem import Product
+from tilewise.core.system import SYSTEM
 from tilewise.core.view import device_name
-from tilewise.cpu.threads import cgroup_quota
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import LaunchPlan
@@ -116,6 +116,6 @@ def serve() -> None:
     """Answer on the socket that is the standard input, until the client has closed it."""
     session = _Session()
     with socket.socket(fileno=0) as client:
-        client.sendall(_GREETING + _pack(min(cgroup_quota(), 2**31 - 1)))
+        client.sendall(_GREETING + _pack(min(SYSTEM.processor_quota(), 2**31 - 1)))
         for line in client.makefile("rb"):
             client.sendall(session.reply(Request(*json.loads(line))))

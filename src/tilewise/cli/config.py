@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from tilewise.blas.files import HEADERS, LIBRARIES
+from tilewise.cli.arguments import refusals
+from tilewise.core.system import require_linux
 
 
 def config(
@@ -12,6 +14,8 @@ def config(
     libs: Annotated[bool, typer.Option("--libs", help="The flags for linking.")] = False,
 ) -> None:
     """Print the flags that a C or C++ program needs for libtilewise; by default, all."""
+    with refusals():
+        require_linux("libtilewise and the cuBLAS hook")
     flags = []
     if cflags or not libs:
         flags += [f"-I{HEADERS}"]

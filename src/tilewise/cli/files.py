@@ -19,6 +19,7 @@ from tilewise.cli.output import complain
 from tilewise.core import dtypes
 from tilewise.core.dtypes import DType
 from tilewise.core.problem import Precision, Term
+from tilewise.core.system import SYSTEM
 from tilewise.ops.operation import Operation
 from tilewise.ops.products import matmul_operation
 from tilewise.ops.reductions import reduce_operation
@@ -103,7 +104,7 @@ def _ending_cleanly() -> Iterator[None]:
     def end(number: int, frame: object) -> None:
         raise SystemExit(128 + number)
 
-    asking = signal.SIGTERM, signal.SIGHUP
+    asking = SYSTEM.ending_signals()
     taken = [number for number in asking if signal.getsignal(number) is signal.SIG_DFL]
     for number in taken:
         signal.signal(number, end)

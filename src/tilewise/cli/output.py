@@ -35,7 +35,10 @@ def checked_output() -> Iterator[None]:
     drops the rest of a short write.
     """
     stream = sys.__stdout__
-    if sys.stdout is not stream:  # The caller collects the output.
+    # Only Python's own stream can write Unicode to a console of Windows.
+    is_console = sys.platform == "win32" and stream is not None and stream.isatty()
+    caller_collects_it = sys.stdout is not stream
+    if is_console or caller_collects_it:
         yield
         return
     if stream is None:  # It is closed. This descriptor too refuses every write.

@@ -8,24 +8,32 @@ from typing import Annotated
 import typer
 
 from tilewise.blas.files import HOOK
-from tilewise.cli import supervisor
 from tilewise.cli.arguments import refusals
+from tilewise.cli.child import run_as_child
+from tilewise.cli.output import complain
 from tilewise.core import STARTING_AFFINITY
 from tilewise.ops import backends
+
+if sys.platform == "linux":
+    from tilewise.cli import supervisor
 
 _STARTUP = Path(__file__).with_name("startup")
 _PRECISIONS = "full", "fast", "invariant", "reproducible"  # No product of floats can be "exact".
 
 
 def _add_path(environment: dict[str, str], name: str, path: Path, *, first: bool) -> None:
-    if ":" in str(path):
-        raise ValueError(f"{name} cannot hold {path}; install tilewise in a folder with no colon")
-    entries = environment[name].split(":") if environment.get(name) else []
+    if os.pathsep in str(path):
+        mark = "colon" if os.pathsep == ":" else "semicolon"
+        raise ValueError(f"{name} cannot hold {path}; install tilewise in a folder with no {mark}")
+    entries = environment[name].split(os.pathsep) if environment.get(name) else []
     others = [each for each in entries if each != str(path)]
-    environment[name] = ":".join([str(path), *others] if first else [*others, str(path)])
+    environment[name] = os.pathsep.join([str(path), *others] if first else [*others, str(path)])
 
 
 def _preload_hook(environment: dict[str, str]) -> None:
+    if sys.platform != "linux":
+        complain("the cuBLAS hook exists only on Linux; only NumPy's products are taken")
+        return
     hook = HOOK
     if " " in str(hook):  # A space would end the name in LD_PRELOAD, but not in the search path.
         _add_path(environment, "LD_LIBRARY_PATH", hook.parent, first=False)
@@ -35,7 +43,10 @@ def _preload_hook(environment: dict[str, str]) -> None:
 
 
 def _environment(precision: str | None, device: str | None) -> dict[str, str]:
-    environment = supervisor.starting_environment()
+    if sys.platform == "linux":
+        environment = supervisor.starting_environment()
+    else:
+        environment = dict(os.environ)
     environment["TILEWISE_RUN_NUMPY"] = "1"
     if precision is not None:
         if precision not in _PRECISIONS:
@@ -70,7 +81,10 @@ def run(
     """Run an unchanged program, and its children, with their matrix products made faster."""
     with refusals():
         environment = _environment(precision, device)
-    os.sched_setaffinity(0, STARTING_AFFINITY)
-    if report:
-        command = [sys.executable, "-I", "-S", supervisor.__file__, *command]
-    raise typer.Exit(supervisor.become(command, environment))
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, STARTING_AFFINITY)
+        if report:
+            command = [sys.executable, "-I", "-S", supervisor.__file__, *command]
+        raise typer.Exit(supervisor.become(command, environment))
+    else:
+        raise typer.Exit(run_as_child(command, environment, report))

@@ -1,25 +1,24 @@
-"""Starts the command of `tilewise run`. As a script, it waits for it and prints the report.
+"""Starts the command of `tilewise run` on Linux. As a script, it waits and prints the report.
 
 The script imports only the standard library. So it has one thread, which gets every signal.
 """
 
 import ctypes
 import errno
-import json
 import os
 import resource
+import runpy
 import signal
 import sys
-import tempfile
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
+
+assert sys.platform == "linux"
 
 # These stop and resume the whole group, and the shell must see that this process stops too.
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT}
 _PR_SET_PDEATHSIG = 1
-_MOST_LINES = 10  # Of the calls taken, and of those left.
 
 
 def starting_environment() -> dict[str, str]:
@@ -86,57 +85,11 @@ def _is_ours_alone(from_kernel: int) -> bool:
     return is_hangup or from_kernel == signal.SIGALRM
 
 
-class _Call(NamedTuple):
-    library: str
-    call: str
-    dtype: str
-    batch: int
-    m: int
-    n: int
-    k: int
-    taken: bool
-    why: str
-
-
-def _read_calls(folder: Path) -> Counter[_Call]:
-    counts: Counter[_Call] = Counter()
-    for path in folder.glob("*.jsonl"):
-        for line in path.read_bytes().splitlines():
-            with suppress(ValueError):  # Its process was killed as it wrote, or is still writing.
-                fields = json.loads(line)
-                counts[_Call(*(fields.get(name, "") for name in _Call._fields))] += fields["count"]
-    return counts
-
-
-def _table(counts: Counter[_Call]) -> str:
-    def work(call: _Call) -> int:
-        return counts[call] * call.batch * call.m * call.n * call.k
-
-    if not counts:
-        return "tilewise saw no products."
-    taken = [call for call in counts if call.taken]
-    share = sum(map(work, taken)) / max(sum(map(work, counts)), 1)
-    summary = f"tilewise took {sum(counts[call] for call in taken)} of {counts.total()} products"
-    rows = [["", "calls", "library", "function", "type", "m×n×k", "why"]]
-    for verdict, group in (("taken", taken), ("left", [call for call in counts if not call.taken])):
-        group.sort(key=lambda call: (-work(call), str(call)))
-        for call in group[:_MOST_LINES]:
-            shape = f"{call.batch} of " * (call.batch > 1) + f"{call.m}×{call.n}×{call.k}"
-            rows.append([verdict, str(counts[call]), *call[:3], shape, call.why or ""])
-        if rest := group[_MOST_LINES:]:
-            calls = str(sum(counts[call] for call in rest))
-            rows.append([verdict, calls, "", "", "", f"{len(rest)} more", ""])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        row[1] = row[1].rjust(widths[1])
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join([f"{summary}, with {share:.0%} of the arithmetic.", *lines])
-
-
 def _main(command: list[str]) -> int:
-    with tempfile.TemporaryDirectory(prefix="tilewise-", ignore_cleanup_errors=True) as folder:
-        status = _supervise(command, starting_environment() | {"TILEWISE_RUN_REPORT": folder})
-        _say(_table(_read_calls(Path(folder))))
+    # An import would bring the whole package, with its threads.
+    reporting = runpy.run_path(str(Path(__file__).with_name("report.py")))["reporting"]
+    with reporting(_say) as variables:
+        status = _supervise(command, starting_environment() | variables)
     if status < 0:  # End in the same way, but leave the command's core file in place.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -status != signal.SIGKILL:

@@ -1,6 +1,6 @@
 """What every layer shares: types, views, Problems, plans and errors."""
 
-import os
+from tilewise.core.system import SYSTEM
 
-STARTING_AFFINITY = os.sched_getaffinity(0)
+STARTING_AFFINITY = SYSTEM.allowed_cores()
 """Under `OMP_PROC_BIND`, loading the extension binds this thread to one core."""

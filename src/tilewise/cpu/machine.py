@@ -2,12 +2,11 @@
 
 import os
 import platform
-import re
 from dataclasses import dataclass
 from functools import cache
 
 from tilewise.core import _native, caching
-from tilewise.core.system import read_text
+from tilewise.core.system import SYSTEM
 
 # Each instruction set, and the one that it builds on.
 _BASES = {
@@ -67,21 +66,7 @@ def _best_isa() -> str:
     return next(isa for isa in lineage(cap) if isa in available)
 
 
-def _model() -> str:
-    match = re.search(r"^model name\s*: (.+)", read_text("/proc/cpuinfo"), re.MULTILINE)
-    return match[1].strip() if match else platform.machine()
-
-
-def _l2_size() -> int:
-    folder = "/sys/devices/system/cpu/cpu0/cache/index2"
-    size = re.match(r"([1-9][0-9]*)K", read_text(f"{folder}/size"))
-    if size is None:
-        return _USUAL_L2_SIZE
-    sharers = int(read_text(f"{folder}/shared_cpu_map").replace(",", "") or "1", 16).bit_count()
-    return (int(size[1]) << 10) // max(sharers, 1)
-
-
 @cache
 def description() -> Description:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return Description(_model(), _best_isa(), memory, _l2_size())
+    model = SYSTEM.cpu_model() or platform.machine()
+    return Description(model, _best_isa(), SYSTEM.memory_size(), SYSTEM.l2_size() or _USUAL_L2_SIZE)

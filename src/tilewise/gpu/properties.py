@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilewise import gpu
 from tilewise.core.errors import DeviceError
-from tilewise.core.system import read_text
+from tilewise.core.system.interface import read_text
 from tilewise.core.view import device_name
 from tilewise.gpu import runtime
 

@@ -1,6 +1,5 @@
 """Gets a GPU to launch all its kernels, most of which small calls would never choose."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 from tilewise import gpu
 from tilewise.core.errors import DeviceError
+from tilewise.core.system import SYSTEM
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
@@ -34,7 +34,7 @@ def compile_all(card: Card) -> Iterator[None]:
         with suppress(DeviceError):  # The calls that need it will report this.
             binaries.binary_for(kernel, card.architecture)
 
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    pool = ThreadPoolExecutor(len(SYSTEM.allowed_cores()))
     try:
         for done in as_completed([pool.submit(compile_one, each) for each in runnable(card)]):
             yield done.result()

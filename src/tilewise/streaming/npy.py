@@ -20,6 +20,7 @@ from numpy.lib import format as npy_format
 from tilewise.core.box import Box
 from tilewise.core.dtypes import BFLOAT16
 from tilewise.core.numpy_types import encoding_of, numpy_dtype
+from tilewise.core.system import SYSTEM
 from tilewise.core.view import HOST, Layout
 from tilewise.streaming import formats
 from tilewise.streaming.replacement import naming, replacing, where_supported
@@ -55,10 +56,10 @@ class ArrayFile:
             raise OSError(f"{self.path}: it was changed while in use")
 
     def gather(self, box: Box, dense: int, start: int, size: int) -> None:
-        self._move(os.preadv, box, dense, start, size)
+        self._move(SYSTEM.read_at, box, dense, start, size)
 
     def scatter(self, box: Box, dense: int, start: int, size: int) -> None:
-        self._move(os.pwritev, box, dense, start, size)
+        self._move(SYSTEM.write_at, box, dense, start, size)
 
     def _move(self, call: Callable[..., int], box: Box, dense: int, start: int, size: int) -> None:
         memory = memoryview((ctypes.c_char * size).from_address(dense)).cast("B")
@@ -66,7 +67,7 @@ class ArrayFile:
             for position, length in box.runs(start, size):
                 left, memory = memory[:length], memory[length:]
                 while left:
-                    if not (moved := call(self.descriptor, [left], position)):
+                    if not (moved := call(self.descriptor, left, position)):
                         raise OSError("it became shorter while in use")
                     left, position = left[moved:], position + moved
 
@@ -146,5 +147,5 @@ def writing(path: Path, layout: Layout) -> Iterator[ArrayFile]:
             if end >= 2**63 or not _is_possible(layout.shape, layout.dtype.itemsize):
                 raise ValueError(f"no file holds {layout.dtype} of shape {layout.shape}")
             with where_supported():  # So that a full disk shows before the work, and not after it.
-                os.posix_fallocate(descriptor, 0, end)
+                SYSTEM.reserve(descriptor, end)
         yield ArrayFile(path, descriptor, start, layout)

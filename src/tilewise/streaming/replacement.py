@@ -3,13 +3,15 @@
 import errno
 import os
 import secrets
-import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-_OPEN_FILES = Path("/proc/self/fd")
+from tilewise.core.system import SYSTEM
+
+# What is in these names an open file, as /dev/stdout does, whose holder would miss a replacement.
+_FOLDERS_OF_OPEN_FILES = Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd")
 # None is for a refusal of our own.
 _CANNOT_REPLACE = None, errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY
 
@@ -50,29 +52,6 @@ def _status_of_old(path: Path, target: Path) -> os.stat_result | None:
     return status
 
 
-def _open_nameless(folder: Path, mode: int) -> int | None:
-    """A file that vanishes with the process, however that ends. Not every file system has them."""
-    with suppress(OSError):
-        if _OPEN_FILES.is_dir():
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
-    return None
-
-
-def _give_name(descriptor: int, path: Path) -> None:
-    # Python follows the link in /proc only if it gets a `src_dir_fd`, which goes unused.
-    os.link(_OPEN_FILES / str(descriptor), path, src_dir_fd=descriptor)
-
-
-def _inherit(descriptor: int, old: Path, status: os.stat_result) -> None:
-    """The group, mode, access lists and owner, as far as we and the file system may set them."""
-    with suppress(OSError):
-        os.fchown(descriptor, -1, status.st_gid)
-    with suppress(OSError):
-        shutil.copystat(old, descriptor)  # type: ignore[arg-type]
-    with suppress(OSError):
-        os.fchown(descriptor, status.st_uid, -1)
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[int]:
     """A draft beside the file, which takes its place when the block ends without an error.
@@ -86,18 +65,18 @@ def replacing(path: Path) -> Iterator[int]:
     draft = target.with_name(f".tilewise-{secrets.token_hex(6)}.part")
     try:
         with naming(path):
-            nameless = descriptor = _open_nameless(target.parent, mode)
+            nameless = descriptor = SYSTEM.open_nameless(target.parent, mode)
             if descriptor is None:
                 descriptor = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_RDWR, mode)
         try:
             if old is not None:
-                _inherit(descriptor, target, old)
+                SYSTEM.inherit(descriptor, target, old)
             yield descriptor
             with naming(path):
                 with where_supported():
                     os.fsync(descriptor)
                 if nameless is not None:
-                    _give_name(descriptor, draft)
+                    SYSTEM.give_name(descriptor, draft)
         finally:
             with naming(path):
                 os.close(descriptor)  # NFS may report a failed write only here.
@@ -111,8 +90,7 @@ def replacing(path: Path) -> Iterator[int]:
 def write_text(path: Path, text: str) -> None:
     """Whole or not at all. What can be written but not replaced is written in place: a device, a
     pipe, a file that is mounted on its own, or one in a folder that is not ours."""
-    # These name an open file, as /dev/stdout does, whose holder would miss a replacement.
-    if path.parent not in (Path("/dev"), Path("/dev/fd"), _OPEN_FILES):
+    if path.parent not in _FOLDERS_OF_OPEN_FILES:
         try:
             with (
                 replacing(path) as descriptor,

@@ -1,6 +1,5 @@
 """Times plans on a GPU as the benchmarks do (bench/clocks.py), with no other array library."""
 
-import os
 import statistics
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.plan import Plan
 from tilewise.core.problem import Role
 from tilewise.core.sizes import round_up
+from tilewise.core.system import SYSTEM
 from tilewise.core.view import device_name
 from tilewise.frameworks.device.array import DeviceArray
 from tilewise.gpu import runtime
@@ -48,7 +48,7 @@ def product_kernels(card: Card) -> list[Kernel]:
 
 def load_kernels(wanted: Sequence[Kernel], card: Card) -> Iterator[object]:
     """On all cores. Yields once for each kernel."""
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(len(SYSTEM.allowed_cores())) as pool:
         yield from pool.map(lambda kernel: binaries.load([kernel], card), wanted)
 
 

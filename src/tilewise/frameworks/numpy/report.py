@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from threading import Lock
 
+from tilewise.core.system import SYSTEM
 from tilewise.frameworks.numpy.products import Product
 
 
@@ -14,7 +15,7 @@ class Report:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._start()
-        os.register_at_fork(after_in_child=self._start)
+        SYSTEM.after_fork(self._start)
 
     def _start(self) -> None:
         self._path = os.path.join(self._folder, f"numpy-{os.urandom(8).hex()}.jsonl")
@@ -40,6 +41,6 @@ class Report:
             with suppress(OSError):
                 file = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
                 try:
-                    os.pwrite(file, line, offset)
+                    SYSTEM.write_at(file, memoryview(line), offset)
                 finally:
                     os.close(file)

@@ -8,6 +8,7 @@ import ctypes
 
 from tilewise.core.caching import memoized
 from tilewise.core.errors import DeviceError
+from tilewise.core.system import require_linux
 from tilewise.gpu.runtime.interface import Compiler, Driver
 
 
@@ -25,6 +26,7 @@ def _require_driver() -> None:
 @memoized
 def driver() -> Driver:
     """Raises DeviceError, which says what to install, where there is no GPU to use."""
+    require_linux("support for GPUs", DeviceError)
     try:
         from tilewise.gpu.runtime.cuda import driver as cuda
 
@@ -43,6 +45,7 @@ def driver() -> Driver:
 
 def compiler() -> Compiler:
     """It needs no GPU."""
+    require_linux("support for GPUs", DeviceError)
     from tilewise.gpu.runtime.cuda import compiler as nvrtc
 
     return nvrtc
