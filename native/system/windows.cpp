@@ -32,8 +32,11 @@ void on_fork(void (*)(), void (*)()) {}
 
 void ask_for_huge_pages(void*, size_t) {}
 
-// Windows grants them at their first use.
-bool request_tiles() { return true; }
+// If Windows knows of them, it grants them at their first use.
+bool request_tiles() {
+  constexpr int kTileData = 18;
+  return GetEnabledXStateFeatures() >> kTileData & 1;
+}
 
 bool has_dot_products() { return IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE); }
 

@@ -1,7 +1,6 @@
 """Builds libraries with g++. Each is kept on disk under a hash of all that went into it."""
 
 import ctypes
-import fcntl
 import hashlib
 import subprocess
 from functools import cache
@@ -46,6 +45,8 @@ def _compiler_version():
 
 
 def _library(name, source, options, included=()):
+    import fcntl  # Windows lacks it, and imports this module.
+
     inputs = _compiler_version(), source, options, [path.read_text() for path in included]
     folder = disk_cache.folder().absolute() / "simulator"
     path = folder / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]}.so"
