@@ -4,6 +4,7 @@
 
 #include "executor/plan.h"
 #include "gemm/grouped.h"
+#include "gemm/staged.h"
 #include "gemm/vector.h"
 #include "ladder/ladder.h"
 
@@ -180,6 +181,46 @@ class GroupedProduct : public Plan {
   gemm::GroupedPlan plan_;
 };
 
+gemm::StagedPlan read_staged(Reader& in, Isa isa) {
+  return {read_problem(in), (in.flag(), read_route(in, isa)),  // A tile is never swapped.
+          in.integer(),     in.integer(),
+          in.integer(),     in.integer(),
+          in.as<int>()};
+}
+
+class ModularProduct : public Plan {
+ public:
+  ModularProduct(Reader& in, Isa isa)
+      : multiply_(gemm::staged_kernels(isa).modular),
+        plan_(read_staged(in, isa)),
+        basis_{in.as<uint64_t>(), in.as<uint64_t>(), in.list([](Reader& in) {
+                 return gemm::Basis::Modulus{in.integer(), in.integer(), in.as<uint64_t>()};
+               })} {}
+
+  void run(const Arguments& arguments) const override {
+    multiply_(plan_, basis_, kernel_arguments(arguments, false));
+  }
+
+ private:
+  decltype(gemm::StagedKernels::modular) multiply_;
+  gemm::StagedPlan plan_;
+  gemm::Basis basis_;
+};
+
+class ExactProduct : public Plan {
+ public:
+  ExactProduct(Reader& in, Isa isa)
+      : multiply_(gemm::staged_kernels(isa).exact), plan_(read_staged(in, isa)) {}
+
+  void run(const Arguments& arguments) const override {
+    multiply_(plan_, kernel_arguments(arguments, false));
+  }
+
+ private:
+  decltype(gemm::StagedKernels::exact) multiply_;
+  gemm::StagedPlan plan_;
+};
+
 class VectorProduct : public Plan {
  public:
   explicit VectorProduct(Reader& in) {
@@ -230,6 +271,12 @@ std::unique_ptr<Plan> read_product(Reader& in) {
 }
 std::unique_ptr<Plan> read_grouped_product(Reader& in) {
   return std::make_unique<GroupedProduct>(in, in.as<Isa>());
+}
+std::unique_ptr<Plan> read_modular_product(Reader& in) {
+  return std::make_unique<ModularProduct>(in, in.as<Isa>());
+}
+std::unique_ptr<Plan> read_exact_product(Reader& in) {
+  return std::make_unique<ExactProduct>(in, in.as<Isa>());
 }
 std::unique_ptr<Plan> read_rung(Reader& in) { return std::make_unique<Rung>(in); }
 std::unique_ptr<Plan> read_vector_product(Reader& in) {

@@ -29,6 +29,8 @@ std::unique_ptr<Plan> read_plan(Reader& reader) {
     case PlanKind::checked_tables: return read_checked_tables(reader);
     case PlanKind::conversion: return read_conversion(reader);
     case PlanKind::grouped: return read_grouped_product(reader);
+    case PlanKind::modular: return read_modular_product(reader);
+    case PlanKind::exact: return read_exact_product(reader);
   }
   // clang-format on
   throw std::logic_error("a plan is of an unknown kind");

@@ -47,7 +47,9 @@ enum class PlanKind {
   launches,
   checked_tables,
   conversion,
-  grouped
+  grouped,
+  modular,
+  exact
 };
 
 std::unique_ptr<Plan> read_plan(Reader& reader);
@@ -62,6 +64,8 @@ std::unique_ptr<Plan> read_launches(Reader& reader);
 std::unique_ptr<Plan> read_checked_tables(Reader& reader);
 std::unique_ptr<Plan> read_conversion(Reader& reader);
 std::unique_ptr<Plan> read_grouped_product(Reader& reader);
+std::unique_ptr<Plan> read_modular_product(Reader& reader);
+std::unique_ptr<Plan> read_exact_product(Reader& reader);
 
 gemm::Coding read_coding(Reader& reader);
 

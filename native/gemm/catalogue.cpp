@@ -4,6 +4,7 @@
 #include "gemm/conversion.h"
 #include "gemm/kernel.h"
 #include "gemm/packing.h"
+#include "gemm/staged.h"
 #include "gemm/vector.h"
 #include "gemm/weights.h"
 
@@ -27,6 +28,12 @@ namespace avx512 { WeightKernel weight_kernel(Weight); }
 
 inline namespace portable { void run_conversion(const Conversion&, char*, char*, char*); }
 namespace avx2 { void run_conversion(const Conversion&, char*, char*, char*); }
+
+inline namespace portable { void multiply_modular(const StagedPlan&, const Basis&, const Arguments&); }
+namespace avx2 { void multiply_modular(const StagedPlan&, const Basis&, const Arguments&); }
+
+inline namespace portable { void multiply_exactly(const StagedPlan&, const Arguments&); }
+namespace avx2 { void multiply_exactly(const StagedPlan&, const Arguments&); }
 
 const std::vector<Kernel>& kernels_of(Isa isa) {
   switch (isa) {
@@ -72,6 +79,13 @@ Convert conversion_of([[maybe_unused]] Isa isa) {
   if (isa != Isa::portable) return avx2::run_conversion;
 #endif
   return portable::run_conversion;
+}
+
+StagedKernels staged_kernels([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa != Isa::portable) return {avx2::multiply_modular, avx2::multiply_exactly};
+#endif
+  return {portable::multiply_modular, portable::multiply_exactly};
 }
 
 const Kernel& find_kernel(Isa isa, const std::string& name, Form form) {

@@ -209,4 +209,16 @@ void reduce_exactly(const Plan& plan, const Arrays& arrays, int threads) {
   drive<ExactAdder>(plan, arrays, threads);
 }
 
+double exact_dot(const float* x, const float* y, int64_t count) {
+  constexpr int64_t kRun = 512;
+  ExactSum sum{};
+  double products[kRun];
+  for (int64_t first = 0; first < count; first += kRun) {
+    const int64_t run = std::min(kRun, count - first);
+    for (int64_t i = 0; i < run; ++i) products[i] = double(x[first + i]) * y[first + i];
+    add_terms(sum, products, run, products);
+  }
+  return rounded(sum.words, false, true);
+}
+
 }  // namespace tilewise::reduce::TILEWISE_ISA

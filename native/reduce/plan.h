@@ -68,10 +68,12 @@ struct Arrays {
   char* result;
 };
 
+// `exact_dot` rounds to odd, for a result of fewer bits.
 #define TILEWISE_DECLARE_REDUCTIONS(isa)                                    \
   namespace isa {                                                           \
   void reduce_in_lanes(const Plan&, const Arrays&, int threads);            \
   void reduce_exactly(const Plan&, const Arrays&, int threads);             \
+  double exact_dot(const float* x, const float* y, int64_t count);          \
   void update(const UpdatePlan&, const Arrays&, Scalar alpha, int threads); \
   }
 

@@ -356,9 +356,10 @@ def test_reproducible_takes_lists_but_no_scalars_or_empty_arrays():
     assert everything_taken(lambda: A[:, :0] @ A[:0]) == 0
 
 
-def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory():
+def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory(monkeypatch):
+    monkeypatch.setattr(accelerator, "multiply", lambda *arrays: len(arrays) / 0)
     a = np.ones((2, 3, 4, 4))
-    with tw.accelerate("numpy", precision="exact"), pytest.raises(TypeError, match="exact") as e:
+    with tw.accelerate("numpy", precision="exact"), pytest.raises(ZeroDivisionError) as e:
         a @ a[:, :1]
     assert len(e.traceback) == 1
 

@@ -42,7 +42,7 @@ def gradients(function, device, forward=reproducible, backward="after"):
     if backward == "after":
         loss.backward()
     elif backward == "in another block":
-        with tw.accelerate(precision="exact"):  # It would refuse any product that it took.
+        with tw.accelerate(precision="exact"):  # It would round otherwise, if it took any.
             loss.backward()
     elif backward == "in another thread":
         with ThreadPoolExecutor(1) as pool:

@@ -355,7 +355,7 @@ X = da.ones((4, 6), chunks=2)
         (lambda: tw.vecdot(X, X.T), ValueError, "differ"),
         (lambda: tw.sum(X, 2), np.exceptions.AxisError, "out of bounds"),
         (lambda: tw.sum(X, dtype="int32"), TypeError, "lower kind"),
-        (lambda: tw.matmul(X, X.T, precision="exact"), TypeError, "exact"),
+        (lambda: tw.matmul(X, X.T, bias=X[0, 0], precision="exact"), TypeError, "exact"),
         (lambda: tw.norm(X, device="tpu"), ValueError, "device must be"),
         (lambda: tw.sum(X, kernel="naive"), ValueError, "not among"),
         (lambda: tw.sum(X[X > 0]), ValueError, "compute_chunk_sizes"),

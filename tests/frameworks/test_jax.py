@@ -128,8 +128,7 @@ def test_defaults_reach_a_call_and_a_trace(target):
     tw.matmul(x, x)
     with tw.defaults(precision="exact"):
         assert tw.sum(x) == jax.jit(lambda x: tw.sum(x))(x) == 1
-        with pytest.raises(TypeError, match="'exact' is for integer products"):
-            tw.matmul(x, x)
+        assert tw.matmul(x, x / x) == 1
     assert tw.matmul(x, x) == np.inf
 
 

@@ -14,8 +14,7 @@ def test_it_holds_inside_the_block_only():
     with tw.defaults(precision="exact"):
         assert tw.sum(TERMS) == EXACT
         assert tw.sum(TERMS, precision="full") == ROUNDED
-        with pytest.raises(TypeError, match="exact"):
-            tw.matmul(TERMS, TERMS)
+        assert tw.matmul(TERMS, [1.0] * len(TERMS)) == EXACT
     assert tw.sum(TERMS) == ROUNDED
 
 

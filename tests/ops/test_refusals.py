@@ -100,12 +100,11 @@ def test_an_unknown_precision(function, precision):
 
 
 @on(*FRAMEWORKS)
-@both_products
 @pytest.mark.parametrize(
     "types", [("float16",) * 3, ("int8", "complex64", "complex64"), ("int8", "int8", "float32")]
 )
-def test_exact_refuses_floats(target, function, types):
-    assert_refused(target, function, TypeError, ["exact", *types], types=types, precision="exact")
+def test_an_exact_gemm_refuses_floats(target, types):
+    assert_refused(target, tw.gemm, TypeError, ["exact", "gemm"], types=types, precision="exact")
 
 
 @both_products

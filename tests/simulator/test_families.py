@@ -69,6 +69,19 @@ def groups(target):
     assert_product(result[70:], a[70:], b[2])
 
 
+def modular(target):
+    a, b = random_operands(9, 70, 6, "int64")
+    expected = a.astype(object) @ b.astype(object) % (2**61 - 1)
+    assert target.run(tw.matmul, a, b, modulus=2**61 - 1).tolist() == expected.tolist()
+
+
+def exact(target):
+    a, b = random_array((5, 70), "float32"), np.ones((70, 6), np.float32)
+    a[:, :2] = 1e30, -1e30
+    result = target.run(tw.matmul, a, b, precision="exact")
+    assert_reduction(result, "vecdot", [a[:, None], b.T[None]], -1, exact=True)
+
+
 RUNGS = "blocks", "warps"
 
 PORTABLE = {
@@ -85,6 +98,10 @@ PORTABLE = {
     "encode_values": (codes,),
     "decode_values": (codes,),
     "find_bands": (groups,),
+    "split_residues": (modular,),
+    "rebuild_residues": (modular,),
+    "measure_lines": (exact,),
+    "settle_sums": (exact,),
     "reduce": (sums, ["tuned"], "float32"),
     "plain_sum": (sums, RUNGS, "float32"),
     "compensated_sum": (sums, RUNGS, "float64"),

@@ -8,14 +8,18 @@ from tilewise.core.activation import Activation
 from tilewise.core.problem import Precision
 from tilewise.ops.grouped import grouped_operation
 from tilewise.ops.preparation import prepare_gemm, prepare_grouped_matmul, prepare_matmul
-from tilewise.ops.products import gemm_operation, matmul_operation
+from tilewise.ops.products import Multiply, gemm_operation, matmul_operation
+
+
+def _matmul_operation(modulus: int | None, *options: Any) -> Multiply:
+    return matmul_operation(*options, modulus=modulus)
 
 
 @shortcut(
-    matmul_operation,
+    _matmul_operation,
     operands="a b",
     optional="bias",
-    options="dtype precision kernel activation",
+    options="modulus dtype precision kernel activation",
     quantized=True,
 )
 def matmul(
@@ -24,6 +28,7 @@ def matmul(
     *,
     bias: Any = None,
     activation: Activation | None = None,
+    modulus: int | None = None,
     out: Any = None,
     dtype: Any = None,
     precision: Precision | None = None,
@@ -38,17 +43,21 @@ def matmul(
         bias: An array that is added to the product, and broadcasts to its shape.
         activation: "relu", "gelu", "gelu_tanh" or "silu", applied after the bias. Neither changes
             the result's type, and the result is still rounded only once.
+        modulus: For integers, one from 2 to 2⁶³. The result is then the residue of the true
+            product, plus any bias, in [0, modulus).
         out: An array to hold the result. It may overlap an operand.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
         precision: "full" (the default); "fast", which may round float32 operands to 11 bits;
             "invariant", for rows whose bits do not depend on the other rows or the batch;
-            "reproducible", for the same bits on every device; or "exact", which refuses floats.
+            "reproducible", for the same bits on every device; or "exact", for the true result,
+            rounded once.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
         kernel: One of the names in `kernels`. By default the fastest is chosen.
     """
+    arguments = a, b, out, dtype, precision, device, kernel, bias, activation, modulus
     if integration := integration_for(a, b, bias, out):
-        return integration.matmul(a, b, out, dtype, precision, device, kernel, bias, activation)
-    result = run(prepare_matmul, a, b, out, dtype, precision, device, kernel, bias, activation)
+        return integration.matmul(*arguments)
+    result = run(prepare_matmul, *arguments)
     return result if out is None else out
 
 

@@ -67,6 +67,7 @@ class Work:
     numpy_call: str | None = None  # Our product is this call of NumPy's, under `accelerate`.
     grouped: bool = False  # Each row of `a` meets one matrix of `b`, which is drawn at random.
     copies: int = 1  # Our calls take turns with so many of `b`, lest a cache hold ours alone.
+    modulus: int = 0  # Of a product, whose operands are then residues.
 
     @property
     def arrays(self) -> tuple[ArraySpec, ...]:
@@ -136,6 +137,8 @@ class Work:
             words.append(f"in blocks of {' and '.join(sizes)}")
         if self.grouped:
             words.append("in groups")
+        if self.modulus:
+            words.append(f"modulo {self.modulus}")
         if self.bias:
             words.append("+ bias")
         if self.activation is not None:
@@ -199,6 +202,7 @@ class Peer:
     """Compare bytes per second and not times, as the substitute moves other bytes."""
     bind: Callable[..., Callable[[], Any]] | None = None
     """In place of `function`: takes the module and our own operands, and returns the call."""
+    gives_array: bool = True
 
 
 @dataclass(frozen=True)

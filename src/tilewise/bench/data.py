@@ -72,6 +72,15 @@ def _softmax_rows(xp: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return weights / weights.sum(1)[:, None], b
 
 
+def _sparse(xp: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    return a * (abs(a) > _TOP_PERCENT_OF_NORMAL), b * (abs(b) > _TOP_PERCENT_OF_NORMAL)
+
+
+def _whole(xp: Any, a: Any, b: Any) -> tuple[Any, Any]:
+    """Many sums need more than 24 bits, and so lie halfway between two floats."""
+    return xp.round(a * 1000), xp.round(b * 1000)
+
+
 # Each turns normal operands into the data that it names.
 _RECIPES = {
     "all-positive": _all_positive,
@@ -81,6 +90,8 @@ _RECIPES = {
     "near 1e-44": _subnormal,
     "one inf, one NaN": _not_finite,
     "softmax rows": _softmax_rows,
+    "sparse": _sparse,
+    "whole": _whole,
 }
 
 
@@ -98,6 +109,8 @@ def make_operands(library: Library, work: Work) -> tuple[Any, ...]:
     for at, operand in enumerate(work.operands):
         if operand.format:
             drawn[at] = tilewise.quantize(drawn[at], operand.format.name, block=operand.block)
+    if work.modulus:
+        drawn = [each % work.modulus for each in drawn]
     if work.grouped:
         drawn[-1] = library.from_host(_ends(len(drawn[0]), len(drawn[1])))
     if work.numpy_call == "matrix_power":

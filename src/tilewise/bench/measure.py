@@ -115,7 +115,7 @@ class Arena:
         value, seconds = _timed(call)
         if on_host and seconds > _SLOW_CALL and peer.library == "NumPy":  # It has no warm-up.
             score.turns.append(seconds / score.share_timed)
-        if work == case.work and score.share_timed == 1 and not work.in_place:
+        if work == case.work and score.share_timed == 1 and peer.gives_array and not work.in_place:
             score.error = oracle.error(self._take_back(value))
         return Entry(score, call)
 

@@ -142,6 +142,18 @@ def _integer_product(library: Library, a: Any, b: Any) -> Any:
     )
 
 
+def _modular_product(library: Library, a: Any, b: Any, modulus: int) -> Any:
+    """Likewise, by Horner's rule, a bit at a time. Twice the modulus must fit int64."""
+    bits = (53 - a.shape[-1].bit_length()) // 2
+    a_digits, b_digits, total = _digits(library, a, bits), _digits(library, b, bits), 0
+    for weight in reversed(range(len(a_digits) + len(b_digits) - 1)):
+        for _ in range(bits):
+            total = 2 * total % modulus
+        for i in range(max(0, weight + 1 - len(b_digits)), min(len(a_digits), weight + 1)):
+            total = (total + library.convert(a_digits[i] @ b_digits[weight - i], INT64)) % modulus
+    return total
+
+
 def _leading_part(array: Any, bits: int, unit: complex) -> Any:
     """Round to a grid of 2^bits steps up to the largest entry."""
     shift = unit * 1.5 * 2.0 ** (math.frexp(float(abs(array).max()))[1] + 52 - bits)
@@ -192,12 +204,15 @@ def _by_groups(library: Library, ends: Any, a: Any, b: Any) -> Any:
 def _matmul(library: Library, work: Work, a: Any, b: Any, third: Any = None) -> Oracle:
     dtype, depth, bias = work.result_type, a.shape[-1], third if work.bias else None
     multiply = partial(_by_groups, library, third) if work.grouped else operator.matmul
+    if work.modulus:
+        return _Equal(library, dtype, _modular_product(library, a, b, work.modulus))
     if dtype.kind <= Kind.INTEGER:
         addend = 0 if bias is None else library.convert(bias, INT64)
         return _Equal(library, dtype, _integer_product(library, a, b) + addend)
     types = [operand.dtype for operand in work.operands]
     accumulator = product_accumulator(types[0], types[1], dtype)
-    roundoff = _roundoff(accumulator)
+    # An exact product differs from this one's only by this one's errors.
+    roundoff = _roundoff(FLOAT64 if work.precision == "exact" else accumulator)
     if dtype.kind is Kind.COMPLEX:
         roundoff *= 4
     elif all(each.kind is Kind.FLOAT and each.itemsize == 2 for each in types):

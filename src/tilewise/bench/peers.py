@@ -51,6 +51,11 @@ def _grouped_mm(torch: Any, a: Any, b: Any, ends: Any) -> Any:
     return torch._grouped_mm(a, b, offs=ends)
 
 
+def _flint(numpy: Any, a: Any, b: Any, modulus: int) -> Call:
+    matrix = import_module("flint").nmod_mat
+    return partial(operator.mul, matrix(a.tolist(), modulus), matrix(b.tolist(), modulus))
+
+
 def _through_float64(numpy: Any, a: Any, b: Any) -> Any:
     return (a.astype(numpy.float64) @ b.astype(numpy.float64)).astype(a.dtype)
 
@@ -73,6 +78,7 @@ NUMPY = Peer("NumPy", "NumPy")
 NUMPY_FLOAT32 = Peer("NumPy float32", "NumPy", substitute=_in_float32)
 NUMPY_DETOUR = Peer("NumPy via float64", "NumPy", _through_float64)
 NUMPY_UNQUANTIZED = Peer("NumPy float32", "NumPy", substitute=_unquantized)
+FLINT = Peer("python-flint", "NumPy", bind=_flint, gives_array=False)
 DASK = Peer("Dask", "NumPy")
 PYTORCH = Peer("PyTorch", "PyTorch")
 PYTORCH_FLOAT32 = Peer("PyTorch float32", "PyTorch", substitute=_in_float32)
@@ -136,6 +142,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["dtype"] = work.dtype.name
     if work.precision != "full":
         keywords["precision"] = work.precision
+    if work.modulus:
+        keywords["modulus"] = work.modulus
     if work.squared:
         keywords["squared"] = True
     if work.kernel is not None:
@@ -177,7 +185,7 @@ def _plain(array: Any, operand: ArraySpec) -> Any:
 def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any]) -> Call:
     """Conversions for a substitute's sake happen here, outside the timing."""
     if peer.bind is not None:
-        return peer.bind(library.xp, *operands)
+        return peer.bind(library.xp, *operands, *filter(None, [work.modulus]))
     arrays = [
         library.convert(library.adopt(_plain(array, operand)), operand.dtype)
         for array, operand in zip(operands, work.arrays, strict=False)  # It may do without a bias.

@@ -19,7 +19,7 @@ from tilewise.bench.footprint import measure_footprint
 from tilewise.bench.judge import judge_case, judge_row
 from tilewise.bench.measure import Arena, blank_result
 from tilewise.bench.new_shapes import measure_new_shapes
-from tilewise.bench.peers import NUMPY, PYTORCH_SCALED
+from tilewise.bench.peers import FLINT, NUMPY, PYTORCH_SCALED
 from tilewise.bench.programs import measure_programs
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.bench.rotations import measure_rotations
@@ -60,6 +60,8 @@ class Runner:
         if not self._has_framework and (NUMPY not in case.peers or case.work.kernel == VENDOR):
             return False  # The GPU's floors are ratios to a framework.
         if case.work.chunks is not None and find_spec("dask") is None:
+            return False
+        if FLINT in case.peers and find_spec("flint") is None:
             return False
         if (
             case.work.by_pointers or PYTORCH_SCALED in case.peers

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilewise.bench import low_precision, workloads
+from tilewise.bench import low_precision, residues, workloads
 from tilewise.bench.cases import (
     Case,
     NewShapes,
@@ -375,6 +375,7 @@ GPU_ROWS = [
     Row("gpu-layers", "60 layers in bfloat16", _layers(60), "sweep",
         mean_floor=1, mean_goal=1.08, group_size=10),
     *low_precision.gpu_rows(_layers(60)),
+    *residues.gpu_rows(),
     _shape_sweep("bfloat16", 1.15),
     _shape_sweep("float32", 1.4),
     _shape_sweep("int8", 1.5, to="int32"),
@@ -445,6 +446,7 @@ CPU_ROWS = [
         Case(product("float32", (32, 32, 2**20)), [NUMPY], 0.9, 1.2, counts="B"),
     ]),
     *low_precision.cpu_rows(),
+    *residues.cpu_rows(),
     Row("cpu-tiny-batches", "a million tiny products", [
         Case(_tiny_products(dtype, side), [NUMPY], 2.5, "copy", [PYTORCH], counts="B")
         for dtype, side in (("float32", 3), ("float64", 4))

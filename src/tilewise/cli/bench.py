@@ -21,7 +21,6 @@ from tilewise.bench.suite import CPU_ROWS, GPU_ROWS, rows_for
 from tilewise.cli.arguments import DevicesOption, JsonOption, choose_devices, refusals
 from tilewise.cli.display import Display
 from tilewise.core import dtypes
-from tilewise.core.dtypes import Kind
 from tilewise.core.problem import Precision
 from tilewise.ops.options import check_precision
 from tilewise.streaming.replacement import write_text
@@ -43,9 +42,6 @@ def _request(
     if narrow := [dtype.name for dtype in types if dtype in dtypes.FLOAT8]:
         raise ValueError(f"--dtype takes no {narrow[0]}; the suite's row gpu-float8 times FP8")
     checked = check_precision(cast(Precision, precision))
-    floats = [dtype.name for dtype in types if dtype.kind >= Kind.FLOAT]
-    if checked == "exact" and floats:
-        raise ValueError(f"--precision exact is for integer products, not {', '.join(floats)}")
     if host and VENDOR in kernels:
         raise ValueError(f"--kernel {VENDOR} cannot take NumPy arrays to a GPU, as --host does")
     return Request(sizes, types, checked, kernels, host)

@@ -47,6 +47,9 @@ def matmul(
     device: _Device = "cpu",
     dtype: _DType = None,
     precision: _Precision = "full",
+    modulus: Annotated[
+        int | None, typer.Option(help="Reduce a product of integers modulo this, from 2 to 2⁶³.")
+    ] = None,
     transpose_a: Annotated[
         bool, typer.Option("--transpose-a", help=_TRANSPOSE.format("A"))
     ] = False,
@@ -56,7 +59,9 @@ def matmul(
 ) -> None:
     """Multiply two .npy files, or one by its own transpose."""
     with refusals():
-        operation = matmul_operation(_known(dtype), cast(Precision, precision), None)
+        operation = matmul_operation(
+            _known(dtype), cast(Precision, precision), None, modulus=modulus
+        )
         sources = files.Source(a, transpose_a), files.Source(b, transpose_b)
         _apply(operation, sources, output, device)
 

@@ -58,6 +58,8 @@ class PlanKind(IntEnum):
     CHECKED_TABLES = 7
     CONVERSION = 8
     GROUPED = 9
+    MODULAR = 10
+    EXACT = 11
 
 
 class NativePlan(Plan):

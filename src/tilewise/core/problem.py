@@ -100,21 +100,24 @@ class Epilogue(NamedTuple):
 
     The addend is the `bias`, or c itself, or absent. All is done in the accumulator's type, to
     which the addend is first converted. Only a real float result has an activation.
+
+    With a `modulus`, the result is the residue of the true sum + addend, and nothing is scaled.
     """
 
     # Plans take the scalars (alpha, beta), and compute fma(alpha, sum, round(beta·addend)), with +0
     # for the last term if there is no addend. Without them, a bias is simply added.
     scaled: bool = False
-    reads_c: bool = False  # Only if `scaled`, and there is no bias.
+    reads_c: bool = False  # Only if `scaled` or with a modulus, and there is no bias.
     bias: Matrix | None = None  # Like an operand, and of no higher kind than c.
     activation: Activation | None = None
     # For alpha and beta: None, or the type of a scalar on the GPU, whose address is passed instead.
     # The kernels then ignore the sums if alpha is zero, and do not read c if beta is.
     device_scalars: tuple[DType | None, ...] = ()
+    modulus: int = 0
 
     @property
     def only_rounds(self) -> bool:
-        return not (self.scaled or self.bias or self.activation)
+        return not (self.scaled or self.bias or self.activation or self.modulus)
 
 
 class Cut(IntEnum):
@@ -147,7 +150,8 @@ class Product(NamedTuple):
 
     A product of floats with no batch may have `resumed` sums: the unrounded ones over an earlier
     part of k, in the accumulator's type. They may be c itself. A product with
-    codes or groups has none, and no alpha, beta or tables.
+    codes or groups has none, and no alpha, beta or tables. Nor has an "exact" one, whose epilogue
+    only rounds.
     """
 
     m: int
@@ -322,6 +326,18 @@ def spacing(axis: Axis) -> float:
     """How far apart an axis of a Reduction puts its operands' elements. Repeats count as far."""
     widest = maximum(abs(axis.strides[0]), abs(axis.strides[1]))
     return where(widest, widest, math.inf)
+
+
+def walk_forwards(axes: Iterable[Axis], offsets: list[int]) -> tuple[Axis, ...]:
+    """Merge a Reduction's loops, in the order of memory. Turning one round moves the `offsets`."""
+    forwards = []
+    for size, strides in axes:
+        if (strides[0] <= 0) & (strides[1] <= 0) & (strides[0] + strides[1] < 0):
+            for array, stride in enumerate(strides):
+                offsets[array] += (size - 1) * stride
+            strides = tuple(-stride for stride in strides)
+        forwards.append(Axis(size, strides))
+    return merge(sorted(forwards, key=spacing, reverse=True))
 
 
 def nests(outer: Axis, inner: Axis) -> bool:

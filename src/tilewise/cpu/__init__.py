@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tilewise.core.conversion import Conversion
+from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Product, Reduction, Update
 from tilewise.core.view import HOST
@@ -32,6 +33,8 @@ class Cpu(Backend):
     def plan_product(self, problem: Product) -> Plan:
         from tilewise.cpu.products import plan
 
+        if wants_dot_products(problem):
+            return self.plan_reduction(dot_products(problem))
         return plan(problem, self.machine, self.threads)
 
     def plan_reduction(self, problem: Reduction) -> Plan:

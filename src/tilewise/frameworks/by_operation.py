@@ -21,9 +21,11 @@ def functions_of(take: Taker) -> tuple[Callable[..., Any], ...]:
     """`matmul`, `sum`, `vecdot`, `norm` and `quantize`, with all their arguments by position."""
 
     def matmul(a: Any, b: Any, *options: Any) -> Any:
-        out, dtype, precision, device, kernel, bias, activation = options
+        out, dtype, precision, device, kernel, bias, activation, modulus = options
         refuse_quantized(a, b)
-        operation = matmul_operation(dtype, precision, kernel, activation, bias is not None)
+        operation = matmul_operation(
+            dtype, precision, kernel, activation, bias is not None, modulus=modulus
+        )
         return take(operation, (a, b) if bias is None else (a, b, bias), out, device)
 
     def reduce(term: Term, root: bool, arrays: Sequence[Any], *options: Any) -> Any:

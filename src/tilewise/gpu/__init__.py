@@ -8,6 +8,7 @@ from dataclasses import replace
 from tilewise.core.caching import forget_plans, plan_cache
 from tilewise.core.conversion import Conversion
 from tilewise.core.errors import DeviceError
+from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Product, Reduction, Update
 from tilewise.gpu import runtime
@@ -56,6 +57,8 @@ class Gpu(Backend):
     def plan_product(self, problem: Product) -> Plan:
         from tilewise.gpu.products import plan_product
 
+        if wants_dot_products(problem):
+            return self.plan_reduction(dot_products(problem))
         return plan_product(problem, self.card)
 
     def plan_reduction(self, problem: Reduction) -> Plan:

@@ -2,7 +2,7 @@
 
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.ladder import kernels as ladder
-from tilewise.gpu.products import bare, code_kernels, groups, tensor_kernels
+from tilewise.gpu.products import bare, code_kernels, exact, groups, modular, tensor_kernels
 from tilewise.gpu.products import kernels as products
 from tilewise.gpu.reductions import kernels as reductions
 
@@ -21,6 +21,8 @@ KERNELS: tuple[Kernel, ...] = (
     *groups.TWINS.values(),
     groups.FIND_BANDS,
     *code_kernels.CONVERSIONS.values(),
+    *modular.KERNELS,
+    *exact.KERNELS,
     *reductions.ALL,
     *ladder.ALL,
 )

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tilewise.core.activation import Activation
-from tilewise.core.dtypes import INT32, INT64, DType
+from tilewise.core.dtypes import INT32, INT64, DType, Kind
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Axis, Cut, Groups, Precision, Role
 from tilewise.core.view import Layout
@@ -54,7 +54,10 @@ class GroupedMultiply(NamedTuple):
             raise ValueError(
                 f"a bias of shape {others[2].shape} does not broadcast to (groups, n) = {biases}"
             )
-        return shape, self.product.result_type(others, out, framework)
+        dtype = self.product.result_type(others, out, framework)
+        if self.choice.precision == "exact" and dtype.kind >= Kind.FLOAT:
+            raise TypeError("for floats, precision='exact' does not go with grouped_matmul")
+        return shape, dtype
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         ends, others = operands[2], [*operands[:2], *operands[3:]]

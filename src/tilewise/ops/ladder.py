@@ -103,6 +103,10 @@ def _obstacle(name: str, operation: Operation, family: Family, placement: Placem
     if not operation.streams or any(array.dtype in FLOAT8 for array in placement.arrays):
         return "takes no FP8 or Quantized operand"
     is_float = placement.result.kind >= Kind.FLOAT
+    if getattr(operation, "modulus", 0):
+        return "takes no modulus"
+    if is_float and choice.precision == "exact" and family == "products":
+        return "cannot round a product of floats as precision='exact' promises"
     promises_bits = is_float and choice.precision in ("reproducible", "exact")
     if promises_bits and (name == "tensor" or name in DELEGATES):
         return f"cannot give the bits that precision={choice.precision!r} promises for floats"

@@ -10,6 +10,7 @@ from tilewise.core.activation import ACTIVATIONS, Activation
 from tilewise.core.dtypes import BOOL, DType, Kind
 from tilewise.core.plan import Scalar
 from tilewise.core.problem import Precision
+from tilewise.core.residues import LARGEST_MODULUS
 from tilewise.ops.registry import package_of
 
 _PRECISIONS = get_args(Precision)
@@ -25,6 +26,14 @@ def check_activation(activation: Activation | None) -> Activation | None:
     if activation is not None and not (isinstance(activation, str) and activation in ACTIVATIONS):
         raise ValueError(f"activation must be None or one of {ACTIVATIONS}, not {activation!r}")
     return activation
+
+
+def parse_modulus(modulus: Any) -> int:
+    if isinstance(modulus, bool) or not isinstance(modulus, numbers.Integral):
+        raise TypeError(f"modulus must be an integer, not {type(modulus).__name__}")
+    if not 2 <= (number := int(modulus)) <= LARGEST_MODULUS:
+        raise ValueError(f"modulus must lie from 2 to 2⁶³, not {number}")
+    return number
 
 
 def _axis_number(axis: Any) -> int:

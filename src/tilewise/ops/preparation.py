@@ -29,11 +29,13 @@ def prepare(operation: Operation, arrays: tuple[Any, ...], out: Any, device: Any
 def prepare_matmul(
     a: Any, b: Any, out: Any,
     dtype: Any, precision: Precision | None, device: Any, kernel: str | None,
-    bias: Any = None, activation: Activation | None = None,
+    bias: Any = None, activation: Activation | None = None, modulus: int | None = None,
 ) -> Call:
-    a, b, scales, schemes = unwrap(a, b)
+    a, b, scales, (of_a, of_b) = unwrap(a, b)
     biases = [] if bias is None else [bias]
-    operation = matmul_operation(dtype, precision, kernel, activation, bool(biases), *schemes)
+    operation = matmul_operation(
+        dtype, precision, kernel, activation, bool(biases), of_a, of_b, modulus
+    )
     return prepare(operation, (a, b, *biases, *scales), out, device)
 
 

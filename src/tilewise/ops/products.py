@@ -15,7 +15,7 @@ from tilewise.ops import promotion
 from tilewise.ops.defaults import resolve
 from tilewise.ops.framework import Framework
 from tilewise.ops.operation import Choice, Family
-from tilewise.ops.options import check_activation
+from tilewise.ops.options import check_activation, parse_modulus
 from tilewise.ops.scheme import Scheme
 from tilewise.ops.shapes import batch_axes, broadcast, broadcast_strides, matrix_of, with_unit_axis
 
@@ -31,6 +31,7 @@ class Multiply(NamedTuple):
     has_bias: bool = False
     activation: Activation | None = None
     schemes: tuple[Scheme | None, Scheme | None] = (None, None)
+    modulus: int = 0
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -72,22 +73,34 @@ class Multiply(NamedTuple):
         """Once it is known to suit the precision and the epilogue."""
         a, b = types = self._types(operands)
         dtype = promotion.named_result(types, self.dtype, None if out is None else out.dtype)
-        if dtype is None and any(self.schemes):
+        if self.modulus:
+            dtype = promotion.residue_type(types, dtype, self.modulus, framework.shuns_uint64)
+        elif dtype is None and any(self.schemes):
             dtype = promotion.beside_quantized(b if self.schemes[0] else a)
         elif dtype is None and types == (BOOL, BOOL):
             dtype = BOOL
         elif dtype is None:
             dtype = promotion.default_result(types, framework.shuns_uint64)
         if self.choice.precision == "exact" and dtype.kind >= Kind.FLOAT:
-            raise TypeError(
-                f"precision='exact' is for integer products, not {a} @ {b} → {dtype}; "
-                "'reproducible' gives floats the same bits everywhere"
-            )
+            self._check_exact()
         if self.has_bias:
             _check_bias(operands[2].dtype, dtype)
         if self.activation:
             _check_activation(self.activation, dtype, self.choice.precision)
         return dtype
+
+    def _check_exact(self) -> None:
+        extras = {
+            "gemm": self.scaled,
+            "a bias": self.has_bias,
+            "an activation": self.activation,
+            "a Quantized": any(self.schemes),
+        }
+        if found := next(compress(extras, extras.values()), None):
+            raise TypeError(
+                f"for floats, precision='exact' does not go with {found}; "
+                "'reproducible' gives the same bits everywhere too"
+            )
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         return backend.plan_product(self.problem(operands, result))
@@ -128,7 +141,8 @@ class Multiply(NamedTuple):
             accumulator=promotion.product_accumulator(*self._types(operands), c.dtype),
             precision=self.choice.precision if c.dtype.kind >= Kind.FLOAT else "full",
             epilogue=Epilogue(
-                self.scaled, self.reads_result, bias and matrix_of(bias), self.activation
+                *(self.scaled, self.reads_result, bias and matrix_of(bias), self.activation),
+                modulus=self.modulus,
             ),
         )
 
@@ -145,6 +159,7 @@ def matmul_operation(
     has_bias: bool = False,
     a_scheme: Scheme | None = None,
     b_scheme: Scheme | None = None,
+    modulus: int | None = None,
 ) -> Multiply:
     return _multiply(
         dtype if dtype is None else parse_dtype(dtype),
@@ -152,6 +167,7 @@ def matmul_operation(
         has_bias=has_bias,
         activation=check_activation(activation),
         schemes=(a_scheme, b_scheme),
+        modulus=0 if modulus is None else parse_modulus(modulus),
     )
 
 

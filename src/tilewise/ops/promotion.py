@@ -52,6 +52,21 @@ def beside_quantized(other: DType) -> DType:
     return other if other.kind >= Kind.FLOAT and other not in FLOAT8 else FLOAT32
 
 
+def residue_type(
+    operands: Sequence[DType], named: DType | None, modulus: int, shuns_uint64: bool
+) -> DType:
+    if any(dtype.kind > Kind.INTEGER for dtype in operands):
+        raise TypeError(f"a modulus is for integer operands, not {_listed(operands)}")
+    if named is None:  # int64 holds every residue, also of uint64.
+        is_signed = any(dtype.signed for dtype in operands)
+        return INT64 if is_signed else default_result(operands, shuns_uint64)
+    if named.kind is not Kind.INTEGER or modulus > 2 ** (8 * named.itemsize - named.signed):
+        raise TypeError(
+            f"the result must be of an integer type that holds {modulus - 1}, not {named}"
+        )
+    return named
+
+
 def named_result(
     operands: Sequence[DType], requested: DType | None, out: DType | None
 ) -> DType | None:

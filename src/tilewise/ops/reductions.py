@@ -19,8 +19,7 @@ from tilewise.core.problem import (
     Role,
     Term,
     count,
-    merge,
-    spacing,
+    walk_forwards,
 )
 from tilewise.core.view import Layout, alignment_of
 from tilewise.ops import promotion
@@ -86,8 +85,8 @@ class Reduce(NamedTuple):
             term=self.term,
             method=self._method(x.dtype, y.dtype, result.dtype, count(reduced)),
             root=self.root,
-            kept=_normalise(kept, offsets),
-            reduced=_normalise(reduced, offsets) if count(reduced) else (Axis(0, (0, 0)),),
+            kept=walk_forwards(kept, offsets),
+            reduced=walk_forwards(reduced, offsets) if count(reduced) else (Axis(0, (0, 0)),),
             offsets=tuple(offsets),
             x=Elements(x.encoding, alignment_of([x.alignment, offsets[0]])),
             y=Elements(y.encoding, alignment_of([y.alignment, offsets[1]])),
@@ -192,15 +191,3 @@ def _largest(dtype: DType) -> float:
 def _pair(shape: tuple[int, ...], x: Layout, y: Layout) -> list[Axis]:
     strides = zip(broadcast_strides(x, len(shape)), broadcast_strides(y, len(shape)), strict=True)
     return list(map(Axis, shape, strides))
-
-
-def _normalise(axes: Sequence[Axis], offsets: list[int]) -> tuple[Axis, ...]:
-    """Put loops in the order of memory and merge them. Turning one round moves the `offsets`."""
-    forwards = []
-    for size, strides in axes:
-        if (strides[0] <= 0) & (strides[1] <= 0) & (strides[0] + strides[1] < 0):
-            for array, stride in enumerate(strides):
-                offsets[array] += (size - 1) * stride
-            strides = tuple(-stride for stride in strides)
-        forwards.append(Axis(size, strides))
-    return merge(sorted(forwards, key=spacing, reverse=True))

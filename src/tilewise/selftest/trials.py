@@ -32,6 +32,7 @@ def _products(dtype: DType) -> Iterator[Work]:
     yield product(f"{name} float32", _SMALL, "tn")
     if dtype.kind >= Kind.FLOAT:
         yield product(name, _SMALL, precision="reproducible")
+        yield product(name, _SMALL, precision="exact")
         yield product(name, (70, 130, 90), precision="fast")
         yield product(f"int8 {name}", _GENERAL)
         yield product(name, (9, 10, 4200), "nt")  # Too long for the split's single launch.
@@ -43,6 +44,10 @@ def _products(dtype: DType) -> Iterator[Work]:
         yield from (*works, *map(layer, works))
         return
     yield product(name, _GENERAL, "tn", to="int32")
+    if dtype in (dtypes.INT32, dtypes.INT64):
+        yield from (
+            product(name, _SMALL, modulus=q) for q in (251, 2 ** (8 * dtype.itemsize - 3) - 1)
+        )
     for rows in (1, 3):
         yield from (product(name, (rows, 200, 700), at, to="int32") for at in ("nn", "nt"))
     if dtype.itemsize > 1:

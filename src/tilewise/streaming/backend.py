@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Addresses, Backend, Plan, Resources, Scalar
 from tilewise.core.problem import Product, Reduction, Role, Update
 from tilewise.core.view import HOST, device_name
@@ -37,6 +38,8 @@ class PanelBackend(Backend):
         self.base, self.device, self.stores, self.progress = base, base.device, stores, progress
 
     def plan_product(self, problem: Product) -> "PanelPlan":
+        if wants_dot_products(problem):  # Their partial sums are exact, so k can be cut.
+            return self.plan_reduction(dot_products(problem))
         return PanelPlan(ProductWork(problem, self.base), self)
 
     def plan_reduction(self, problem: Reduction) -> "PanelPlan":
@@ -77,7 +80,7 @@ class PanelPlan(Plan):
             return loop
         raise MemoryError(
             f"no panel of this call fits in {room:,} bytes on {device_name(self._backend.device)}; "
-            f"raise {_VARIABLE}, or leave out kernel= or precision='invariant', "
+            f"raise {_VARIABLE}, or leave out kernel= or precision='invariant' or 'exact', "
             "with which a sum cannot be cut"
         )
 

@@ -30,6 +30,8 @@ from tilewise.streaming.work import (
     describe_loops,
 )
 
+_WHOLE_SUMS = "invariant", "exact"
+
 
 class ProductWork(Work):
     def __init__(self, problem: Product, backend: Backend) -> None:
@@ -54,7 +56,7 @@ class ProductWork(Work):
         self._keeps_layers = 1 in (problem.m, problem.n) and not runs_on
 
     def may_cut_sums(self, sizes: Sizes) -> bool:
-        may_cut = self._backend.carries_sums and self._problem.precision != "invariant"
+        may_cut = self._backend.carries_sums and self._problem.precision not in _WHOLE_SUMS
         return may_cut and math.prod(sizes[:-3]) == 1
 
     def scratch(self, sizes: Sizes, parts: int) -> int:
@@ -72,7 +74,9 @@ class ProductWork(Work):
         if panel.parts == 1 or (self._is_exact and panel.part == 0):
             return [Step(self._plan(problem), given)]
         if self._is_exact:
-            adding = self._plan(problem.with_epilogue(Epilogue(scaled=True, reads_c=True)))
+            modulus = problem.epilogue.modulus
+            epilogue = Epilogue(scaled=not modulus, reads_c=True, modulus=modulus)
+            adding = self._plan(problem.with_epilogue(epilogue))
             return [Step(adding, given, lambda scalars: (scalars[0] if scalars else 1, 1))]
 
         shape, dtype = (problem.m, problem.n), problem.accumulator

@@ -3,7 +3,7 @@
 Where K has several chunks, the product of each pair of blocks stays in the accumulator's type.
 Those run side by side, and our `sum` adds them up. In "reproducible", each instead carries on
 from the one before it, as the reference loop does. A last task then applies the epilogue.
-"invariant" has K in one block.
+With a modulus, each has the one before as its bias. "invariant" and "exact" have K in one block.
 """
 
 import itertools
@@ -40,16 +40,17 @@ def multiply(operation: Multiply, arrays: Sequence[Any], device: Any) -> Any:
     b_labels = (*_batch(b_rank), "k", "n")[:b_rank]
     labels = _batch(max(a_rank, b_rank)) + a_labels[-2:-1] + ("n",) * (b_rank > 1)
     is_float = result.dtype.kind >= Kind.FLOAT
-    in_order = is_float and operation.choice.precision == "reproducible"
+    precision = operation.choice.precision
+    in_order = is_float and precision == "reproducible"
 
     bias_labels = [labels[len(labels) - bias.ndim :] for bias in operands.arrays[2:]]
     grid = Grid(operands, (a_labels, b_labels, *bias_labels), summed=("k",))
     if in_order and wants_whole_sums(operation):
         operation = grid.join_all(operation)
-    if is_float and operation.choice.precision == "invariant" and not grid.try_to_join_all():
+    if is_float and precision in ("invariant", "exact") and not grid.try_to_join_all():
         raise ValueError(
-            f"precision='invariant' needs all {sum(grid.chunks['k'])} terms of a sum in one block; "
-            "rechunk the arrays, or use 'reproducible'"
+            f"precision={precision!r} needs all {sum(grid.chunks['k'])} terms of a sum in one "
+            "block; rechunk the arrays, or use 'reproducible'"
         )
     grid.join(SHORTEST_K)
     blocks, chunks = grid.blocks(), {label: grid.chunks[label] for label in labels}
@@ -62,6 +63,10 @@ def multiply(operation: Multiply, arrays: Sequence[Any], device: Any) -> Any:
     if grid.is_whole:
         product = Step(operation, types, device).layer("matmul", blocks, chunks, meta)
         return grid.restore(product, labels)
+    if operation.modulus:
+        adding = Step(operation._replace(has_bias=True), (*types[:2], result.dtype), device)
+        steps = [Step(operation, types, device), *[adding] * (len(grid.chunks["k"]) - 1)]
+        return grid.restore(_chain(steps, blocks, chunks, meta), labels)
     whole, dtype = (unrounded, wide) if is_fused else (operation, result.dtype)
     step = Step(unrounded, types[:2], device)
     if in_order:
@@ -90,11 +95,14 @@ def _chain(
     chunks: Mapping[str, Chunks],
     meta: Any,
 ) -> Any:
-    """One task for each step and block. Dask would fuse layers into a task that holds all of K."""
+    """One task for each step and block. Dask would fuse layers into a task that holds all of K.
+
+    The first step takes all operands. The others take a, b and what the one before gave.
+    """
     arrays = [array for array, _ in operands]
     # Under query planning, an array's blocks need not bear its name.
     names = [next(flatten(array.__dask_keys__()))[0] for array in arrays]
-    token = tokenize(steps[-1], names)
+    token = tokenize(steps[0], steps[-1], names)
     name, partial_name = f"tilewise-matmul-{token}", f"tilewise-matmul-partial-{token}"
 
     def keys_at(place: Mapping[str, int]) -> Iterator[tuple[Any, ...]]:
@@ -108,7 +116,8 @@ def _chain(
         for k, step in enumerate(steps):
             place = dict(zip(chunks, index, strict=True), k=k)
             key = (name, *index) if k == len(steps) - 1 else (partial_name, *index, k)
-            tasks[key] = step, *keys_at(place), *earlier
+            a, b, *bias = keys_at(place)
+            tasks[key] = step, a, b, *(earlier or bias)
             earlier = [key]
     return _array_of(tasks, name, arrays, tuple(chunks.values()), meta)
 

@@ -10,12 +10,12 @@ import torch
 from numpy import generic, ndarray
 
 from tilewise.core.numpy_types import parse_dtype
-from tilewise.frameworks.torch import conversions, layers, operators, state
+from tilewise.frameworks.torch import conversions, layers, modular, operators, state
 from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
 from tilewise.frameworks.torch.request import Request
 from tilewise.ops.call import Call
-from tilewise.ops.options import check_activation, parse_axes
+from tilewise.ops.options import check_activation, parse_axes, parse_modulus
 from tilewise.ops.quantized import Coded, Parts, unwrap
 from tilewise.ops.registry import common_framework, package_of
 
@@ -23,8 +23,10 @@ must_record = state.must_record
 
 
 def matmul(a: Any, b: Any, out: Any, *options: Any) -> Any:
-    *common, bias, activation = options
+    *common, bias, activation, modulus = options
     request = _request("matmul", None, False, *common)
+    if modulus is not None:
+        return _modular(request, a, b, bias, activation, parse_modulus(modulus), out)
     if isinstance(a, Coded) or isinstance(b, Coded):
         return _layer(request, a, b, bias, None, activation, out)
     operands = [a, b] if bias is None else [a, b, bias]
@@ -131,6 +133,15 @@ def _layer(
         raise ValueError(NO_GRADIENT)
     _refuse_float8_gradients(arrays)
     return layers.multiply(request, a, b, bias, ends, check_activation(activation), out)
+
+
+def _modular(
+    request: Request, a: Any, b: Any, bias: Any, activation: Any, modulus: int, out: Any
+) -> Any:
+    if isinstance(a, Coded) or isinstance(b, Coded):
+        raise TypeError("a modulus is for integer operands, not a Quantized")
+    _refuse_other_arrays([each for each in (a, b, bias, out) if each is not None])
+    return modular.multiply(request, a, b, bias, check_activation(activation), modulus, out)
 
 
 def _compute(request: Request, operands: list[Any], out: Any, activation: Any = None) -> Any:

@@ -98,15 +98,16 @@ class Product(NamedTuple):
                 return None
             c = None
         owner, precision, kernel = order
+        is_exact = precision == "exact" and (a.is_floating_point() or a.is_complex())
+        if is_exact and not ((block := blocks.current()) and not block.is_resumed):
+            return None  # The float gradients of integer layers keep PyTorch's bits.
         try:
             if precision == "invariant" and has_addend and not is_scaled and dtype in _HALVES:
                 result = _add_after_rounding(a, b, args[0], out, kernel)
             else:
                 result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
-            # Integer layers have float gradients, so a backward pass is spared.
-            is_forward = (block := blocks.current()) and not block.is_resumed
-            if precision == "exact" and is_forward and (a.is_floating_point() or a.is_complex()):
+            if is_exact:
                 # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
                 raise RuntimeError(str(refusal)) from None
             return None

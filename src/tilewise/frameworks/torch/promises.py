@@ -1,6 +1,6 @@
 """Which products a block takes if its precision promises bits, and where it rounds them.
 
-Both are fixed for good: to take one more would change a program's bits, or under "exact" stop it.
+Both are fixed for good: to take one more would change a program's bits.
 The dispatcher cannot tell which function a product came from, so a function mode calls this.
 """
 

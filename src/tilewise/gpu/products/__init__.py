@@ -8,6 +8,8 @@ from tilewise.gpu.arguments import Workspace, check_axis_count, check_sizes
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
 from tilewise.gpu.products import choice, coding, conversions, cutting, groups, kernels
+from tilewise.gpu.products.exact import plan_exact
+from tilewise.gpu.products.modular import plan_modular
 from tilewise.gpu.products.subproblem import Subproblem
 
 
@@ -17,6 +19,10 @@ def plan_product(
     choose: Callable[[Subproblem, Card], choice.Option] = choice.choose,
 ) -> LaunchPlan:
     check_axis_count(problem.batch)
+    if problem.epilogue.modulus:
+        return plan_modular(problem, card)
+    if problem.precision == "exact":
+        return plan_exact(problem, card)
     whole, workspace = Subproblem.whole(problem), Workspace()
     if problem.groups or coding.has_codes(problem):
         check_sizes(problem.m, problem.n, problem.k, problem.batch_size)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilewise.core.problem import Axis, Product
-from tilewise.core.sizes import ceil_div, round_up
+from tilewise.core.sizes import ceil_div, minimum, round_up
 from tilewise.core.view import alignment_of
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
@@ -31,11 +31,11 @@ class Cut(NamedTuple):
     number: int
 
 
-def _sizes(problem: Product) -> Sizes:
+def sizes_of(problem: Product) -> Sizes:
     return (*(axis.size for axis in problem.batch), problem.m, problem.n, problem.k)
 
 
-def _part(whole: Subproblem, starts: Sizes, sizes: Sizes) -> Subproblem:
+def part(whole: Subproblem, starts: Sizes, sizes: Sizes) -> Subproblem:
     problem = whole.problem
     *batch_starts, row, column, depth = starts
     corners = [(problem.a, row, depth), (problem.b, depth, column), (problem.c, row, column)]
@@ -62,8 +62,8 @@ def _part(whole: Subproblem, starts: Sizes, sizes: Sizes) -> Subproblem:
     resumed = whole.resumed
     if sums := problem.resumed:
         resumed += row * sums.row_stride + column * sums.column_stride
-    part = problem._replace(batch=batch, m=m, n=n, k=k, a=a, b=b, c=c)
-    return Subproblem(part, tuple(addresses), resumed)
+    smaller = problem._replace(batch=batch, m=m, n=n, k=k, a=a, b=b, c=c)
+    return Subproblem(smaller, tuple(addresses), resumed)
 
 
 def _reserve_sums(whole: Subproblem, sizes: Sizes, workspace: Workspace) -> int:
@@ -75,11 +75,11 @@ def _reserve_sums(whole: Subproblem, sizes: Sizes, workspace: Workspace) -> int:
 def _need(whole: Subproblem, sizes: Sizes, method: Method) -> int:
     workspace = Workspace()
     _reserve_sums(whole, sizes, workspace)
-    method.launches(_part(whole, (0,) * len(sizes), sizes), workspace)
+    method.launches(part(whole, (0,) * len(sizes), sizes), workspace)
     return workspace.size
 
 
-def _halvings(sizes: Sizes, may_cut_k: bool = True) -> Iterator[Sizes]:
+def halvings(sizes: Sizes, may_cut_k: bool = True) -> Iterator[Sizes]:
     *batch, m, n, k = sizes
     for at, size in enumerate(sizes):
         is_short_batch = at < len(batch) and size < 16 * _GRAIN
@@ -89,21 +89,27 @@ def _halvings(sizes: Sizes, may_cut_k: bool = True) -> Iterator[Sizes]:
             yield (*sizes[:at], half, *sizes[at + 1 :])
 
 
-def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: int) -> Cut:
-    totals = _sizes(whole.problem)
+def parts(whole: Subproblem, sizes: Sizes) -> Iterator[tuple[Sizes, Subproblem]]:
+    """With where each starts."""
+    totals = sizes_of(whole.problem)
     spans = [
-        range(0, max(total, 1), max(size, 1)) for total, size in zip(totals, sizes, strict=True)
-    ]  # k may be 0.
+        range(0, total, size) if size < total else [0]
+        for total, size in zip(totals, sizes, strict=True)
+    ]
+    for starts in itertools.product(*spans):
+        left = (total - start for total, start in zip(totals, starts, strict=True))
+        yield starts, part(whole, starts, tuple(map(minimum, sizes, left)))
+
+
+def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: int) -> Cut:
     launches: list[Launch] = []
     most = count = 0
-    for starts in itertools.product(*spans):
+    for starts, subproblem in parts(whole, sizes):
         workspace = Workspace(taken)
         sums = _reserve_sums(whole, sizes, workspace)
-        left = tuple(total - start for total, start in zip(totals, starts, strict=True))
-        subproblem = _part(whole, starts, tuple(map(min, sizes, left)))
         if starts[-1] > 0:
             subproblem = subproblem.resuming_from_buffer(sums)
-        if left[-1] > sizes[-1]:
+        if starts[-1] + sizes[-1] < whole.problem.k:
             subproblem = subproblem.into_buffer(
                 sums, subproblem.problem.accumulator, subproblem.problem.n
             )
@@ -123,7 +129,7 @@ def cut(
     The first bytes of the workspace are `taken`, and do not count against its limit.
     """
     problem, limit = whole.problem, whole.workspace_limit
-    *outer, k = _sizes(problem)
+    *outer, k = sizes_of(problem)
     stays_whole = problem.groups or has_codes(problem)
     if stays_whole or (math.prod(outer) <= _MOST_RESULTS and k <= longest_k):
         workspace = Workspace(taken)
@@ -133,9 +139,9 @@ def cut(
 
     sizes, may_cut_k = (*outer, min(k, longest_k)), problem.precision != "invariant"
     while math.prod(sizes[:-1]) > _MOST_RESULTS:
-        sizes = next(_halvings(sizes))
+        sizes = next(halvings(sizes))
     while _need(whole, sizes, method) > limit - split_k.room(whole):
-        if not (halvings := list(_halvings(sizes, may_cut_k))):
+        if not (halves := list(halvings(sizes, may_cut_k))):
             break
-        sizes = min(halvings, key=lambda half: _need(whole, half, method))
+        sizes = min(halves, key=lambda half: _need(whole, half, method))
     return _build(whole, sizes, method, card, taken)

@@ -1,0 +1,54 @@
+"""Correctly rounded products of floats.
+
+Where float32 holds the operands, each term is exact in float64. So a float64 product errs by at
+most (k + 8)·2⁻⁵³·‖row‖·‖column‖, which decides nearly every rounding. Only a sum that is in doubt
+becomes an exact dot product. Ties and zeros would always be, so two more tests come first:
+
+- A row's *span* is its norm in units of its lowest bit. If two spans multiply to at most 2⁵³,
+  nothing was rounded.
+- A sum is zero if its row and its column have no nonzero entry in the same place.
+
+Any other product is an exact reduction.
+"""
+
+from tilewise.core.dtypes import FLOAT32, Kind
+from tilewise.core.problem import Axis, Elements, Method, Product, Reduction, Term, walk_forwards
+from tilewise.core.sizes import minimum
+from tilewise.core.view import alignment_of
+
+_LONGEST_K = 2**18  # The doubts grow as k^1.5, and here reach most sums.
+_FEWEST_ROWS = 4
+_FEWEST_TERMS = 2**10
+
+
+def wants_dot_products(problem: Product) -> bool:
+    if problem.precision != "exact":
+        return False
+    m, n, k = problem.m, problem.n, problem.k
+    pays = (minimum(m, n) >= _FEWEST_ROWS) & (m * n * k >= _FEWEST_TERMS) & (k <= _LONGEST_K)
+    return not (problem.accumulator is FLOAT32 and pays)
+
+
+def dot_products(problem: Product) -> Reduction:
+    a, b, c = problem.a, problem.b, problem.c
+    kept = (
+        *problem.batch,
+        Axis(problem.m, (a.row_stride, 0, c.row_stride)),
+        Axis(problem.n, (0, b.column_stride, c.column_stride)),
+    )
+    offsets, terms = [0, 0, 0], [Axis(problem.k, (a.column_stride, b.row_stride))]
+    kept = walk_forwards(kept, offsets)
+    reduced = walk_forwards(terms, offsets) if problem.k else (Axis(0, (0, 0)),)
+    # A reduction conjugates its first operand.
+    x = a.encoding._replace(conjugated=a.dtype.kind is Kind.COMPLEX and not a.encoding.conjugated)
+    return Reduction(
+        term=Term.PRODUCT,
+        method=Method.EXACT,
+        root=False,
+        kept=kept,
+        reduced=reduced,
+        offsets=tuple(offsets),
+        x=Elements(x, alignment_of([a.alignment, offsets[0]])),
+        y=Elements(b.encoding, alignment_of([b.alignment, offsets[1]])),
+        result=c.dtype,
+    )
