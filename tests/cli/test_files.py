@@ -114,6 +114,13 @@ def test_a_vector_is_its_own_transpose():
     assert np.load("c.npy").tolist() == [1 + 4j, 3 + 8j, 5 + 12j]
 
 
+def test_a_modulus():
+    a, b = random_operands(4, 9001, 3, "int64")
+    save("a.npy", a), save("b.npy", b)
+    assert command(f"matmul a.npy b.npy -o c.npy --modulus {2**63}") == 0
+    assert np.load("c.npy").tolist() == (a.astype(object) @ b.astype(object) % 2**63).tolist()
+
+
 def test_reproducible_bits():
     a, b = random_operands(4, 9001, 3, "float32")
     save("a.npy", a), save("b.npy", b)
@@ -193,6 +200,7 @@ def test_a_bad_file_gets_one_line(operands, capsys, spoil, word):
         ("matmul a.npy b.npy -o c.npy --dtype bool", "lower kind"),
         ("matmul a.npy b.npy -o c.npy --dtype bfloat16", "bfloat16"),
         ("matmul a.npy b.npy -o c.npy --dtype real", "real"),
+        ("matmul a.npy b.npy -o c.npy --modulus 1", "modulus must lie"),
         ("matmul a.npy b.npy -o c.npy --precision high", "high"),
         ("matmul a.npy b.npy -o c.npy --device cuda:99", "GPU"),
         ("sum a.npy -o c.npy --axis 2", "out of bounds"),

@@ -92,6 +92,22 @@ def test_reproducible_bits_survive_a_cut_k(limited, dtype, sizes, out_layout):
     target.check_gemm(a, b, c, out_layout, alpha=0.3, beta=-2, precision="reproducible")
 
 
+@pairwise(shape=["deep", "tall", "dot"], modulus=[251, 2**63])
+def test_a_modulus_with_a_bias(limited, shape, modulus):
+    (a, b), target = random_operands(*SHAPES[shape], "int64"), limited("96K")
+    assert (parts_of_each_sum(target, a, b, modulus=modulus) > 1) == (shape != "tall")
+    result = target.run(tw.matmul, a, b, bias=b[0], modulus=modulus)
+    assert result.tolist() == ((a.astype(object) @ b.astype(object) + b[0]) % modulus).tolist()
+
+
+@pairwise(shape=["square", "tall", "matrix-vector"], dtype=["float32", "float64"])
+def test_exact_bits_in_any_panels(limited, shape, dtype):
+    (a, b), target = random_operands(*SHAPES[shape], dtype), limited("48K")
+    parts_of_each_sum(target, a, b, precision="exact")
+    expected = tw.vecdot(a[:, None], b.T, precision="exact")
+    assert_same_bits(target.run(tw.matmul, a, b, precision="exact"), expected)
+
+
 def test_a_sum_is_rounded_once(limited):
     a = np.ones((2, 6001), np.float16)
     a[:, -1] = 3

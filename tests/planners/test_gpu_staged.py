@@ -1,0 +1,57 @@
+"""GPU plans for products modulo n and exact ones, which need no GPU."""
+
+import ctypes
+
+import pytest
+
+from tilewise.core import dtypes
+from tilewise.core.view import Layout
+from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
+from tilewise.gpu import Gpu
+from tilewise.gpu.arguments import encode_struct, layout_of
+from tilewise.gpu.card import Card
+from tilewise.gpu.catalogue import KERNELS
+from tilewise.gpu.products.modular import Splitter
+from tilewise.ops.products import matmul_operation
+
+CARDS = (
+    Card(0, "H100", (9, 0), 132, 80 << 30, 227 << 10, "wgmma"),
+    Card(0, "RTX 4090", (8, 9), 128, 24 << 30, 99 << 10, "mma"),
+    Card(0, "T400", (7, 5), 6, 4 << 30, 64 << 10, "portable"),
+)
+NAMES = {kernel.name for kernel in KERNELS}
+
+
+def plan(card, dtype, m, n, k, **options):
+    operation = matmul_operation(None, "exact", None, **options)
+    operands = [Layout.dense(shape, dtypes.named(dtype), 0) for shape in ((m, k), (k, n))]
+    shape, result = operation.check(operands, None, NUMPY)
+    return operation.plan(operands, Layout.dense(shape, result, 0), Gpu(card))
+
+
+@pytest.mark.parametrize("card", CARDS, ids=lambda card: card.tier)
+@pytest.mark.parametrize("sizes", [(4096,) * 3, (9000, 7000, 99), (200, 70, 2**17), (10**6, 5, 5)])
+@pytest.mark.parametrize(("dtype", "modulus"), [("int64", 2**63), ("float32", None)])
+def test_the_workspace_is_limited(card, sizes, dtype, modulus):
+    found = plan(card, dtype, *sizes, modulus=modulus)
+    assert found.workspace <= 2 * min(2 << 30, card.memory // 8)
+    for launch in found.launches:
+        assert launch.kernel.name in NAMES
+        assert 0 < launch.blocks < 2**31
+        assert encode_struct(launch.arguments)[0] <= 4096
+
+
+@pytest.mark.parametrize(
+    ("dtype", "modulus", "k", "moduli"),
+    [
+        ("int64", 256, 4096, 0),
+        ("int8", 2**63, 4096, 0),
+        ("int64", 2**31 - 1, 4096, 10),
+        ("int64", 2**61 - 1, 4096, 18),
+        ("int64", 2**63, 2**20, 19),
+    ],
+)
+def test_the_number_of_moduli(dtype, modulus, k, moduli):
+    arguments = plan(CARDS[0], dtype, 8, 8, k, modulus=modulus).launches[0].arguments
+    room = layout_of(type(arguments)).moduli.size // ctypes.sizeof(layout_of(Splitter))
+    assert len(arguments.moduli) == moduli <= room
