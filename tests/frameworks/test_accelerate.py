@@ -411,7 +411,7 @@ def test_the_tf32_setting_of_an_older_pytorch_is_read(allowed, monkeypatch):
 def test_precisions_that_are_refused():
     with pytest.raises(ValueError, match="precision must be"):
         tw.accelerate(precision="best")
-    with tw.accelerate(precision="exact"), pytest.raises(RuntimeError, match="exact.*a bias"):
+    with tw.accelerate(precision="exact"), pytest.raises(RuntimeError, match="go with a bias"):
         torch.addmm(*[torch.eye(2)] * 3)
 
 

@@ -36,9 +36,10 @@ def cpu_rows() -> list[Row]:
     seeded = draw(700, 1300), draw(700, 1300), draw(700, 1300)
     works = [_modular(modulus, 1000) for modulus in (251, 65521, 2**31 - 1, 2**61 - 1)]
     works += [_modular(modulus, seeded) for modulus in (998244353, 2**61 - 1)]
+    targets = [(2, 5) if work.modulus < 2**31 else (1.2, 2) for work in works]
     modular = [
-        Case(work, [FLINT], *((2, 5) if work.modulus < 2**31 else (1.2, 2)), threads=1)
-        for work in works
+        Case(work, [FLINT], floor, goal, threads=1)
+        for work, (floor, goal) in zip(works, targets, strict=True)
     ]
     exact = [Case(work, [NUMPY_FLOAT32], 0.3, 0.5) for work in _exact(1500)]
     return [

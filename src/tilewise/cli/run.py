@@ -14,7 +14,7 @@ from tilewise.core import STARTING_AFFINITY
 from tilewise.ops import backends
 
 _STARTUP = Path(__file__).with_name("startup")
-_PRECISIONS = "full", "fast", "invariant", "reproducible"  # No product of floats can be "exact".
+_PRECISIONS = "full", "fast", "invariant", "reproducible"  # A scaled product cannot be "exact".
 
 
 def _add_path(environment: dict[str, str], name: str, path: Path, *, first: bool) -> None:

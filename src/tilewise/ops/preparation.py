@@ -34,7 +34,7 @@ def prepare_matmul(
     a, b, scales, (of_a, of_b) = unwrap(a, b)
     biases = [] if bias is None else [bias]
     operation = matmul_operation(
-        dtype, precision, kernel, activation, bool(biases), of_a, of_b, modulus
+        dtype, precision, kernel, activation, bool(biases), of_a, of_b, modulus=modulus
     )
     return prepare(operation, (a, b, *biases, *scales), out, device)
 

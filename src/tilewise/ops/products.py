@@ -159,6 +159,7 @@ def matmul_operation(
     has_bias: bool = False,
     a_scheme: Scheme | None = None,
     b_scheme: Scheme | None = None,
+    *,
     modulus: int | None = None,
 ) -> Multiply:
     return _multiply(

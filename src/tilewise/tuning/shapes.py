@@ -30,7 +30,7 @@ _TYPES: dict[tuple[str, str, Precision], int] = {
     ("int32", "int32", "full"): 1,
     ("int64", "int64", "full"): 1,
 }
-# The type of `a`, and the format of the weights in `b`. A format in place of the type has codes too.
+# The type or the format of `a`, and the format of the weights in `b`.
 _CODES = [
     ("bfloat16", "int4"),
     ("bfloat16", "int8"),
