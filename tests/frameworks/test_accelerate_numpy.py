@@ -494,6 +494,24 @@ def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch
     assert_same(result, 420 * a)
 
 
+def test_invariant_floats_never_change_their_device():
+    """Neither for a small batch, nor because the GPU fails."""
+    a = np.ones((2, 8), "f")
+    with accelerator.Accelerator(tw.matmul, "invariant", 99):
+        assert_same(a.astype("l") @ a.T.astype("l"), np.full((2, 2), 8))
+        with pytest.raises(tw.DeviceError):
+            a @ a.T
+
+
+@pytest.mark.gpu
+def test_an_invariant_row_has_the_bits_of_the_gpu():
+    a, b = (draw("d", *shape).astype("e") for shape in ((3, 200), (200, 40)))
+    with tw.accelerate("numpy", precision="invariant", device="cuda") as context:
+        row = a[1] @ b
+    assert context.calls == 1
+    assert row.tobytes() == tw.matmul(a, b, precision="invariant", device="cuda")[1].tobytes()
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("code", "lefD")
 def test_large_products_of_every_type_go_to_the_gpu(code, set_threads, monkeypatch):

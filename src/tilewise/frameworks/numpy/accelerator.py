@@ -33,6 +33,7 @@ class Accelerator:
         precision = resolve(precision, None).precision
         self._matmul = partial(matmul, precision=precision)
         self._promises_bits = precision not in ("full", "fast")
+        self._is_invariant = precision == "invariant"
         self._device = device
 
     def __enter__(self) -> Self:
@@ -57,6 +58,9 @@ class Accelerator:
 
     def decide(self, product: Product, objection: str | None) -> tuple[Answer, str]:
         """The answer for the hooks, and the reason for the report."""
+        if self._is_invariant and self._device != HOST and product.dtype.kind in "fc":
+            # Each device has its own bits, so the size of a batch must not choose between them.
+            return self._run(product, device_name(self._device)), "precision"
         why_not = "type" if product.dtype.char in "fdFD" else objection  # NumPy has a BLAS for it.
         if self._device != HOST and objection is not None:
             why_not = objection
