@@ -1,5 +1,7 @@
 """precision="invariant": a result's bits depend on nothing but its own terms."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -169,3 +171,11 @@ def test_reductions(target, name, dtype, layout):
         assert_same_bits(reduce(x[rows], layout), expected[rows])
     x[::2] = np.nan
     assert_same_bits(reduce(x, layout)[1::2], expected[1::2])
+
+
+def test_a_named_kernel_suits_a_reduction_but_no_product():
+    x, options = random_array((3, 300), "float32", binades=4), {"precision": "invariant"}
+    assert_reduction(tw.sum(x, -1, kernel="tuned", **options), "sum", [x], -1, exact=True)
+    for function, kernel in ((tw.sum, "vendor"), (partial(tw.matmul, x.T), "naive")):
+        with pytest.raises(ValueError, match="bits that precision='invariant' promises"):
+            function(x, kernel=kernel, **options)

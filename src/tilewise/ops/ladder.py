@@ -103,11 +103,10 @@ def _obstacle(name: str, operation: Operation, family: Family, placement: Placem
     if not operation.streams or any(array.dtype in FLOAT8 for array in placement.arrays):
         return "takes no FP8 or Quantized operand"
     is_float = placement.result.kind >= Kind.FLOAT
-    promises_bits = is_float and choice.precision in ("reproducible", "exact")
-    if promises_bits and (name == "tensor" or name in DELEGATES):
+    promises_bits = is_float and choice.precision not in ("full", "fast")
+    needs_the_planner = family == "products" and choice.precision == "invariant"
+    if promises_bits and (needs_the_planner or name == "tensor" or name in DELEGATES):
         return f"cannot give the bits that precision={choice.precision!r} promises for floats"
-    if is_float and choice.precision == "invariant":
-        return "cannot give the bits that precision='invariant' promises for floats"
     return DELEGATES[name].obstacle(operation, placement) if name in DELEGATES else None
 
 
