@@ -133,6 +133,25 @@ def test_a_parameter_is_only_read():
     assert_equal(again.dequantize(), w.dequantize())
 
 
+def test_converting_the_module_of_its_parts_leaves_it_alone():
+    (values,) = normal((6, 64))
+    codes, scales = values.to(torch.float8_e4m3fn), torch.arange(6.0)[:, None]
+    parts = torch.nn.ParameterList(torch.nn.Parameter(each, False) for each in (codes, scales))
+    w = tw.Quantized(*parts, "float8_e4m3fn")
+    parts.half()
+    compiled = torch.compile(lambda w: w.dequantize(), backend="aot_eager", fullgraph=True)
+    assert_equal([w.dequantize(), compiled(w)], [codes.float() * scales] * 2)
+
+
+def test_a_graph_whose_scales_were_converted_is_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    (w, _), (x,) = weights(6, 10), tensors((3, 10))
+    for function in (lambda x: tw.matmul(x, w.T), lambda x: w.dequantize()):
+        with pytest.raises(TypeError, match=r"converted, to .* and float16"):
+            make_fx(function)(x).half()(x)
+
+
 class Layer(torch.nn.Module):
     def __init__(self, weight, bias):
         super().__init__()
@@ -264,7 +283,7 @@ def test_what_has_no_rule_is_refused():
         tw.matmul(x, tw.to_host(w).T)
     with pytest.raises(TypeError, match="two frameworks"):
         tw.grouped_matmul(x, experts, ENDS)
-    with pytest.raises(TypeError, match="a or b of matmul"):
+    with pytest.raises(TypeError, match="a Quantized can only be"):
         tw.matmul(x, x.T, bias=w)
     with pytest.raises(ValueError, match="takes no FP8 or Quantized"):
         tw.matmul(x, w.T, kernel="naive")

@@ -152,6 +152,23 @@ def test_pickles_and_copies(target, format):
         assert_same_parts(get_parts(target, again), parts.mT)
 
 
+@pytest.mark.parametrize("block", [(32, 32), (None, None)], ids=str)
+@pytest.mark.parametrize("shape", [(64, 128), (2, 64, 128)], ids=str)
+def test_a_copy_keeps_the_kernel_that_reads_codes_once(shape, block):
+    weights = tw.quantize(random_array(shape, "float32"), "int8", block=block).mT
+    for again in (pickle.loads(pickle.dumps(weights)), copy.deepcopy(weights)):
+        assert "read once" in tw.explain(tw.matmul, np.ones(128, np.float32), again)
+        assert_same_parts(get_parts(NUMPY, again), get_parts(NUMPY, weights))
+
+
+def test_shared_parts_may_get_another_shape():
+    parts = random_parts((4, 64), "int8", (1, 32))
+    codes, scales = parts.codes.copy(), parts.scales.copy()
+    quantized = tw.Quantized(codes, scales, "int8", (1, 32))
+    codes.resize(16, 16, refcheck=False), scales.resize(1, 8, refcheck=False)
+    assert_same_numbers(quantized.dequantize(None), parts.values())
+
+
 @pytest.mark.parametrize(("format", "bits"), list(zip(FORMATS, [8, 4, 8, 8, 4], strict=True)))
 def test_nbytes_and_repr(format, bits):
     quantized = tw.quantize(np.ones((6, 256), np.float32), format, block=(1, 128))
@@ -260,6 +277,11 @@ def test_what_a_quantized_refuses():
     for dtype in ("int32", "complex64", FLOAT8[0]):
         with pytest.raises(TypeError, match=f"dtype must be float16.*not {dtype}"):
             batch.dequantize(dtype)
-    for call in (lambda: tw.sum(batch), lambda: tw.gemm(batch, X.T, X[:2, :4].copy(), beta=0)):
-        with pytest.raises(TypeError, match="Quantized"):
+    for call in (
+        lambda: tw.sum(batch),
+        lambda: tw.gemm(batch, X.T, X[:2, :4].copy(), beta=0),
+        lambda: np.asarray(batch),
+        lambda: X @ batch.mT,
+    ):
+        with pytest.raises(TypeError, match="a Quantized can only be"):
             call()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from tilewise.api.handover import integration_for, run, untraced
 from tilewise.core import _native
@@ -13,7 +13,7 @@ from tilewise.ops import packing
 from tilewise.ops.conversions import check_values
 from tilewise.ops.options import check_precision
 from tilewise.ops.quantized import Coded, from_parts, from_values, prepare_values
-from tilewise.ops.registry import framework_of
+from tilewise.ops.registry import ONLY_IN_PRODUCTS, framework_of
 from tilewise.ops.scheme import Scheme
 
 
@@ -86,16 +86,27 @@ class Quantized(Coded):
 
     def dequantize(self, dtype: Any = "float32") -> Any:
         """Return the values as a new array of a float type."""
-        check_values(parsed := parse_dtype(dtype), "dtype")
+        check_values(parsed := parse_dtype("float32" if dtype is None else dtype), "dtype")
         if integration := integration_for(self):
             return integration.dequantize(self, parsed.name)
         return run(prepare_values, *self._parts, parsed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored, _, own = self._parts
+        """Blocks that are square would not tell which way the codes lay, so the state does."""
+        transposed = self._parts[2].transposed
+        lines = self.mT if transposed else self
+        stored, _, own = lines._parts
         # PyTorch cannot unpickle its FP8 tensors.
         codes = _unpack(partial(packing.unpack_codes, as_bits=True), stored, own)
-        return type(self), (codes, self.scales, self.format, self.block, self.zero_points)
+        parts = codes, lines.scales, lines.format, lines.block, lines.zero_points
+        return type(self), parts, {"transposed": transposed}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        if state["transposed"]:
+            self._parts = self.mT._parts
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError(ONLY_IN_PRODUCTS)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.shape}, format={self.format!r}, block={self.block})"
@@ -105,7 +116,7 @@ _native.read_quantized_natively(Quantized)
 
 
 def _detached(array: Any) -> Any:
-    return array.detach() if getattr(array, "requires_grad", False) else array
+    return array.detach() if hasattr(array, "requires_grad") else array
 
 
 def _unpack(part: Callable[..., Any], stored: Any, own: Scheme) -> Any:

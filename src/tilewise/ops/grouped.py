@@ -1,7 +1,6 @@
 """The Operation behind `grouped_matmul`, and the gradient of its `b`."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from tilewise.core.activation import Activation
@@ -76,9 +75,6 @@ def _check_ends(ends: Layout, groups: int | None) -> None:
         raise ValueError(f"ends must have one entry for each of {groups} groups, not {ends.shape}")
 
 
-_grouped = cache(GroupedMultiply)
-
-
 def grouped_operation(
     dtype: Any,
     precision: Precision | None,
@@ -89,4 +85,4 @@ def grouped_operation(
     cuts_k: bool = False,
 ) -> GroupedMultiply:
     product = matmul_operation(dtype, precision, None, activation, has_bias, a_scheme, b_scheme)
-    return _grouped(product._replace(choice=Choice(product.choice.precision)), cuts_k)
+    return GroupedMultiply(product._replace(choice=Choice(product.choice.precision)), cuts_k)

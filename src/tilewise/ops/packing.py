@@ -71,6 +71,11 @@ def can_be_shared(codes: Layout, format: Format) -> bool:
     )
 
 
+def shared(part: View, framework: Framework) -> Any:
+    """A view of our own, as the caller's array can change its shape or type in place."""
+    return framework.corner(part.array, part.layout.shape)
+
+
 def pack_codes(codes: View, scheme: Scheme, framework: Framework) -> Any:
     format, source = scheme.format, _oriented(codes, scheme)
     shape, device = source.layout.shape, source.layout.device
@@ -131,7 +136,7 @@ def pack_scales(
         given = scales.layout
         is_ready = given[:3] == grid[:3] and given.aligned and not scheme.transposed
         if is_ready:
-            return scales.array
+            return shared(scales, framework)
         stored = _fresh(framework, shape, FLOAT32, codes.device)
         convert_into(stored, source, framework)
         return stored.array

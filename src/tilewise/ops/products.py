@@ -1,11 +1,11 @@
 """The Operation behind `matmul` and `gemm`: their shapes, their types and their Problem."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import compress
 from typing import Any, NamedTuple
 
 from tilewise.core.activation import Activation
+from tilewise.core.caching import recent
 from tilewise.core.dtypes import BOOL, FLOAT8, FLOAT32, DType, Kind
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.plan import Backend, Plan
@@ -134,7 +134,7 @@ class Multiply(NamedTuple):
 
 
 # A look-up is quicker than a NamedTuple's constructor.
-_multiply = cache(Multiply)
+_multiply = recent(Multiply)
 
 
 def matmul_operation(

@@ -107,7 +107,7 @@ def from_parts(codes: Any, scales: Any, format: str, block: Any, zero_points: An
     packing.check_codes(layout, parsed)
     stored_scales = packing.pack_scales(factors, next(iter(zeros), None), layout, own, framework)
     if not own.transposed and packing.can_be_shared(layout, parsed):
-        stored, own = given.array, own._replace(padding=0)
+        stored, own = packing.shared(given, framework), own._replace(padding=0)
     else:
         stored = packing.pack_codes(given, own, framework)
     return stored, stored_scales, own

@@ -35,6 +35,10 @@ _PACKAGES = {
     "array.array": "foreign",
 }
 
+ONLY_IN_PRODUCTS = (
+    "a Quantized can only be a or b of tilewise's matmul or grouped_matmul; dequantize() it"
+)
+
 NUMPY_INTERFACES = "__array_interface__", "__array_struct__"
 
 _type_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
@@ -99,9 +103,7 @@ def _may_be_foreign(array_type: type) -> bool:
 @memoized
 def framework_of(array_type: type) -> Framework:
     if array_type.__module__ == "tilewise" and array_type.__name__ == "Quantized":
-        raise TypeError(
-            "a Quantized can only be a or b of matmul or grouped_matmul; dequantize() it"
-        )
+        raise TypeError(ONLY_IN_PRODUCTS)
     package = package_of(array_type)
     if package == "dask":
         raise TypeError("only matmul, sum, vecdot and norm take a Dask array; compute() it first")

@@ -51,6 +51,11 @@ class Scheme(NamedTuple):
 
     def matrix(self, codes: Layout, scales: Layout) -> Matrix:
         """In the caller's order."""
+        if codes.dtype.itemsize != 1 or scales.dtype is not FLOAT32:  # As in an exported module.
+            raise TypeError(
+                f"a Quantized's codes and scales have been converted, to {codes.dtype} and "
+                f"{scales.dtype}; convert a model before quantising it"
+            )
         stored = self._replace(transposed=False).values(codes)
         line_stride, along_stride = matrix_of(scales)[1:3]
         if self.has_zero_points:
