@@ -99,7 +99,9 @@ def _read_layout(path: Path, file: BinaryIO) -> Layout:
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, not numbers")
     if dtype.kind == "V" and dtype.names is None:
-        raise ValueError("it holds untyped bytes, as NumPy saves bfloat16; save it as float32")
+        raise ValueError(
+            "it holds untyped bytes, as NumPy saves bfloat16 and FP8; save it as float32"
+        )
 
     encoding = encoding_of(dtype)
     turn = -1 if fortran_order else 1
