@@ -312,12 +312,19 @@ def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
     return _Close(library, dtype, step + y, abs(step) * _roundoff(dtype) + own_error)
 
 
+def _quantize(library: Library, work: Work, x: Any) -> Oracle:
+    """To int8 by rows: within half a step."""
+    x = library.convert(x, FLOAT64)
+    return _Close(library, FLOAT32, x, library.xp.amax(abs(x), 1)[:, None] * (0.5001 / 127))
+
+
 _ORACLES: dict[str, Callable[..., Oracle]] = {
     "matmul": _matmul,
     "sum": _sum,
     "vecdot": _vecdot,
     "norm": _norm,
     "axpy": _axpy,
+    "quantize": _quantize,
 }
 
 

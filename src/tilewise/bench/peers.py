@@ -101,6 +101,7 @@ OUR_PLAIN_PRODUCT = Peer(
     "tilewise",
     substitute=lambda work: replace(work, bias=False, activation=None),
 )
+OUR_SUM = Peer("our sum", "tilewise", substitute=lambda work: replace(work, function="sum"))
 OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
 )
@@ -132,6 +133,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         return pointers.our_call(*operands)
     if work.numpy_call:
         return partial(_NUMPY_CALLS[work.numpy_call], *operands)
+    if work.function == "quantize":
+        return partial(tilewise.quantize, *operands, "int8")
     if work.copies > 1:
         (a, b), single = operands, replace(work, copies=1)
         copies = [tilewise.to_host(b) for _ in range(work.copies)]
