@@ -9,9 +9,12 @@
 
 namespace tilewise::test {
 
+enum class Staged { modular, exact };
+
 bool product_passes(Isa isa, const gemm::Kernel& kernel, uint64_t seed);
 bool rung_passes(Isa isa, ladder::Loop loop, uint64_t seed);
 bool vector_product_passes(Isa isa, gemm::Form form, uint64_t seed);
+bool staged_product_passes(Isa isa, Staged stage, uint64_t seed);
 bool weights_pass(Isa isa, gemm::Weight weight, uint64_t seed);
 bool conversion_passes(Isa isa, gemm::Format format, uint64_t seed);
 bool reduction_passes(Isa isa, reduce::Method method, uint64_t seed);

@@ -15,6 +15,7 @@ namespace {
 // In the order of each enum.
 constexpr const char* kForms[] = {"outer", "dot"};
 constexpr const char* kRungs[] = {"naive", "compensated", "tiled"};
+constexpr const char* kStages[] = {"modular", "exact"};
 constexpr const char* kMethods[] = {"integer", "plain", "compensated", "scaled", "exact"};
 constexpr const char* kFormats[] = {"int8", "int4", "e4m3", "e5m2", "e2m1"};
 constexpr const char* kWeights[] = {"int8", "int4",    "e4m3",     "e5m2",
@@ -52,6 +53,7 @@ void check(Isa isa) {
   run_each(isa, "weights", weights_pass, kWeights);
   if (isa == Isa::neon) return;  // On Arm, the portable code of the rest is NEON.
   run_each(isa, "vector", vector_product_passes, kForms);
+  run_each(isa, "staged", staged_product_passes, kStages);
   run_each(isa, "rung", rung_passes, kRungs);
   run_each(isa, "conversion", conversion_passes, kFormats);
   run_each(isa, "reduction", reduction_passes, kMethods);

@@ -121,6 +121,7 @@ def test_a_failure_leaves_the_saved_run(monkeypatch, tmp_path, call):
     assert (saved.read_text(), os.listdir(tmp_path)) == ("an earlier run", ["run.json"])
 
 
+@pytest.mark.linux
 def test_a_file_that_cannot_be_replaced_is_saved_in_place(monkeypatch, tmp_path):
     saved, arguments = tmp_path / "run.json", [*SMALL, "--dtype", "int8", "--save"]
     with saved.open("w+") as file:
@@ -159,6 +160,7 @@ def test_the_spread_and_the_warnings(capsys, monkeypatch, our_turns, taken, show
 
 
 @pytest.mark.parametrize(("threads", "taken"), [(4, 1.5), (3, 0.5), (1, 0)])
+@pytest.mark.linux
 def test_the_load_is_that_of_others_on_the_cores_that_we_need(monkeypatch, threads, taken):
     """In ten seconds, four cores work for 35 with what is stolen, and 20 of those are ours."""
     seconds = 0
@@ -223,6 +225,7 @@ def test_a_wrong_rung_exits_non_zero(capsys, monkeypatch):
     assert [case["verdict"] for case in cases_of(capsys.readouterr().out)] == ["checked", "WRONG"]
 
 
+@pytest.mark.linux
 def test_host_without_a_gpu_says_why(capsys):
     if len(tilewise.devices()) > 1:
         pytest.skip("there is a GPU")

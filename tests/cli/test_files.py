@@ -2,7 +2,6 @@
 
 import gzip
 import math
-import os
 import pickle
 import threading
 from pathlib import Path
@@ -19,6 +18,7 @@ from support.pairwise import pairwise
 from support.process import run_python
 from support.reference import reference_product
 from support.sums import assert_reduction
+from tilewise.core.system import SYSTEM
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_with_little_memory")
 
@@ -99,9 +99,9 @@ def test_one_file_is_both_operands(device, flags, order, shape, dtype):
 @pytest.mark.parametrize(("shape", "flag"), [((200_001, 5), "a"), ((5, 200_001), "b")])
 def test_a_small_gram_matrix_reads_its_file_once(monkeypatch, shape, flag):
     monkeypatch.setenv("TILEWISE_MEMORY_LIMIT", "2M")
-    x, read, counts = random_array(shape, "float32"), os.preadv, []
+    x, read, counts = random_array(shape, "float32"), SYSTEM.read_at, []
     save("x.npy", x)
-    monkeypatch.setattr(os, "preadv", lambda *given: counts.append(read(*given)) or counts[-1])
+    monkeypatch.setattr(SYSTEM, "read_at", lambda *given: counts.append(read(*given)) or counts[-1])
     assert command(f"matmul x.npy x.npy -o c.npy --transpose-{flag}") == 0
     assert sum(counts) == x.nbytes
 
@@ -223,6 +223,7 @@ def test_a_terminal_gets_a_progress_bar(operands, capsys, monkeypatch):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.mark.linux
 def test_memory_does_not_grow_with_the_file():
     rows = 1 << 24
     x = npy_format.open_memmap("x.npy", "w+", np.float32, (rows, 4))  # 256 MiB, mostly a hole.

@@ -37,6 +37,7 @@ def test_the_cpu_and_the_cache_folder(capsys, monkeypatch, tmp_path, set_threads
 
 
 @pytest.mark.parametrize("has_packages", [False, True])
+@pytest.mark.linux
 def test_without_a_driver_it_says_so_and_names_no_package(has_packages, tmp_path):
     (tmp_path / "libcuda.so.1").touch()  # It cannot be loaded, and hides any real one.
     code = ("" if has_packages else HIDE_PACKAGES) + INFO

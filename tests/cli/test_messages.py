@@ -157,12 +157,14 @@ def cannot_write(cause):
     "arguments",
     ["sum x.npy", "info", "check", "bench 4 4 4 --dtype int8 --device cpu", "--help", "--version"],
 )
+@pytest.mark.linux
 def test_a_full_standard_output_gets_one_line(arguments):
     save("x.npy", np.ones(3))
     assert shell(f"tilewise {arguments} > /dev/full") == cannot_write("No space left on device")
 
 
 @pytest.mark.parametrize("arguments", ["sum x.npy", "check --device cpu"])
+@pytest.mark.linux
 def test_a_closed_pipe_gets_one_line(arguments):
     save("x.npy", np.ones(3))
     reader, writer = os.pipe()
@@ -171,6 +173,7 @@ def test_a_closed_pipe_gets_one_line(arguments):
         assert shell(f"tilewise {arguments}", stdout=pipe) == cannot_write("Broken pipe")
 
 
+@pytest.mark.linux
 def test_a_closed_standard_output_fails_only_what_prints():
     save("x.npy", np.ones(3))
     assert shell("tilewise sum x.npy >&-") == cannot_write("Bad file descriptor")
@@ -178,6 +181,7 @@ def test_a_closed_standard_output_fails_only_what_prints():
     assert np.load("y.npy") == 3
 
 
+@pytest.mark.linux
 def test_a_result_that_is_printed_in_part_is_a_failure():
     save("x.npy", np.ones((1, 5000)))
     line = "ulimit -f 1; PYTHONUNBUFFERED=1 tilewise sum x.npy --axis 0 > y.txt"

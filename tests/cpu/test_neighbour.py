@@ -196,20 +196,25 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
     code = f"""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tw.set_num_threads({threads})
-    busy = time.pthread_getcpuclockid(threading.get_ident())  # Immune to a loaded machine.
+    # Either is immune to a loaded machine.
+    if hasattr(time, "pthread_getcpuclockid"):
+        clock = time.pthread_getcpuclockid(threading.get_ident())
+        busy = lambda: time.clock_gettime(clock)
+    else:
+        busy = lambda: time.process_time() / {threads}
     for a, b in [
         (ones(1000, 10**9), ones(10**9, 1000)),
         (ones(10**13, dtype="int64"), ones(10**13, dtype="int64")),
     ]:
         sent = []
         def interrupt():
-            sent.append(time.clock_gettime(busy))
+            sent.append(busy())
             signal.raise_signal(signal.SIGINT)
         threading.Timer(0.2, interrupt).start()
         try:
             tw.matmul(a, b, kernel={kernel!r})
         except KeyboardInterrupt:
-            print(time.clock_gettime(busy) - sent[0] < 0.5, next_call_works())
+            print(busy() - sent[0] < 0.5, next_call_works())
     """
     assert run_endless(code) == "True True\n" * 2
 

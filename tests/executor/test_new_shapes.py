@@ -154,6 +154,7 @@ MEMORY = """
 """
 
 
+@pytest.mark.linux
 def test_memory_stays_level_over_many_shapes_on_the_cpu():
     code = """
     import numpy as np, tilewise as tw

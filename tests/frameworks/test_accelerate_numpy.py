@@ -87,9 +87,9 @@ def test_mixed_types_are_promoted_as_by_numpy(product, codes):
 
 @each_product
 def test_small_products_and_those_of_blas_are_left(product):
-    assert taken(partial(product, draw("l", 20, 20), draw("l", 20, 20))) == 0
+    assert taken(partial(product, draw("q", 20, 20), draw("q", 20, 20))) == 0
     assert taken(partial(product, draw("f", 60, 70), draw("f", 70, 50))) == 0
-    assert taken(partial(product, draw("l", 60, 70) % 9, draw("L", 70, 50) % 9)) == 0
+    assert taken(partial(product, draw("q", 60, 70) % 9, draw("Q", 70, 50) % 9)) == 0
 
 
 @pytest.mark.parametrize("dtype", [object, np.longdouble, ml_dtypes.float8_e4m3b11fnuz])
@@ -129,7 +129,7 @@ def test_the_keywords_of_matmul_stay_numpys():
 
 
 @pytest.mark.parametrize("function", [np.matmul, np.dot, partial(np.einsum, "ij,jk")])
-@pytest.mark.parametrize(("code", "side"), [("l", 64), ("?", 2048)])
+@pytest.mark.parametrize(("code", "side"), [("q", 64), ("?", 2048)])
 def test_out_may_be_an_operand(function, code, side):
     a, b = draw(code, 32, side) & draw(code, 32, side, seed=1), draw(code, side, side)
     expected = np.einsum("ij,jk", a, b)
@@ -140,8 +140,8 @@ def test_out_may_be_an_operand(function, code, side):
 
 
 def test_an_out_that_overlaps_itself_is_left():
-    a = draw("l", 64, 64)
-    assert taken(lambda: np.matmul(a, a, out=as_strided(np.zeros(127, "l"), a.shape, (8, 8)))) == 0
+    a = draw("q", 64, 64)
+    assert taken(lambda: np.matmul(a, a, out=as_strided(np.zeros(127, "q"), a.shape, (8, 8)))) == 0
 
 
 @pytest.mark.parametrize("name", ["@", "dot", "inner"])
@@ -176,7 +176,7 @@ class Tagged(np.ndarray):
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 @pytest.mark.parametrize("kind", [np.matrix, np.memmap, np.ma.MaskedArray, Tagged])
 def test_a_subclass_gives_the_class_that_it_gave(product, kind):
-    a = draw("l", 64, 64)
+    a = draw("q", 64, 64)
     special = a.view(kind)
     special.tag = "kept"
     for operands in ((special, a), (a, special), (special, special)):
@@ -194,7 +194,7 @@ def test_an_override_comes_first():
         def __array_ufunc__(self, *call):
             return "ufunc"
 
-    a = draw("l", 64, 64).view(Own)
+    a = draw("q", 64, 64).view(Own)
     with tw.accelerate("numpy"):
         assert [np.dot(a, a), np.einsum("ij,jk", a, a), a @ a] == ["function", "function", "ufunc"]
 
@@ -256,7 +256,7 @@ def test_thin_products_are_left():
     assert taken(partial(np.einsum, "...ij,...jk", a[:, :40, None], a[:, None, :50])) == 0
 
 
-A = draw("l", 64, 64)
+A = draw("q", 64, 64)
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ A = draw("l", 64, 64)
         lambda: A @ A[1:],
         lambda: np.dot(A, A[1:]),
         lambda: np.dot(A, A, np.empty((64, 64))),
-        lambda: np.dot(A, A, np.empty((64, 64), "l").T),
+        lambda: np.dot(A, A, np.empty((64, 64), "q").T),
         lambda: np.dot(A, A, np.broadcast_to(A, A.shape)),
         lambda: np.dot(A, A, out=[]),
         lambda: np.dot([[1], [2, 3]], A),
@@ -278,7 +278,7 @@ A = draw("l", 64, 64)
         lambda: np.einsum("ij,jk", A, A, dtype="nothing"),
         lambda: np.einsum("ij,jk", A, A, casting="never"),
         lambda: np.einsum("ij,jk", A, A.astype(">i8"), casting="no"),
-        lambda: np.einsum("ij,jk", A, A, out=np.empty((64, 63), "l")),
+        lambda: np.einsum("ij,jk", A, A, out=np.empty((64, 63), "q")),
         *(
             partial(np.einsum, subscripts, A, A)
             for subscripts in (
@@ -485,7 +485,7 @@ def test_a_missing_gpu_is_an_error():
         tw.accelerate("numpy", device="cuda:99")
 
 
-@pytest.mark.parametrize(("code", "calls"), [("l", 1), ("f", 0)])
+@pytest.mark.parametrize(("code", "calls"), [("q", 1), ("f", 0)])
 def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch):
     monkeypatch.setattr(accelerator, "gpu_pays", lambda *_: True)
     a, context = np.ones((420, 420), code), accelerator.Accelerator(tw.matmul, None, 99)
@@ -499,7 +499,7 @@ def test_invariant_floats_never_change_their_device():
     """Neither for a small batch, nor because the GPU fails."""
     a = np.ones((2, 8), "f")
     with accelerator.Accelerator(tw.matmul, "invariant", 99):
-        assert_same(a.astype("l") @ a.T.astype("l"), np.full((2, 2), 8))
+        assert_same(a.astype("q") @ a.T.astype("q"), np.full((2, 2), 8))
         with pytest.raises(tw.DeviceError):
             a @ a.T
 
