@@ -156,3 +156,9 @@ def test_the_extremes_of_int8_fill_32_bits(hopper):
     with on_tensor_cores():
         result = tw.matmul(put(hopper, one), put(hopper, one).T)
     assert_same_bits(hopper.get(result), np.float32([[128 * 128 * k]]))
+
+
+@pytest.mark.parametrize("b", [FLOAT8[0], ("int8", (1, None)), ("int4", (1, 32))], ids=str)
+def test_a_batch_of_codes_with_no_terms(hopper, b):
+    x, y = hopper.put(np.ones((3, 0), "bfloat16")), put(hopper, exact((2, 5, 0), b).mT)
+    assert_same_bits(hopper.get(tw.matmul(x, y, dtype="float32")), np.zeros((2, 3, 5), "float32"))

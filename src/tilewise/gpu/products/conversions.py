@@ -104,16 +104,16 @@ def _expanded_type(own: Matrix, other: Matrix, whole: Subproblem) -> DType:
     return FLOAT32 if own.coding else BFLOAT16
 
 
-def _expand(codes: Array, dtype: DType, workspace: Workspace) -> tuple[Launch, Array]:
+def _expand(codes: Array, dtype: DType, workspace: Workspace) -> tuple[list[Launch], Array]:
     """Into aligned rows that run as the codes do."""
     own = coding.coding_of(codes.matrix)
     if codes.rows_are_denser if own.format.bits == 8 else own.packs_rows:
         return _expand_rows(codes, dtype, workspace)
-    launch, values = _expand_rows(codes.transposed(), dtype, workspace)
-    return launch, values.transposed()
+    launches, values = _expand_rows(codes.transposed(), dtype, workspace)
+    return launches, values.transposed()
 
 
-def _expand_rows(codes: Array, dtype: DType, workspace: Workspace) -> tuple[Launch, Array]:
+def _expand_rows(codes: Array, dtype: DType, workspace: Workspace) -> tuple[list[Launch], Array]:
     pitch = round_up(codes.columns * dtype.itemsize, formats.CHUNK_BYTES)
     batch: list[tuple[int, int]] = []
     size = codes.rows * pitch
@@ -122,8 +122,10 @@ def _expand_rows(codes: Array, dtype: DType, workspace: Workspace) -> tuple[Laun
         size *= count if stride else 1
     matrix = Matrix(view.Encoding(dtype), pitch * (codes.rows > 1), dtype.itemsize, MAX_ALIGNMENT)
     values = Array(workspace.reserve(size), matrix, codes.rows, codes.columns, tuple(batch))
+    if size == 0:
+        return [], values
     target, source = (replace(each, batch=tuple(each.distinct_batch)) for each in (values, codes))
-    return _by_chunks(Step.DECODE, target, source), values
+    return [_by_chunks(Step.DECODE, target, source)], values
 
 
 def expanded(whole: Subproblem, workspace: Workspace) -> tuple[list[Launch], Subproblem]:
@@ -133,8 +135,8 @@ def expanded(whole: Subproblem, workspace: Workspace) -> tuple[list[Launch], Sub
     for which, (own, other) in enumerate([(whole.a, whole.b), (whole.b, whole.a)]):
         if coding.is_coded(own.matrix):
             dtype = _expanded_type(own.matrix, other.matrix, whole)
-            launch, operands[which] = _expand(own, dtype, workspace)
-            launches += [launch] if launch.blocks else []
+            decoding, operands[which] = _expand(own, dtype, workspace)
+            launches += decoding
     a, b = operands
     batch = tuple(
         Axis(size, (of_a, of_b, *strides[2:]))
