@@ -116,3 +116,13 @@ def test_every_invariant_kernel_gives_the_same_bits(tier, a, b):
     for _ in every_option():
         result = tw.grouped_matmul(tier.put(x), weights, tier.put(np.array([140])), **options)
         assert_same_numbers(tier.get(result), expected)
+
+
+def test_a_single_column_of_codes_has_the_same_bits_in_a_batch(hopper):
+    """A batch of those becomes one matrix, with a scale for each column."""
+    a = hopper.put(random_array((9, 300), "float8_e4m3fn"))
+    b = random_operand((5, 1, 300), "float8_e4m3fn/1x0")
+    together = hopper.get(tw.matmul(a, put(hopper, b).mT, precision="invariant"))
+    for at, expected in enumerate(together):
+        one = put(hopper, b._replace(codes=b.codes[at], scales=b.scales[at]))
+        assert_same_numbers(hopper.get(tw.matmul(a, one.T, precision="invariant")), expected)

@@ -47,7 +47,11 @@ class ColumnScales {
     own_ = (const char*)kSigns;
   }
 
-  TW_DEVICE bool are_by_column() const { return coding().row_stride && !coding().k_stride; }
+  // Also for a single column, which must have the bits that it would have among others.
+  TW_DEVICE bool are_by_column() const {
+    const Coding& own = coding();
+    return !own.k_stride && (own.row_stride || (own.scales && own.block_rows.value == 1));
+  }
 
   // It is 1 if they are by column. The lanes are spread over the columns. If they all agreed, the
   // compiler would move the value to a uniform register, and wait for it at once.
