@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.stand_in import run_on_stand_in
+from tilewise import Quantized
 from tilewise.core import dtypes, formats
-from tilewise.core.view import Layout
+from tilewise.core.view import Layout, View
+from tilewise.frameworks.device.array import DeviceArray
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
 from tilewise.gpu import Gpu
 from tilewise.gpu.arguments import layout_of
@@ -41,6 +44,12 @@ class Operand:
         scheme = Scheme(format, block, transposed, -self.shape[-1] % format.per_chunk)
         scales = Layout.dense(scheme.scales_shape(self.shape), dtypes.FLOAT32, 0)
         return Layout.dense(scheme.codes_shape(self.shape), dtypes.UINT8, 0), [scales], scheme
+
+    def phantom(self, transposed):
+        """For the stand-in driver."""
+        layout, scales, scheme = self.parts(transposed)
+        arrays = [DeviceArray(View(1 << 50, each, None)) for each in (layout, *scales)]
+        return Quantized._of(*arrays, scheme) if scheme else arrays[0]
 
 
 def plan(a, b, m, n, k, card=H100, groups=None, precision="full", dtype=None):
@@ -143,3 +152,33 @@ def test_an_invariant_product_never_cuts_k(pair, card):
                 assert not launch.arguments.output.resumed.data
             if stream := getattr(launch.arguments, "stream", None):
                 assert stream.first == stream.end
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("precision", ["full", "invariant"])
+@pytest.mark.parametrize("card", [H100, A100], ids=lambda card: card.tier)
+def test_groups_with_rows_of_gigabytes_leave_the_tensor_cores(dtype, precision, card):
+    """Threads that feed those count the bytes of a row in 32 bits."""
+    assert names(dtype, dtype, 2, 2, 2**30, card, 2, precision)[-1].startswith("tiled")
+
+
+def test_a_replayed_plan_is_a_fresh_one():
+    run_on_stand_in("""
+    import random
+    from executor.test_new_shapes import planned_afresh
+    from planners.test_gpu_codes import Operand
+    from tilewise.ops.preparation import prepare_grouped_matmul, prepare_matmul
+    source = random.Random(0)
+    pairs = [("bfloat16", "int4/1x128"), ("float8_e4m3fn/1x0",) * 2, ("bfloat16",) * 2]
+    for m, n, k in np.random.default_rng(0).integers([1, 200, 9], [200, 400, 20], (40, 3)).tolist():
+        (of_a, of_b), groups = source.choice(pairs), source.randint(4, 7)
+        a, b = Operand(of_a, (m, 32 * k)).phantom(False), Operand(of_b, (groups, n, 32 * k))
+        for prepared in [
+            prepare_matmul(a, b.phantom(True), None, None, None, None, None),
+            prepare_grouped_matmul(a, b.phantom(True), phantom((groups,), "int32"), *[None] * 4),
+        ]:
+            prepared.run()
+            replayed = launches()
+            planned_afresh(prepared)
+            assert replayed and replayed == launches(), (m, n, k, groups, of_a, of_b)
+    """)

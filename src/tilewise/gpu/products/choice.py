@@ -14,6 +14,7 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.products import groups, kernels, ring, split, split_k, tensor_kernels
 from tilewise.gpu.products.coded import CodedThin, Scaled, coded_thin, scaled
 from tilewise.gpu.products.coding import has_codes, is_coded
+from tilewise.gpu.products.cutting import LONGEST_TENSOR_K
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
 from tilewise.gpu.products.plain import Plain, plain_type
@@ -75,6 +76,8 @@ def _obstacle(problem: Product, card: Card) -> str | None:
         return "a matrix times a vector is added up with compensation"
     if card.tier == "portable":
         return "the portable tier has no tensor-core kernels"
+    if problem.groups and problem.groups.cut is not Cut.K and problem.k > LONGEST_TENSOR_K:
+        return "groups are not cut into subproblems, and these rows are too long to count"
     return None
 
 
