@@ -11,6 +11,7 @@ from support.data import assert_same_bits, random_array, random_operands
 from support.gpu_methods import every_option, forced
 from support.layouts import lay_out
 from support.oracle import assert_product
+from support.quantized import FORMATS, exact_parts, quantize, values_of
 from tilewise import blas, gpu
 
 pytestmark = pytest.mark.gpu
@@ -35,6 +36,47 @@ def test_products(cap, dtype, sizes, layout):
             assert_product(on_card(tw.matmul, a, lay_out(b, layout)), a, b, matrix_units=True)
     finally:
         gpu.cap_tier(None)
+
+
+def exact_operand(shape, kind):
+    """Its values, and itself on the card."""
+    if isinstance(kind, str):
+        values = np.random.default_rng(shape).integers(-2, 3, shape).astype(kind)
+        return values.astype(float), tw.to_device(values)
+    parts = exact_parts(shape, *kind)
+    return values_of(parts), tw.Quantized(*map(tw.to_device, parts[:2]), *parts[2:])
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("bfloat16", ("int4", (32, 1))),
+        ("bfloat16", ("int8", (None, 1))),
+        ("float8_e4m3fn", "float8_e5m2"),
+        (("float8_e4m3fn", (1, 128)), ("float8_e4m3fn", (128, 128))),
+        (("int8", (1, None)), ("int8", (None, 1))),
+        ("bfloat16", "bfloat16"),
+        ("float32", "float32"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("m", "k", "n"), [(5, 259, 7), (67, 272, 48)])
+def test_codes_and_groups(a, b, m, k, n):
+    (x, left), (y, right) = exact_operand((m, k), a), exact_operand((3, k, n), b)
+    for _ in every_option():
+        assert (tw.to_host(tw.matmul(left, right, dtype="float32")) == x @ y).all()
+    ends = tw.to_device(np.array([2, -1, m + 1], "int32"))
+    for _ in every_option():
+        result = tw.to_host(tw.grouped_matmul(left, right, ends, dtype="float32"))
+        assert (result == np.vstack([x[:2] @ y[0], x[2:] @ y[2]])).all()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("block", [(1, 32), (None, None), (3, 1)], ids=str)
+def test_conversions(format, block):
+    x = random_array((5, 67), "float16")
+    expected, found = quantize(x, format, block), tw.quantize(tw.to_device(x), format, block=block)
+    assert_same_bits(tw.to_host(found.dequantize()), expected.values())
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
