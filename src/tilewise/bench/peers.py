@@ -134,7 +134,7 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
     if work.numpy_call:
         return partial(_NUMPY_CALLS[work.numpy_call], *operands)
     if work.function == "quantize":
-        return partial(tilewise.quantize, *operands, "int8")
+        return partial(tilewise.quantize, operands[0], "int8")
     if work.copies > 1:
         (a, b), single = operands, replace(work, copies=1)
         copies = [tilewise.to_host(b) for _ in range(work.copies)]
