@@ -207,6 +207,23 @@ class ModularProduct : public Plan {
   gemm::Basis basis_;
 };
 
+class WideSumsProduct : public Plan {
+ public:
+  WideSumsProduct(Reader& in, Isa isa)
+      : multiply_(gemm::staged_kernels(isa).wide_sums),
+        plan_{read_problem(in), &gemm::packing_of(isa), in.as<uint64_t>(), in.as<int>()} {
+    brief = in.flag();
+  }
+
+  void run(const Arguments& arguments) const override {
+    multiply_(plan_, kernel_arguments(arguments, false));
+  }
+
+ private:
+  decltype(gemm::StagedKernels::wide_sums) multiply_;
+  gemm::WideSumsPlan plan_;
+};
+
 class ExactProduct : public Plan {
  public:
   ExactProduct(Reader& in, Isa isa)
@@ -274,6 +291,9 @@ std::unique_ptr<Plan> read_grouped_product(Reader& in) {
 }
 std::unique_ptr<Plan> read_modular_product(Reader& in) {
   return std::make_unique<ModularProduct>(in, in.as<Isa>());
+}
+std::unique_ptr<Plan> read_wide_sums_product(Reader& in) {
+  return std::make_unique<WideSumsProduct>(in, in.as<Isa>());
 }
 std::unique_ptr<Plan> read_exact_product(Reader& in) {
   return std::make_unique<ExactProduct>(in, in.as<Isa>());

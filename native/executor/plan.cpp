@@ -31,6 +31,7 @@ std::unique_ptr<Plan> read_plan(Reader& reader) {
     case PlanKind::grouped: return read_grouped_product(reader);
     case PlanKind::modular: return read_modular_product(reader);
     case PlanKind::exact: return read_exact_product(reader);
+    case PlanKind::wide_sums: return read_wide_sums_product(reader);
   }
   // clang-format on
   throw std::logic_error("a plan is of an unknown kind");

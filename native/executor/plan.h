@@ -49,7 +49,8 @@ enum class PlanKind {
   conversion,
   grouped,
   modular,
-  exact
+  exact,
+  wide_sums
 };
 
 std::unique_ptr<Plan> read_plan(Reader& reader);
@@ -66,6 +67,7 @@ std::unique_ptr<Plan> read_conversion(Reader& reader);
 std::unique_ptr<Plan> read_grouped_product(Reader& reader);
 std::unique_ptr<Plan> read_modular_product(Reader& reader);
 std::unique_ptr<Plan> read_exact_product(Reader& reader);
+std::unique_ptr<Plan> read_wide_sums_product(Reader& reader);
 
 gemm::Coding read_coding(Reader& reader);
 

@@ -32,6 +32,9 @@ namespace avx2 { void run_conversion(const Conversion&, char*, char*, char*); }
 inline namespace portable { void multiply_modular(const StagedPlan&, const Basis&, const Arguments&); }
 namespace avx2 { void multiply_modular(const StagedPlan&, const Basis&, const Arguments&); }
 
+inline namespace portable { void multiply_in_wide_sums(const WideSumsPlan&, const Arguments&); }
+namespace avx2 { void multiply_in_wide_sums(const WideSumsPlan&, const Arguments&); }
+
 inline namespace portable { void multiply_exactly(const StagedPlan&, const Arguments&); }
 namespace avx2 { void multiply_exactly(const StagedPlan&, const Arguments&); }
 
@@ -83,9 +86,10 @@ Convert conversion_of([[maybe_unused]] Isa isa) {
 
 StagedKernels staged_kernels([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
-  if (isa != Isa::portable) return {avx2::multiply_modular, avx2::multiply_exactly};
+  if (isa != Isa::portable)
+    return {avx2::multiply_modular, avx2::multiply_in_wide_sums, avx2::multiply_exactly};
 #endif
-  return {portable::multiply_modular, portable::multiply_exactly};
+  return {portable::multiply_modular, portable::multiply_in_wide_sums, portable::multiply_exactly};
 }
 
 const Kernel& find_kernel(Isa isa, const std::string& name, Form form) {

@@ -1,5 +1,9 @@
 // Products modulo q, as core/residues.py has them. Planes hold int8 with int32 sums, or float32
 // with float64 sums. All the arithmetic on residues is exact in float64.
+//
+// Thin and tiny products have no planes. They add up whole terms in 192 bits.
+#include <optional>
+
 #include "core/convert.h"
 #include "gemm/runs.h"
 #include "gemm/staged.h"
@@ -34,6 +38,45 @@ void reduce(uint64_t* values, int64_t count, Type type, uint64_t q) {
   }
 }
 
+using Residues = uint64_t[kLines][kPiece];
+
+void read_residues(const Packing& packing, const Region& lines, uint64_t q, Residues& values) {
+  packing.pack(lines, {Type::uint64, 1, 1, 0},
+               {reinterpret_cast<char*>(values), sizeof values[0], sizeof(uint64_t), 0});
+  for (int64_t row = 0; row < lines.rows; ++row) {
+    reduce(values[row], lines.columns, lines.encoding.type, q);
+  }
+}
+
+// Adds any addend to the residues of a tile, and stores them.
+class ResidueWriter {
+ public:
+  ResidueWriter(const Task& tile, uint64_t q)
+      : tile_(tile), q_(q), writer_(Type::uint64, tile.c.encoding.type, tile.c.column_stride) {
+    if (tile.bias.data) reader_.emplace(tile.bias.encoding, tile.bias.column_stride, Type::uint64);
+  }
+
+  void write(uint64_t* results, int64_t count, int64_t row, int64_t column) const {
+    if (reader_) {
+      const uint64_t q = q_;
+      alignas(64) uint64_t addends[kPiece];
+      reader_->copy(moved(tile_.bias, row, column).data, count, reinterpret_cast<char*>(addends));
+      reduce(addends, count, tile_.bias.encoding.type, q);
+      for (int64_t i = 0; i < count; ++i) {
+        const uint64_t less = results[i] + addends[i] - q;
+        results[i] = less + (int64_t(less) < 0 ? q : 0);
+      }
+    }
+    writer_.write(reinterpret_cast<char*>(results), count, moved(tile_.c, row, column).data);
+  }
+
+ private:
+  const Task& tile_;
+  const uint64_t q_;
+  const RunWriter writer_;
+  std::optional<RunReader> reader_;
+};
+
 template <class Entry, class Sum>
 class ModularStage {
  public:
@@ -48,15 +91,14 @@ class ModularStage {
   }
 
   void prepare(bool is_b, const Region& lines, int64_t first) const {
-    alignas(64) uint64_t values[kLines][kPiece];
+    alignas(64) Residues values;
     for (int64_t line = 0; line < lines.rows; line += kLines) {
       const int64_t rows = std::min(kLines, lines.rows - line);
       for (int64_t at = 0; at < lines.columns; at += kPiece) {
         const int64_t count = std::min(kPiece, lines.columns - at);
-        plan_.tile.packing->pack(region(lines, line, rows, at, count), {Type::uint64, 1, 1, 0},
-                                 {reinterpret_cast<char*>(values), sizeof values[0], 8, 0});
+        read_residues(*plan_.tile.packing, region(lines, line, rows, at, count), basis_.modulus,
+                      values);
         for (int64_t row = 0; row < rows; ++row) {
-          reduce(values[row], count, lines.encoding.type, basis_.modulus);
           write_planes(values[row], count, is_b, first + line + row, at);
         }
       }
@@ -70,20 +112,13 @@ class ModularStage {
     for (int64_t i = 0; i < count_; ++i) {
       product.run(a_[i], b_[i], tile, row, column, sums.data() + i * size);
     }
-    const Matrix& addend = tile.bias;
-    const RunReader reader(addend.encoding, addend.column_stride, Type::uint64);
-    const RunWriter writer(Type::uint64, tile.c.encoding.type, tile.c.column_stride);
-    alignas(64) uint64_t results[kPiece], addends[kPiece];
+    const ResidueWriter writer(tile, basis_.modulus);
+    alignas(64) uint64_t results[kPiece];
     for (int64_t line = 0; line < tile.c.rows; ++line) {
       for (int64_t at = 0; at < tile.c.columns; at += kPiece) {
         const int64_t count = std::min(kPiece, tile.c.columns - at);
         rebuild(sums.data() + line * pitch + at * sizeof(Sum), size, count, results);
-        if (addend.data) {
-          reader.copy(moved(addend, line, at).data, count, reinterpret_cast<char*>(addends));
-          reduce(addends, count, addend.encoding.type, basis_.modulus);
-          add(addends, count, results);
-        }
-        writer.write(reinterpret_cast<char*>(results), count, moved(tile.c, line, at).data);
+        writer.write(results, count, line, at);
       }
     }
   }
@@ -162,14 +197,6 @@ class ModularStage {
     }
   }
 
-  void add(const uint64_t* addends, int64_t count, uint64_t* results) const {
-    const uint64_t q = basis_.modulus;
-    for (int64_t i = 0; i < count; ++i) {
-      const uint64_t less = results[i] + addends[i] - q;
-      results[i] = less + (int64_t(less) < 0 ? q : 0);
-    }
-  }
-
   const StagedPlan& plan_;
   const Basis& basis_;
   const int64_t count_;  // Of planes.
@@ -177,7 +204,71 @@ class ModularStage {
   const Scratch memory_;
 };
 
+struct WideSum {
+  unsigned __int128 low;
+  uint64_t carries;
+
+  void add_products(const uint64_t* x, const uint64_t* y, int64_t count) {
+    auto [sum, over] = *this;
+    const auto term = [=](int64_t i) { return (unsigned __int128)x[i] * y[i]; };
+    const auto add = [](auto& to, auto terms) { return __builtin_add_overflow(to, terms, &to); };
+    int64_t i = 0;
+    // A term is under 2^126, so four cannot overflow.
+    for (; i + 4 <= count; i += 4)
+      over += add(sum, term(i) + term(i + 1) + term(i + 2) + term(i + 3));
+    for (; i < count; ++i) over += add(sum, term(i));
+    *this = {sum, over};
+  }
+
+  uint64_t modulo(uint64_t q) const {
+    if (!carries) return low % q;
+    return (((unsigned __int128)carries << 64 | low >> 64) % q << 64 | uint64_t(low)) % q;
+  }
+};
+
+// Of at most kLines rows and columns.
+void sum_tile(const WideSumsPlan& plan, const Task& tile) {
+  const int64_t rows = tile.c.rows, columns = tile.c.columns, depth = tile.a.columns;
+  alignas(64) Residues a, b;
+  WideSum sums[kLines * kLines];
+  std::fill_n(sums, rows * columns, WideSum{});
+  for (int64_t at = 0; at < depth; at += kPiece) {
+    if (at > 0) check_interrupt();
+    const int64_t count = std::min(kPiece, depth - at);
+    read_residues(*plan.packing, region(tile.a, 0, rows, at, count), plan.modulus, a);
+    read_residues(*plan.packing, transposed(region(tile.b, at, count, 0, columns)), plan.modulus,
+                  b);
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) sums[i * columns + j].add_products(a[i], b[j], count);
+    }
+  }
+  const ResidueWriter writer(tile, plan.modulus);
+  for (int64_t i = 0; i < rows; ++i) {
+    uint64_t results[kLines];
+    for (int64_t j = 0; j < columns; ++j) results[j] = sums[i * columns + j].modulo(plan.modulus);
+    writer.write(results, columns, i, 0);
+  }
+}
+
 }  // namespace
+
+void multiply_in_wide_sums(const WideSumsPlan& plan, const Arguments& arguments) {
+  constexpr int64_t kDepthOfTask = 1 << 12, kDepthWorthATile = 32;
+  const Problem& problem = plan.problem;
+  const int64_t down = ceil_div(problem.m, kLines), across = ceil_div(problem.n, kLines);
+  int64_t tiles = down * across;
+  for (const BatchAxis& axis : problem.batch) tiles *= axis.size;
+  const int64_t step = ceil_div(kDepthOfTask, problem.k + kDepthWorthATile);
+  parallel_for(plan.threads, ceil_div(tiles, step), [&](int64_t task) {
+    for (int64_t tile = task * step; tile < std::min((task + 1) * step, tiles); ++tile) {
+      const int64_t row = tile / across % down * kLines, column = tile % across * kLines;
+      Task whole = whole_item(problem, arguments, tile / across / down);
+      if (problem.epilogue.reads_c) whole.bias = whole.c;
+      sum_tile(plan, part_of(whole, row, std::min(kLines, problem.m - row), column,
+                             std::min(kLines, problem.n - column), 0, problem.k));
+    }
+  });
+}
 
 void multiply_modular(const StagedPlan& plan, const Basis& basis, const Arguments& arguments) {
   if (plan.tile.problem.a.encoding.type == Type::int8) {

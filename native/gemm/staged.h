@@ -32,8 +32,17 @@ struct Basis {
   std::vector<Modulus> moduli;
 };
 
+// A product modulo q whose entries are used too seldom to repay their planes.
+struct WideSumsPlan {
+  Problem problem;
+  const Packing* packing;
+  uint64_t modulus;
+  int threads;
+};
+
 struct StagedKernels {
   void (*modular)(const StagedPlan&, const Basis&, const Arguments&);
+  void (*wide_sums)(const WideSumsPlan&, const Arguments&);
   void (*exact)(const StagedPlan&, const Arguments&);
 };
 
@@ -59,9 +68,10 @@ class StagedRun {
         run_item(stage, whole_item(problem_, arguments_, item));
       }
     };
-    if (!plan_.task_items) return run_items(0, items);
-    parallel_for(plan_.threads, ceil_div(items, plan_.task_items),
-                 [&](int64_t task) { run_items(task * plan_.task_items, plan_.task_items); });
+    // Shared products form one task, as a panel's own loops may be too short to see an interrupt.
+    const int64_t step = plan_.task_items ? plan_.task_items : items;
+    parallel_for(plan_.threads, ceil_div(items, step),
+                 [&](int64_t task) { run_items(task * step, step); });
   }
 
  private:
@@ -109,7 +119,7 @@ class StagedRun {
           if (row == 0) prepare(stage, true, panel.b);
           if (column == 0 || m > plan_.panel_rows) prepare(stage, false, panel.a);
           multiply(stage, panel);
-          if (plan_.task_items) check_interrupt();
+          check_interrupt();
         }
       }
     }

@@ -183,15 +183,19 @@ def test_another_library_may_flush_subnormals(call, factor, set_threads):
     assert still_flushing
 
 
-@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (3, None), (1, "naive"), (3, "tiled")])
-def test_ctrl_c_ends_a_long_call(threads, kernel):
+@pytest.mark.parametrize(
+    ("threads", "kernel", "modulus"),
+    [(1, None, None), (3, None, None), (1, "naive", None), (3, "tiled", None), (3, None, 97)],
+)
+def test_ctrl_c_ends_a_long_call(threads, kernel, modulus):
     """The signal comes from a Python thread, so the call has also let go of the GIL."""
+    dtype = "int8" if modulus else "float32"
     code = f"""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tw.set_num_threads({threads})
     busy = time.pthread_getcpuclockid(threading.get_ident())  # Immune to a loaded machine.
     for a, b in [
-        (ones(1000, 10**9), ones(10**9, 1000)),
+        (ones(1000, 10**9, dtype={dtype!r}), ones(10**9, 1000, dtype={dtype!r})),
         (ones(10**13, dtype="int64"), ones(10**13, dtype="int64")),
     ]:
         sent = []
@@ -200,7 +204,7 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
             os.kill(os.getpid(), signal.SIGINT)
         threading.Timer(0.2, interrupt).start()
         try:
-            tw.matmul(a, b, kernel={kernel!r})
+            tw.matmul(a, b, kernel={kernel!r}, modulus={modulus})
         except KeyboardInterrupt:
             print(time.clock_gettime(busy) - sent[0] < 0.5, next_call_works())
     """

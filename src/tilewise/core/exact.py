@@ -16,6 +16,8 @@ from tilewise.core.problem import Axis, Elements, Method, Product, Reduction, Te
 from tilewise.core.sizes import minimum
 from tilewise.core.view import alignment_of
 
+METHOD = "float64 sums, and exact dot products where their rounding is in doubt"
+
 _LONGEST_K = 2**18  # The doubts grow as k^1.5, and here reach most sums.
 _FEWEST_ROWS = 4
 _FEWEST_TERMS = 2**10

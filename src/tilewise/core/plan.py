@@ -60,6 +60,7 @@ class PlanKind(IntEnum):
     GROUPED = 9
     MODULAR = 10
     EXACT = 11
+    WIDE_SUMS = 12
 
 
 class NativePlan(Plan):

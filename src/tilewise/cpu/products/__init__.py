@@ -5,7 +5,7 @@ from tilewise.core.problem import Product
 from tilewise.cpu.machine import Description
 from tilewise.cpu.products.grouped import GroupedPlan
 from tilewise.cpu.products.packed import ProductPlan
-from tilewise.cpu.products.staged import ExactPlan, ModularPlan
+from tilewise.cpu.products.staged import ExactPlan, plan_modular
 from tilewise.cpu.products.vector import VectorPlan, needs_compensation
 from tilewise.cpu.products.weights import WeightsPlan, find_weights
 
@@ -16,7 +16,7 @@ def plan(problem: Product, machine: Description, threads: int) -> NativePlan:
     if problem.precision == "exact":
         return ExactPlan(problem, machine, threads)
     if problem.epilogue.modulus:
-        return ModularPlan(problem, machine, threads)
+        return plan_modular(problem, machine, threads)
     if problem.groups:
         return GroupedPlan(problem, machine, threads)
     if weights := find_weights(problem, machine.isa):
