@@ -30,11 +30,15 @@ def plan(card, dtype, m, n, k, **options):
 
 
 @pytest.mark.parametrize("card", CARDS, ids=lambda card: card.tier)
-@pytest.mark.parametrize("sizes", [(4096,) * 3, (9000, 7000, 99), (200, 70, 2**17), (10**6, 5, 5)])
-@pytest.mark.parametrize(("dtype", "modulus"), [("int64", 2**63), ("float32", None)])
+@pytest.mark.parametrize(
+    "sizes", [(4096,) * 3, (9000, 7000, 99), (200, 70, 2**17), (10**6, 5, 500), (2000, 2000, 2**15)]
+)
+@pytest.mark.parametrize(
+    ("dtype", "modulus"), [("int64", 2**63), ("float32", None), ("float8_e5m2", None)]
+)
 def test_the_workspace_is_limited(card, sizes, dtype, modulus):
     found = plan(card, dtype, *sizes, modulus=modulus)
-    assert found.workspace <= 2 * min(2 << 30, card.memory // 8)
+    assert found.workspace <= min(2 << 30, card.memory // 8)
     for launch in found.launches:
         assert launch.kernel.name in NAMES
         assert 0 < launch.blocks < 2**31

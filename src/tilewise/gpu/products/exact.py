@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tilewise.core.dtypes import FLOAT32, FLOAT64
+from tilewise.core.exact import METHOD
 from tilewise.core.problem import Product
 from tilewise.core.sizes import ceil_div
 from tilewise.core.view import Encoding
@@ -18,7 +19,6 @@ from tilewise.gpu.products.subproblem import Array, Subproblem, output_struct, s
 
 _TEAM_THREADS = 64
 _MEASURES_BYTES, _WORD_BYTES = 16, 8
-_METHOD = "float64 sums, and exact dot products where their rounding is in doubt"
 
 
 class Lines(NamedTuple):
@@ -85,11 +85,13 @@ def _launches(panel: Subproblem, card: Card, workspace: Workspace) -> list[Launc
 
 
 def plan_exact(problem: Product, card: Card) -> LaunchPlan:
+    # The product in the middle widens the planes, and FP8 is expanded before they are written.
+    entry_bytes = FLOAT32.itemsize * (1 + coding.has_codes(problem)) + FLOAT64.itemsize
     return staged.in_panels(
         problem,
         card,
         problem.k,
-        (FLOAT32.itemsize, FLOAT64.itemsize),
+        (entry_bytes, FLOAT64.itemsize),
         lambda panel, workspace: _launches(panel, card, workspace),
-        _METHOD,
+        METHOD,
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tilewise.core.dtypes import DType
 from tilewise.core.problem import Axis, Epilogue, Product
 from tilewise.core.sizes import minimum, round_up
-from tilewise.gpu.arguments import Workspace
+from tilewise.gpu.arguments import Workspace, check_axis_count
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
 from tilewise.gpu.products import choice, cutting
@@ -34,6 +34,7 @@ def product_of_planes(
     (a, b), (accumulator, stored), old = planes, types, panel.problem
     pairs = zip(a.batch, b.batch, strict=True)
     batch = (*filter(None, [layers]), *(Axis(n, (x, y)) for (n, x), (_, y) in pairs))
+    check_axis_count(batch)
     problem = old._replace(
         batch=batch, a=a.matrix, b=b.matrix.transposed(), accumulator=accumulator, precision="full"
     )
