@@ -82,9 +82,25 @@ def test_every_byte_for_the_driver_is_that_of_a_fresh_plan(tier):
     """)
 
 
+def test_likewise_with_a_modulus_and_for_exact_products():
+    run_on_stand_in("""
+    from executor.test_new_shapes import planned_afresh, sides
+    from tilewise.ops.preparation import *
+    for m, k, n in sides(30, 3000):
+        for dtype, modulus in ("int64", 2**63), ("float32", None):
+            a, b = phantom((m, k), dtype), phantom((k, n), dtype)
+            prepared = prepare_matmul(a, b, None, None, "exact", None, None, None, None, modulus)
+            prepared.run()
+            replayed = launches()
+            planned_afresh(prepared)
+            assert replayed == launches(), (m, k, n, dtype)
+    """)
+
+
 @pytest.mark.parametrize(
     ("function", "dtype"),
     [
+        (lambda a, b: tw.matmul(a, b, precision="exact"), "float32"),
         (tw.matmul, "float32"),
         (tw.matmul, "complex64"),
         (lambda a, b: tw.gemm(a, b, np.empty((len(a), b.shape[1]), a.dtype), beta=0), "float64"),

@@ -186,3 +186,28 @@ def test_accelerate():
     with tw.accelerate(precision="exact"):
         result = torch.from_numpy(a) @ torch.from_numpy(b)
     assert_exact(result.numpy(), a, b)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_what_a_checkpoint_repeats_is_exact(reentrant):
+    torch = pytest.importorskip("torch")
+    checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+    (a, b), products = random_operands(9, 300, 7, "float32"), []
+
+    def layer(x):
+        products.append(x @ torch.from_numpy(b))
+        return products[-1].sin()
+
+    with tw.accelerate(precision="exact"):
+        result = checkpoint(layer, torch.from_numpy(a).requires_grad_(), use_reentrant=reentrant)
+    result.sum().backward()
+    _, repeated = products
+    assert_exact(repeated.detach().numpy(), a, b)
+
+
+def test_a_compiled_layer_does_not_round_twice():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(3, 3)
+    layer = torch.compile(lambda: torch.nn.functional.linear(x, x, x[0]), backend="eager")
+    with tw.accelerate(precision="exact"), pytest.raises(RuntimeError, match="does not go with"):
+        layer()

@@ -8,6 +8,8 @@ from support.data import INTEGERS, assert_same_bits, native, random_array, rando
 from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, lay_out
 from support.pairwise import pairwise
 from support.targets import DEVICES, FRAMEWORKS, KERNELS, NUMPY, TARGETS, on
+from tilewise.core.caching import forget_plans
+from tilewise.cpu.products import staged
 
 # Powers of two, composites, and the primes on both sides of each width's edge.
 MODULI = [
@@ -15,6 +17,17 @@ MODULI = [
     *(2**31 - 1, 2**31 + 11, 2**32 - 5, 2**32, 2**32 + 15, 2**53 - 111, 2**53 + 5, 2**61 - 1),
     *(256 * 255 * 253 * 251 * 247 * 241 * 239, 2**63 - 25, 2**63 - 1, 2**63),
 ]
+
+
+@pytest.fixture(params=["ModularPlan", "WideSumsPlan"])
+def each_method(request, target, monkeypatch):
+    """The CPU has two, and would take the second for nearly every product that is this small."""
+    if target.on_gpu and request.param == "WideSumsPlan":
+        pytest.skip("a GPU has one method")
+    monkeypatch.setattr("tilewise.cpu.products.plan_modular", getattr(staged, request.param))
+    forget_plans()
+    yield
+    forget_plans()
 
 
 def residues(a, b, modulus, dtype, bias=0):
@@ -32,6 +45,7 @@ def check(target, a, b, modulus, bias=None, out=None, **options):
 
 @pytest.mark.parametrize("modulus", MODULI)
 @on(*KERNELS)
+@pytest.mark.usefixtures("each_method")
 def test_negative_and_unreduced_operands(target, modulus):
     a, b = random_operands(9, 70, 35, "int64", "uint64")
     edges = [0, 1, -1, modulus // 2, -(modulus // 2), modulus - 1, -modulus, -(2**63), 2**63 - 1]
@@ -42,6 +56,7 @@ def test_negative_and_unreduced_operands(target, modulus):
 @pytest.mark.parametrize("modulus", [251, 256, 2**24, 2**31 - 1, 2**61 - 1, 2**63])
 @pytest.mark.parametrize("k", [2048, 2**17 + 3])
 @on(*KERNELS)
+@pytest.mark.usefixtures("each_method")
 def test_a_long_k_of_the_largest_residues(target, modulus, k):
     values = np.array([modulus // 2, (modulus - 1) // 2, modulus - 1, 128, 127 * 128 * 126])
     a = np.repeat(values[:, None], k, axis=1)
@@ -59,6 +74,7 @@ def test_a_long_k_of_the_largest_residues(target, modulus, k):
     b_layout=["contiguous", "transposed", "reversed"],
     shape=[(1, 1, 1), (1, 90, 40), (33, 5, 1), (34, 20, 37), (3, 0, 5)],
 )
+@pytest.mark.usefixtures("each_method")
 def test_types_layouts_and_shapes(target, a_type, b_type, modulus, a_layout, b_layout, shape):
     a, b = random_operands(*shape, a_type, b_type)
     a, b = lay_out(a, target.layout(a_layout)), lay_out(b, target.layout(b_layout))
@@ -72,6 +88,7 @@ def test_types_layouts_and_shapes(target, a_type, b_type, modulus, a_layout, b_l
     bias_shape=[(), (6,), (5, 1), (2, 1, 5, 6)],
     bias_type=["bool", "int8", "int64", "uint64"],
 )
+@pytest.mark.usefixtures("each_method")
 def test_batches_with_a_bias_into_any_output(target, result, layout, bias_shape, bias_type):
     a, b = random_array((2, 1, 5, 9), "int64"), random_array((3, 9, 6), "int32")
     bias = lay_out(random_array(bias_shape, bias_type), target.layout(layout))
@@ -84,6 +101,7 @@ def test_batches_with_a_bias_into_any_output(target, result, layout, bias_shape,
 @pytest.mark.parametrize("modulus", [97, 2**31 - 1, 2**61 - 1])
 @pytest.mark.real_gpu
 @on(*KERNELS)
+@pytest.mark.usefixtures("each_method")
 def test_many_tiles_and_threads(target, set_threads, a_shape, b_shape, modulus):
     set_threads(3)
     a, b = random_array(a_shape, "int64") % modulus, random_array(b_shape, "int64")
@@ -98,6 +116,7 @@ def test_many_tiles_and_threads(target, set_threads, a_shape, b_shape, modulus):
 @pytest.mark.parametrize("turned", [False, True])
 @pytest.mark.real_gpu
 @on(*DEVICES)
+@pytest.mark.usefixtures("each_method")
 def test_more_rows_than_a_panel_has(target, turned):
     modulus, steps = 2**61 - 1, np.arange(3000)
     a, b = np.broadcast_to(steps[:, None] << 50, (3000, 2048)), random_array((2048, 2), "int64")
@@ -165,8 +184,11 @@ def test_what_is_refused(a, options, error, words):
 def test_a_default_kernel_is_ignored_and_explain_tells_the_method():
     with tw.defaults(kernel="vendor"):
         check(NUMPY, *random_operands(4, 5, 6, "int64"), 2**61 - 1)
-    assert "joined by the CRT" in tw.explain(tw.matmul, X, X, modulus=2**61 - 1)
-    assert "one product" in tw.explain(tw.matmul, X, X, modulus=7)
+    large = np.ones((200, 200), np.int64)
+    assert "joined by the CRT" in tw.explain(tw.matmul, large, large, modulus=2**61 - 1)
+    assert "one product" in tw.explain(tw.matmul, large, large, modulus=7)
+    for a, b in (large, large[0]), (X, X):
+        assert "192 bits" in tw.explain(tw.matmul, a, b, modulus=2**61 - 1)
 
 
 def test_dask_blocks_along_k(monkeypatch):
@@ -190,6 +212,30 @@ def test_torch_compile(modulus):
     compiled = torch.compile(square_twice, backend="aot_eager", fullgraph=True)
     result = compiled(torch.from_numpy(a), torch.empty(5, 5, dtype=torch.int64))
     assert_same_bits(result.numpy(), residues(residues(a, a, modulus, "i8"), a, modulus, "i8", a))
+
+
+def test_a_compiled_function_takes_any_number_of_moduli():
+    torch = pytest.importorskip("torch")
+    compiled = torch.compile(
+        lambda x, q: tw.matmul(x, x.T, modulus=q), backend="eager", fullgraph=True, dynamic=True
+    )
+    for rows, modulus in enumerate([*range(90, 100), 2**63, np.int64(97), np.int64(2**61 - 1)], 2):
+        a = random_array((rows, 5), "int64")
+        result = compiled(torch.from_numpy(a), modulus)
+        assert_same_bits(result.numpy(), residues(a, a.T, int(modulus), np.int64))
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_vmap(size):
+    torch = pytest.importorskip("torch")
+    a, b = random_array((size, 4), "int64"), random_array((4, 4), "int64")
+    x, y = map(torch.from_numpy, (a, b))
+    result = torch.vmap(lambda row: tw.matmul(y, row, modulus=2**63))(x)
+    assert_same_bits(result.numpy(), residues(a, b.T, 2**63, np.int64))
+    result = torch.vmap(lambda row: tw.matmul(y, y, bias=row, modulus=97))(x)
+    assert_same_bits(result.numpy(), residues(b, b, 97, np.int64, a[:, None]))
+    with pytest.raises(TypeError, match="no memory of its own"):
+        torch.vmap(lambda row: tw.matmul(y, y[0], out=row, modulus=97))(x)
 
 
 def test_jax():

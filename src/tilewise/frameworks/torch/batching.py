@@ -7,22 +7,18 @@ from typing import Any
 from tilewise.frameworks.torch.adapter import FRAMEWORK
 from tilewise.frameworks.torch.operators import stand_in
 from tilewise.frameworks.torch.request import unpack
+from tilewise.ops.operation import Operation
 
 
 def vectorise(
-    compute: Callable[..., Any], info: Any, mapped: Sequence[Any], *inputs: Any
+    compute: Callable[..., Any], _: Any, mapped: Sequence[Any], *inputs: Any
 ) -> tuple[Any, int]:
     """`mapped` has each input's mapped axis, or None. Returns the result and its own."""
     request, x, y, bias, activation = unpack(inputs)
-    operands = _with_leading_axis((x, y, bias), mapped)
-    # The new axis must not make up for one that an operand lacks.
-    layouts = [stand_in(each, each.ndim - 1) for each in operands]
-    request.operation(activation, bias is not None).check(layouts, None, FRAMEWORK)
-
+    operation = request.operation(activation, bias is not None)
+    operands = with_leading_axis(operation, (x, y, bias), mapped)
     if request.function == "matmul":
-        if mapped[0] is None and mapped[1] is None:  # A bias cannot enlarge the result.
-            operands[0] = operands[0].expand(info.batch_size, *x.shape)
-        return _multiply(partial(compute, request, activation=activation), *operands), 0
+        return multiply_mapped(partial(compute, request, activation=activation), *operands), 0
 
     rank = max(each.ndim for each in operands)
     axes = request.reduced_axes(rank - 1)
@@ -32,15 +28,23 @@ def vectorise(
     return result.movedim(last, axes) if request.keepdims else result, 0
 
 
-def _with_leading_axis(tensors: Sequence[Any], mapped: Sequence[Any]) -> list[Any]:
-    return [
+def with_leading_axis(
+    operation: Operation, tensors: Sequence[Any], mapped: Sequence[Any]
+) -> list[Any]:
+    operands = [
         tensor[None] if axis is None else tensor.movedim(axis, 0)
         for tensor, axis in zip(tensors, mapped, strict=False)
         if tensor is not None
     ]
+    # The new axis must not make up for one that an operand lacks.
+    operation.check([stand_in(each, each.ndim - 1) for each in operands], None, FRAMEWORK)
+    if len(operands) == 3 and mapped[0] is None and mapped[1] is None:
+        # A bias cannot enlarge the result.
+        operands[0] = operands[0].expand(operands[2].shape[0], *tensors[0].shape)
+    return operands
 
 
-def _multiply(multiply: Callable[..., Any], a: Any, b: Any, bias: Any = None) -> Any:
+def multiply_mapped(multiply: Callable[..., Any], a: Any, b: Any, bias: Any = None) -> Any:
     """Vectors become matrices, since their leading axis would otherwise pass for one of those."""
     rank = max(a.ndim, b.ndim, 3)
     lacking = [axis for axis, each in ((-2, a), (-1, b)) if each.ndim == 2]

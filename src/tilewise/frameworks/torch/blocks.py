@@ -44,7 +44,7 @@ Order = tuple[Owner, Precision, str | None]
 class Block(NamedTuple):
     owner: Owner | None  # None where no product is to be taken.
     allows_tf32: Callable[[], bool]
-    is_resumed: bool  # By a backward pass.
+    is_backward: bool  # It was resumed for a custom Function's gradients.
     # A block does not reach into autograd's nodes, a subclass's methods or `kernel="vendor"`.
     place: tuple[Any, bool]
     rewriter: Rewriter | None
@@ -94,7 +94,7 @@ def _turn_key_on(_: Any) -> None:
 def enter(
     owner: Owner | None,
     allows_tf32: Callable[[], bool] = is_tf32_allowed,
-    is_resumed: bool = False,
+    is_backward: bool = False,
     must_rewrite: bool = False,
 ) -> None:
     outer, named, rewriter = _thread.block, owner and owner.precision, None
@@ -103,7 +103,7 @@ def enter(
         rewriter = Rewriter(owner.precision).__enter__()
     place = _current_autograd_node(), _is_torch_function_enabled()
     outer_keys = [_dispatch_tls_is_dispatch_key_included(key) for key in KEYS]
-    _thread.block = Block(owner, allows_tf32, is_resumed, place, rewriter, outer, outer_keys)
+    _thread.block = Block(owner, allows_tf32, is_backward, place, rewriter, outer, outer_keys)
     _set_keys(owner is not None, named == ("full" if allows_tf32() else "fast"))
 
 
@@ -134,7 +134,7 @@ def enter_again(must_rewrite: bool = False) -> Callable[[], None]:
     block = current()
     if not block or not block.owner or block.rewriter:
         return lambda: None
-    enter(block.owner, block.allows_tf32, block.is_resumed, must_rewrite)
+    enter(block.owner, block.allows_tf32, block.is_backward, must_rewrite)
     return leave
 
 

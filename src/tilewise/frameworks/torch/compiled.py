@@ -79,6 +79,8 @@ def _replace(usual: Any, name: str, args: Any, kwargs: Any, named: Precision | N
         a, b = a[..., :0], b[:0] if b.ndim == 1 else b[..., :0, :]
     precision, kernel, _ = state.choice
     precision = named or ("fast" if precision == "full" and state.allows_tf32 else precision)
+    if precision == "exact" and addends and (a.is_floating_point() or a.is_complex()):
+        raise RuntimeError(f"for floats, precision='exact' does not go with the addend of {name}")
     request = Request("matmul", None, False, dtype, None, precision, kernel, False)
     result = operators.recorded(request, a, b)
     if alpha != 1:

@@ -15,7 +15,7 @@ from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
 from tilewise.frameworks.torch.request import Request
 from tilewise.ops.call import Call
-from tilewise.ops.options import check_activation, parse_axes, parse_modulus
+from tilewise.ops.options import check_activation, parse_axes
 from tilewise.ops.quantized import Coded, Parts, unwrap
 from tilewise.ops.registry import common_framework, package_of
 
@@ -26,7 +26,7 @@ def matmul(a: Any, b: Any, out: Any, *options: Any) -> Any:
     *common, bias, activation, modulus = options
     request = _request("matmul", None, False, *common)
     if modulus is not None:
-        return _modular(request, a, b, bias, activation, parse_modulus(modulus), out)
+        return _modular(request, a, b, bias, activation, modulus, out)
     if isinstance(a, Coded) or isinstance(b, Coded):
         return _layer(request, a, b, bias, None, activation, out)
     operands = [a, b] if bias is None else [a, b, bias]
@@ -136,7 +136,7 @@ def _layer(
 
 
 def _modular(
-    request: Request, a: Any, b: Any, bias: Any, activation: Any, modulus: int, out: Any
+    request: Request, a: Any, b: Any, bias: Any, activation: Any, modulus: Any, out: Any
 ) -> Any:
     if isinstance(a, Coded) or isinstance(b, Coded):
         raise TypeError("a modulus is for integer operands, not a Quantized")

@@ -99,7 +99,7 @@ class Product(NamedTuple):
             c = None
         owner, precision, kernel = order
         is_exact = precision == "exact" and (a.is_floating_point() or a.is_complex())
-        if is_exact and not ((block := blocks.current()) and not block.is_resumed):
+        if is_exact and not ((block := blocks.current()) and not block.is_backward):
             return None  # The float gradients of integer layers keep PyTorch's bits.
         try:
             if precision == "invariant" and has_addend and not is_scaled and dtype in _HALVES:
