@@ -1,32 +1,12 @@
 // The Runtime on NVIDIA's driver. Its few calls are declared here, so that building needs no CUDA.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <memory>
 #include <mutex>
 
-#include "executor/runtime.h"
+#include "executor/driver_call.h"
 
 namespace tilewise::executor {
 namespace {
-
-using Handle = void*;
-
-constexpr int kOutOfMemory = 2;
-
-// One function of the driver. It returns a status.
-template <class... Parameters>
-struct Call {
-  int (*function)(Parameters...);
-
-  Call(void* library, const char* name)
-      : function(reinterpret_cast<int (*)(Parameters...)>(dlsym(library, name))) {}
-
-  int operator()(Parameters... parameters) const {
-    constexpr int kNotSupported = 801;
-    return function ? function(parameters...) : kNotSupported;
-  }
-};
 
 struct PoolProperties {
   int allocation_type = 1;  // Pinned.
@@ -47,11 +27,6 @@ struct LaunchConfiguration {
   LaunchAttribute* attributes;
   uint32_t count;
 };
-
-void* open_library() {
-  if (void* library = dlopen("libcuda.so.1", RTLD_NOW)) return library;
-  throw DeviceError(std::string("no usable NVIDIA GPU (") + dlerror() + ")");
-}
 
 class Cuda : public Runtime {
  public:
@@ -256,7 +231,7 @@ class Cuda : public Runtime {
     return pool;
   }
 
-  void* const library_ = open_library();
+  void* const library_ = open_driver("libcuda.so.1", "NVIDIA");
   const Call<unsigned> init_{library_, "cuInit"};
   const Call<int, const char**> error_name_{library_, "cuGetErrorName"};
   const Call<int*> count_devices_{library_, "cuDeviceGetCount"};
@@ -300,8 +275,7 @@ class Cuda : public Runtime {
 
 }  // namespace
 
-Runtime& runtime() {
-  // Never destroyed, as other threads may launch while the process ends.
+Runtime& cuda_runtime() {
   static Runtime& cuda = *new Cuda;
   return cuda;
 }

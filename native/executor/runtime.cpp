@@ -1,6 +1,17 @@
 #include "executor/runtime.h"
 
+#include "executor/driver_call.h"
+
 namespace tilewise::executor {
+namespace {
+
+std::atomic<Runtime*> chosen_hip{nullptr};
+
+}  // namespace
+
+Runtime& runtime() { return uses_hip() ? *chosen_hip : cuda_runtime(); }
+void use_hip(const std::string& library_path) { chosen_hip = &hip_runtime(library_path); }
+bool uses_hip() { return chosen_hip != nullptr; }
 
 GpuKernel::GpuKernel(int device, const void* binary, const std::string& name, int shared_memory)
     : device_(device) {

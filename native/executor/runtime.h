@@ -1,4 +1,5 @@
-// All that the executor asks of a GPU's driver. cuda.cpp has it for NVIDIA's.
+// All that the executor asks of a GPU's driver. cuda.cpp has it for NVIDIA's, and hip.cpp for
+// AMD's.
 #pragma once
 
 #include <atomic>
@@ -76,8 +77,10 @@ class Runtime {
   virtual void free_after_all_streams(int device, const std::vector<char*>& addresses) = 0;
 };
 
-// Opens the driver when first asked, so that nothing links to it.
+// NVIDIA's, which it opens when first asked, unless `use_hip` has come before.
 Runtime& runtime();
+void use_hip(const std::string& library_path);
+bool uses_hip();
 
 class CurrentDevice {
  public:

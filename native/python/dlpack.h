@@ -29,7 +29,7 @@ struct ExchangeTable {
   int (*current_stream)(int32_t device_type, int32_t device, void** stream);
 };
 
-inline constexpr int32_t kCpu = 1, kCuda = 2, kPinned = 3;
+inline constexpr int32_t kCpu = 1, kCuda = 2, kPinned = 3, kRocm = 10;
 inline constexpr uint8_t kFloat8E4M3 = 10, kFloat8E5M2 = 12;
 
 }  // namespace tilewise::python::dlpack

@@ -100,6 +100,7 @@ void bind_gpu(nb::module_& module) {
       .def_prop_ro("address", [](Block& self) { return uintptr_t(self.memory->address()); })
       .def("share", [](Block& self) { self.memory->is_shared = true; })
       .def("free", &Block::free);
+  module.def("use_hip", [](nb::bytes path) { use_hip(path.c_str()); });
   module.def("pool", pool_of);
   module.def("free_retired_memory",
              [](int device) { without_gil([&] { free_retired_memory(device); }); });

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "executor/runtime.h"
 #include "python/dlpack.h"
 #include "python/framework.h"
 
@@ -42,6 +43,9 @@ std::optional<Type> type_of(nb::dlpack::dtype dtype) {
   }
   // clang-format on
 }
+
+// A tensor on another kind of GPU is left to the adapter, which refuses it.
+int32_t gpu_type() { return uses_hip() ? dlpack::kRocm : dlpack::kCuda; }
 
 bool says_yes(nb::handle question) {
   return is_truthy(checked(PyObject_CallNoArgs(question.ptr())));
@@ -84,11 +88,11 @@ class PyTorch : public Framework {
     if (table_.view(tensor.ptr(), &view) != 0) return PyErr_Clear(), false;
     const std::optional<Type> type = type_of(view.dtype);
     const int32_t place = view.device.device_type;
-    if (!type || (place != dlpack::kCpu && place != dlpack::kCuda)) return false;
+    if (!type || (place != dlpack::kCpu && place != gpu_type())) return false;
     // DLPack is told that int4 and its like are bytes.
     if (size_of(*type) == 1 && !nb::getattr(tensor, dtype_).is(torch_dtype(*type))) return false;
     array.data = static_cast<char*>(view.data) + view.byte_offset;
-    array.layout.device = place == dlpack::kCuda ? view.device.device_id : kHost;
+    array.layout.device = place == dlpack::kCpu ? kHost : view.device.device_id;
     bool is_empty = false;
     for (int axis = 0; axis < view.ndim; ++axis) {
       const int64_t stride = uint64_t(view.strides[axis]) * size_of(*type);
@@ -118,7 +122,7 @@ class PyTorch : public Framework {
 
   uintptr_t stream(int device) override {
     void* stream = nullptr;
-    if (table_.current_stream(dlpack::kCuda, device, &stream) != 0) throw nb::python_error();
+    if (table_.current_stream(gpu_type(), device, &stream) != 0) throw nb::python_error();
     return uintptr_t(stream);
   }
 

@@ -69,7 +69,7 @@ def supports_cuda() -> bool:
     from tilewise.gpu.properties import survey
 
     found = survey()
-    return bool(found.nvrtc and found.gpus and found.gpus[0].tier)
+    return bool((found.nvrtc or found.hip) and found.gpus and found.gpus[0].tier)
 
 
 def log_cuda_devices() -> None:
@@ -78,9 +78,13 @@ def log_cuda_devices() -> None:
 
     found = survey()
     for card in found.gpus:
+        nvidias = (
+            f"compute capability {card.compute_capability}, "
+            f"{card.multiprocessors} SMs, {card.cuda_cores} CUDA cores"
+        )
+        amds = f"{card.architecture}, {card.multiprocessors} multiprocessors"
         print(
-            f"{card.name}: {card.model}, compute capability {card.compute_capability}, "
-            f"{card.multiprocessors} SMs, {card.cuda_cores} CUDA cores, "
+            f"{card.name}: {card.model}, {nvidias if card.compute_capability else amds}, "
             f"{card.memory / 2**30:.1f} GiB, {card.shared_memory_per_block // 1024} KiB of shared "
             f"memory and {card.threads_per_block} threads for a block, warps of {card.warp_size}"
         )

@@ -73,7 +73,7 @@ def test_what_a_table_lacks_keeps_its_prior_and_what_it_has_beyond_is_ignored():
 
 @pytest.mark.parametrize("table", shipped(), ids=lambda table: table.rates.model)
 def test_each_shipped_table_serves_its_own_card(table):
-    model, capability, clock, bandwidth = vars(table.rates).values()
+    model, capability, clock, bandwidth, _ = vars(table.rates).values()
     card = Card(0, model, capability, 132, 80 << 30, 227 << 10, "wgmma", clock, bandwidth)
     assert card.timings.origin == "shipped for this card"
     assert A100.timings.origin.startswith("scaled from NVIDIA H")

@@ -11,6 +11,7 @@ from tilewise import to_device, to_host
 from tilewise.core.numpy_types import encoding_of
 from tilewise.core.view import make_view
 from tilewise.frameworks.device.array import DeviceArray
+from tilewise.gpu import runtime
 
 
 def _in_place(array):
@@ -18,6 +19,7 @@ def _in_place(array):
     if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
     start, layout, _ = array._view
+    runtime.driver().finish(layout.device, 0)
     low, high = span(array.shape, layout.strides, array.dtype.itemsize)
     memory = (ctypes.c_char * (high - low)).from_address(start + low)
     return np.ndarray(array.shape, array.dtype, memory, -low, layout.strides)

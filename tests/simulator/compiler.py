@@ -63,7 +63,7 @@ def build_driver():
     """As one source, which parses the standard headers only once."""
     recorder = (HERE.parent / "support" / "stand_in_driver.cpp").read_text()
     stand_in = _library("stand_in", recorder, _COMMON)
-    sources = sorted(HERE.glob("*/*.cpp"))
+    sources = sorted(HERE.glob("[mp]*/*.cpp"))
     source = "".join(f'#include "{path.relative_to(HERE)}"\n' for path in sources)
     options = *_COMMON, "-O2", "-fno-semantic-interposition", f"-I{HERE}", str(stand_in)
     options += ("-Wl,-soname,libcuda.so.1,-Bsymbolic",)
@@ -71,10 +71,27 @@ def build_driver():
     return _library("driver", source, options, included)
 
 
+def build_hip(headers):
+    machine = sorted(set(HERE.glob("machine/*.cpp")) - {HERE / "machine" / "driver.cpp"})
+    sources = [*machine, HERE / "hip" / "library.cpp"]
+    source = "".join(f'#include "{path.relative_to(HERE)}"\n' for path in sources)
+    options = (
+        *_COMMON,
+        "-O2",
+        "-Wl,-Bsymbolic",
+        f"-I{HERE}",
+        f"-I{headers}",
+        "-D__HIP_PLATFORM_AMD__",
+    )
+    included = [*sources, *sorted(HERE.glob("machine/*.h")), HERE / "device" / "interface.h"]
+    return _library("libamdhip64", source, options, [*included, headers / "hip" / "hip_version.h"])
+
+
 def build_kernel(kernel, card):
     """Only a change to a header that the kernel includes builds it again."""
     cuda = f"-D__CUDA_ARCH__={card.major}{card.minor}0", "-include", HERE / "device" / "cuda.h"
-    dialect = cuda if card.lanes == 32 else ("-D__HIPCC__", f"-I{HERE / 'device'}")
+    hip = "-D__HIPCC__", f"-I{HERE / 'device'}"
+    dialect = hip if card.gfx or card.lanes == 64 else cuda
     expanded = _compile(kernel.source(), "-E", "-std=c++17", *dialect, "-xc++", "-")
     source = translate(expanded) + _EXPORTS.format(kernel.threads, kernel.resident_blocks)
     sanitized = _SANITIZED if hasattr(ctypes.CDLL(None), "__asan_init") else ()

@@ -16,6 +16,7 @@ import tilewise
 from tilewise.bench import cccl, pointers
 from tilewise.bench.cases import ArraySpec, Peer, Work
 from tilewise.bench.libraries import Library
+from tilewise.core import platforms
 from tilewise.core.dtypes import FLOAT32
 
 Call = Callable[[], Any]
@@ -99,6 +100,9 @@ OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
 )
 
+# On ROCm these are missing, or another library would run under their names.
+_NVIDIAS = CUBLAS, CUBLAS_UNQUANTIZED, CUBLAS_IN_CUPY, CUBLAS_BY_POINTERS, CUB, THRUST
+
 
 def _axis(work: Work) -> dict[str, Any]:
     if work.axes is None:
@@ -176,6 +180,8 @@ def _plain(array: Any, operand: ArraySpec) -> Any:
 
 def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any]) -> Call:
     """Conversions for a substitute's sake happen here, outside the timing."""
+    if peer in _NVIDIAS:
+        platforms.require(platforms.CUDA, peer.name)
     if peer.bind is not None:
         return peer.bind(library.xp, *operands)
     arrays = [

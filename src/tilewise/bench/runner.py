@@ -24,6 +24,7 @@ from tilewise.bench.programs import measure_programs
 from tilewise.bench.results import CaseResult, DeviceResult, Report, RowResult
 from tilewise.bench.rotations import measure_rotations
 from tilewise.bench.transfers import HostArena
+from tilewise.core import platforms
 
 
 class Runner:
@@ -67,6 +68,8 @@ class Runner:
             return False
         if case.program and case.program.library not in self._arena.libraries:
             return False
+        if case.program and platforms.current() is not platforms.CUDA:
+            return False  # It needs the cuBLAS hook.
         has_threads = (case.threads or 1) <= self._device.processors
         return has_threads and (case.tiers is None or self._device.tier in case.tiers)
 

@@ -17,11 +17,11 @@ from tilewise.blas.handle import create
 from tilewise.blas.offers import Offer
 from tilewise.blas.planning import Argument, plan_call, plan_for
 from tilewise.blas.status import FAILURES, BlasError, Status, as_blas_error
-from tilewise.core import _native
+from tilewise.core import _native, platforms
 from tilewise.core.dtypes import FLOAT32
 from tilewise.core.plan import Encoded, NativePlan, encode_job
 from tilewise.core.problem import Product
-from tilewise.core.view import device_name
+from tilewise.core.view import HOST, device_name
 from tilewise.cpu.threads import cgroup_quota
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
@@ -104,6 +104,8 @@ class _Session:
 
 @cache
 def _require(device: int) -> None:
+    if device != HOST:
+        platforms.require(platforms.CUDA, "libtilewise on a GPU, or the cuBLAS hook,")
     create(device_name(device))
 
 

@@ -10,7 +10,8 @@ import typer
 import tilewise
 from tilewise import cpu
 from tilewise.cli.arguments import JsonOption, refusals
-from tilewise.gpu.properties import Properties, survey
+from tilewise.core import platforms
+from tilewise.gpu.properties import Properties, Survey, survey
 from tilewise.gpu.runtime import disk_cache
 
 
@@ -37,7 +38,8 @@ def _cpu_lines(host: dict[str, Any]) -> dict[str, object]:
 
 def _gpu_lines(card: Properties) -> dict[str, object]:
     each = "{} for a block, {} for an SM".format
-    return {
+    lines = {
+        "architecture": card.architecture,
         "compute capability": card.compute_capability,
         "tier": card.tier or "none",
         "timings": card.timings,
@@ -53,6 +55,14 @@ def _gpu_lines(card: Properties) -> dict[str, object]:
         "warp size": f"{card.warp_size}; up to {card.threads_per_block} threads in a block",
         "peer access": ", ".join(card.peer_access) or "none",
     }
+    return {name: value for name, value in lines.items() if value is not None}
+
+
+def _software_lines(found: Survey) -> dict[str, object]:
+    if found.platform == platforms.ROCM.name:
+        return {"HIP": f"{found.hip}; support is experimental" if found.hip else "not found"}
+    driver = filter(None, [found.driver, found.driver_cuda and f"for CUDA {found.driver_cuda}"])
+    return {"driver": ", ".join(driver) or "not found", "NVRTC": found.nvrtc or "not found"}
 
 
 def _section(title: str, lines: dict[str, object]) -> None:
@@ -62,7 +72,7 @@ def _section(title: str, lines: dict[str, object]) -> None:
 
 
 def info(json: JsonOption = False) -> None:
-    """Describe the CPU, each GPU and the CUDA software, or say why there is no GPU to use."""
+    """Describe the CPU, each GPU and its software, or say why there is no GPU to use."""
     with refusals():
         machine, found = cpu.description(), survey()
     host = {
@@ -81,12 +91,7 @@ def info(json: JsonOption = False) -> None:
     _section(f"cpu: {machine.model}", _cpu_lines(host))
     for card in found.gpus:
         _section(f"{card.name}: {card.model}", _gpu_lines(card))
-    driver = filter(None, [found.driver, found.driver_cuda and f"for CUDA {found.driver_cuda}"])
-    software: dict[str, object] = {
-        "driver": ", ".join(driver) or "not found",
-        "NVRTC": found.nvrtc or "not found",
-        "cache folder": cache or "none; set TILEWISE_CACHE_DIR",
-    }
+    software = _software_lines(found) | {"cache folder": cache or "none; set TILEWISE_CACHE_DIR"}
     _section("tilewise {tilewise} on Python {python}".format(**versions), software)
     for problem in found.problems:
         typer.secho(f"GPU: {problem}", fg="yellow")

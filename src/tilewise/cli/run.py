@@ -10,7 +10,7 @@ import typer
 from tilewise.blas.files import HOOK
 from tilewise.cli import supervisor
 from tilewise.cli.arguments import refusals
-from tilewise.core import STARTING_AFFINITY
+from tilewise.core import STARTING_AFFINITY, platforms
 from tilewise.ops import backends
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -48,7 +48,12 @@ def _environment(precision: str | None, device: str | None) -> dict[str, str]:
         backends.backend(backends.parse_device(device, ()))  # Says why a GPU cannot be used.
         environment["TILEWISE_RUN_DEVICE"] = device
     _add_path(environment, "PYTHONPATH", _STARTUP, first=True)
-    _preload_hook(environment)
+    if platforms.current() is platforms.CUDA:
+        _preload_hook(environment)
+    else:
+        typer.echo(
+            "tilewise: the cuBLAS hook needs CUDA; only NumPy's products are taken", err=True
+        )
     return environment
 
 

@@ -47,6 +47,7 @@ class Block:
 
     def free(self) -> None: ...
 
+def use_hip(library_path: bytes) -> None: ...
 def pool(device: int, /) -> int:
     """The driver's handle of it."""
 

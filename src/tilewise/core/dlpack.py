@@ -6,16 +6,14 @@ destructor frees it. One that is written is NumPy's, with the device and the typ
 
 from typing import Any
 
-from tilewise.core import _native, dtypes
+from tilewise.core import _native, dtypes, platforms
 from tilewise.core.dtypes import DType
 from tilewise.core.numpy_types import array_at
 from tilewise.core.view import HOST, Encoding, Layout, View, make_view
 
-DEFAULT_STREAM = 1
-"""The number of CUDA's legacy default stream, here and in the CUDA array interface."""
-
-CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
-_OTHER_DEVICES = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 10: "ROCm", 11: "ROCm", 14: "oneAPI"}
+CPU = 1
+_PINNED = 3, 11  # By CUDA, and by ROCm.
+_OTHER_DEVICES = {4: "OpenCL", 7: "Vulkan", 8: "Metal", 14: "oneAPI"}
 _READ_ONLY, _COPIED = 1, 2
 # By type code. `{}` stands for the bits.
 _FAMILIES = (
@@ -29,12 +27,16 @@ _RELABELLED = {dtypes.BFLOAT16: 4, dtypes.FLOAT8_E4M3: 10, dtypes.FLOAT8_E5M2: 1
 
 
 def _device(device_type: int, index: int) -> int:
-    if device_type in (CPU, _PINNED):
+    if device_type in (CPU, *_PINNED):
         return HOST
-    if device_type in (_CUDA, _MANAGED):
-        return int(index)
+    for platform in platforms.PLATFORMS.values():
+        if device_type in platform.dlpack_types:
+            platforms.require(platform, "this array", ValueError)
+            return int(index)
     name = _OTHER_DEVICES.get(device_type, f"DLPack's type {int(device_type)}")
-    raise ValueError(f"arrays on a device of {name} are not supported, only on the CPU and CUDA")
+    raise ValueError(
+        f"arrays on a device of {name} are not supported, only on the CPU, CUDA and ROCm"
+    )
 
 
 def _dtype(family: int, bits: int, lanes: int) -> DType:
@@ -47,7 +49,7 @@ def _dtype(family: int, bits: int, lanes: int) -> DType:
 def read(array: Any) -> tuple[View, bool]:
     """A View that is ready for work on the default stream, and whether writes reach the array."""
     on_gpu = hasattr(array, "__dlpack_device__") and _device(*array.__dlpack_device__()) != HOST
-    options = {"stream": DEFAULT_STREAM} if on_gpu else {}
+    options = {"stream": platforms.current().dlpack_stream} if on_gpu else {}
     try:
         capsule = array.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # From before version 1.
@@ -67,7 +69,7 @@ def locate(capsule: Any) -> tuple[int, int]:
 
 def device_pair(device: int) -> tuple[int, int]:
     """What `__dlpack_device__` returns."""
-    return (CPU, 0) if device == HOST else (_CUDA, device)
+    return (CPU, 0) if device == HOST else (platforms.current().dlpack_types[0], device)
 
 
 def write(view: View, max_version: tuple[int, int] | None, copied: bool = False) -> Any:

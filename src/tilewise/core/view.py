@@ -7,7 +7,7 @@ from tilewise.core.dtypes import DType
 from tilewise.core.sizes import maximum, minimum
 
 HOST = -1
-"""The device number of the CPU. A GPU's is its CUDA index."""
+"""The device number of the CPU. A GPU's is its index on the process's platform, CUDA or ROCm."""
 
 MAX_ALIGNMENT = 16
 """No kernel gains from more, so a plan serves every address that has this much."""

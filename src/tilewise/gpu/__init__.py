@@ -1,4 +1,4 @@
-"""The GPU back end. Importing it loads no CUDA library, and creates no context."""
+"""The GPU back end. Importing it loads no driver, and creates no context."""
 
 import os
 from collections.abc import Iterator

@@ -11,6 +11,7 @@ TIERS = ("portable", "mma", "wgmma")
 """Families of kernels, from the one that runs everywhere to the fastest."""
 
 OLDEST_CAPABILITY = (7, 5)
+NO_CAPABILITY = (0, 0)
 _HOPPER = (9, 0)
 
 
@@ -18,7 +19,7 @@ _HOPPER = (9, 0)
 class Card:
     index: int
     model: str
-    capability: tuple[int, int]
+    capability: tuple[int, int]  # NVIDIA's compute capability, or NO_CAPABILITY.
     multiprocessors: int
     memory: int
     shared_memory: int  # The most that one block may ask for.
@@ -26,10 +27,11 @@ class Card:
     clock: int = H200.clock
     bandwidth: int = H200.bandwidth
     tuned: Table | None = None
+    gfx: str = ""  # AMD's name for the architecture, on its cards.
 
     @property
     def rates(self) -> Rates:
-        return Rates(self.model, self.capability, self.clock, self.bandwidth)
+        return Rates(self.model, self.capability, self.clock, self.bandwidth, self.gfx)
 
     @cached_property
     def timings(self) -> Timings:
@@ -37,7 +39,7 @@ class Card:
 
     @property
     def usable(self) -> bool:
-        return self.capability >= OLDEST_CAPABILITY
+        return bool(self.gfx) or self.capability >= OLDEST_CAPABILITY
 
     @property
     def overlaps_launches(self) -> bool:
@@ -46,7 +48,7 @@ class Card:
     @property
     def architecture(self) -> str:
         major, minor = self.capability
-        return f"sm_{major}{minor}{'a' if self.capability == _HOPPER else ''}"
+        return self.gfx or f"sm_{major}{minor}{'a' if self.capability == _HOPPER else ''}"
 
 
 def best_tier(capability: tuple[int, int]) -> str:

@@ -108,11 +108,7 @@ int cuModuleLoadData(void** module, const char* image) {
 int cuModuleUnload(void*) { return 0; }
 
 int cuModuleGetFunction(Kernel** kernel, void* module, const char* name) {
-  const auto* bounds = static_cast<const unsigned*>(dlsym(module, "launch_bounds"));
-  const auto* statics = static_cast<char* const*>(dlsym(module, "shared_variables"));
-  const auto function = reinterpret_cast<void (*)(const void*)>(dlsym(module, name));
-  *kernel = new Kernel{name, function, statics[0], statics[1], bounds[0], bounds[1]};
-  return 0;
+  return *kernel = new Kernel(kernel_in(module, name)), 0;
 }
 
 int cuFuncSetAttribute(Kernel* kernel, int, int most_dynamic_memory) {

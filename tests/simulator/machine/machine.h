@@ -1,6 +1,8 @@
 // The state of a launch: clusters of blocks of warps of threads, and what each has in flight.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -28,6 +30,14 @@ struct Kernel {
   unsigned most_threads, resident_blocks;
   unsigned most_dynamic_memory = 48 << 10;
 };
+
+// `module` is a library that compiler.py has built.
+inline Kernel kernel_in(void* module, const char* name) {
+  const auto* bounds = static_cast<const unsigned*>(dlsym(module, "launch_bounds"));
+  const auto* statics = static_cast<char* const*>(dlsym(module, "shared_variables"));
+  const auto function = reinterpret_cast<void (*)(const void*)>(dlsym(module, name));
+  return {name, function, statics[0], statics[1], bounds[0], bounds[1]};
+}
 
 struct Launch {
   const Kernel* kernel;

@@ -4,10 +4,13 @@ from typing import Any
 
 import cupy
 
+from tilewise.core import platforms
 from tilewise.core.dtypes import DType
 from tilewise.core.numpy_types import encoding_of, numpy_dtype
 from tilewise.core.view import View, make_view
 from tilewise.ops.framework import Framework
+
+_PLATFORM = platforms.ROCM if cupy.cuda.runtime.is_hip else platforms.CUDA
 
 
 class CuPy(Framework):
@@ -15,6 +18,7 @@ class CuPy(Framework):
     has_float8 = False
 
     def operand(self, array: Any) -> View:
+        platforms.require(_PLATFORM, "this build of CuPy", ValueError)
         memory = array.data
         encoding = encoding_of(array.dtype)
         return make_view(array, memory.ptr, array.shape, array.strides, encoding, memory.device_id)

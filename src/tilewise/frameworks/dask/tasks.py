@@ -84,5 +84,6 @@ def _only_block(block: Any) -> Any:
 
 def _aligned(block: Any) -> Any:
     """A block from the network lies at any offset in its message."""
-    on_gpu = hasattr(block, "__cuda_array_interface__")
+    # On ROCm, only CuPy's class has the attribute.
+    on_gpu = any(hasattr(each, "__cuda_array_interface__") for each in (type(block), block))
     return block if on_gpu else np.require(block, requirements=["ALIGNED", "C_CONTIGUOUS"])

@@ -6,11 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tilewise.core import dlpack
+from tilewise.core import dlpack, platforms
 from tilewise.core.dtypes import BFLOAT16, FLOAT8
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.view import HOST, Layout, View, device_name
 from tilewise.ops.copies import copy_to
+
+_DEFAULT_STREAM = platforms.CUDA.dlpack_stream  # The CUDA array interface has the same number.
 
 
 class DeviceArray:
@@ -101,10 +103,19 @@ class DeviceArray:
             return dlpack.write(copy_to(HOST, self), max_version, copied=True)
         device = self._view.layout.device
         array = DeviceArray(copy_to(device, self)) if copy else self
-        if stream is not None and stream not in (-1, 0, dlpack.DEFAULT_STREAM):
+        if stream is not None and stream not in (-1, 0, _DEFAULT_STREAM):
             runtime.driver().follow(device, stream, 0)
         array._share()
         return dlpack.write(array._view, max_version, copied=bool(copy))
+
+    def _stream_to_wait_for(self) -> int | None:
+        """The CUDA array interface has no number for ROCm's default stream, so this waits."""
+        from tilewise.gpu import runtime
+
+        if platforms.current() is platforms.CUDA:
+            return _DEFAULT_STREAM
+        runtime.driver().finish(self._view.layout.device, 0)
+        return None
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -119,5 +130,5 @@ class DeviceArray:
             "typestr": self.dtype.str,
             "strides": None if dense else layout.strides,
             "data": (0 if 0 in layout.shape else pointer, False),
-            "stream": dlpack.DEFAULT_STREAM,
+            "stream": self._stream_to_wait_for(),
         }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import jax
 
-from tilewise.core import dtypes
+from tilewise.core import dtypes, platforms
 from tilewise.core.dtypes import DType
 from tilewise.core.view import HOST, Layout, View
 from tilewise.frameworks.foreign.adapter import Foreign
@@ -50,6 +50,7 @@ def number_of(device: Any) -> int:
         return HOST
     if "cuda" not in device.client.platform_version.lower():
         raise ValueError(f"JAX arrays on {device!r} are not supported, only on the CPU and CUDA")
+    platforms.require(platforms.CUDA, "JAX on a GPU", ValueError)
     return int(device.local_hardware_id)
 
 

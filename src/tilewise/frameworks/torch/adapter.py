@@ -12,7 +12,7 @@ from torch._C import (
 )
 from torch.autograd import forward_ad
 
-from tilewise.core import dtypes
+from tilewise.core import dtypes, platforms
 from tilewise.core.dtypes import DType, Kind
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.view import HOST, MAX_ALIGNMENT, Encoding, Layout, View, device_name, new_tuple
@@ -35,7 +35,12 @@ def _torch_device(device: int) -> Any:
 def device_number(device: Any) -> int:
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"tensors on the device '{device}' are not supported")
-    return HOST if device.type == "cpu" else int(device.index)
+    if device.type == "cpu":
+        return HOST
+    # A build for ROCm also calls its devices "cuda".
+    platform = platforms.ROCM if torch.version.hip else platforms.CUDA
+    platforms.require(platform, "this build of PyTorch", ValueError)
+    return int(device.index)
 
 
 @lru_cache(maxsize=4096)

@@ -2,10 +2,7 @@
 #pragma once
 
 #ifdef __HIPCC__
-#include <hip/hip_runtime.h>
-#ifndef __grid_constant__
-#define __grid_constant__
-#endif
+#include "hip.cuh"
 #define TW_OFFSET(type, field) __builtin_offsetof(type, field)
 #else
 #define TW_OFFSET(type, field) __INTADDR__(&((type*)0)->field)  // NVRTC has no offsetof.

@@ -1,11 +1,10 @@
 """The only way to a GPU's driver and compiler. Importing it loads neither.
 
-`interface` says what a runtime has, and `cuda` is NVIDIA's. Launches and the memory pool are the
-executor's, and native/executor/runtime.h has the same seam for them.
+`interface` says what a runtime has, `cuda` is NVIDIA's, and `hip` AMD's. Launches and memory on the
+GPU are the executor's, and native/executor/runtime.h has the same seam for them.
 """
 
-import ctypes
-
+from tilewise.core import platforms
 from tilewise.core.caching import memoized
 from tilewise.core.errors import DeviceError
 from tilewise.gpu.runtime.interface import Compiler, Driver
@@ -13,18 +12,16 @@ from tilewise.gpu.runtime.interface import Compiler, Driver
 
 def _require_driver() -> None:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        platforms.load_nvidia_driver()
     except OSError as error:
         raise DeviceError(
             f"there is no NVIDIA driver ({error}), so no GPU can be used; if this machine has an "
             "NVIDIA card, install its driver, or give the container access to it, "
-            "until nvidia-smi lists the card"
+            "until nvidia-smi lists the card; for an AMD card, install tilewise with its rocm extra"
         ) from None
 
 
-@memoized
-def driver() -> Driver:
-    """Raises DeviceError, which says what to install, where there is no GPU to use."""
+def _cuda() -> Driver:
     try:
         from tilewise.gpu.runtime.cuda import driver as cuda
 
@@ -41,8 +38,25 @@ def driver() -> Driver:
     return cuda
 
 
+def _hip() -> Driver:
+    from tilewise.gpu.runtime.hip import driver as hip
+
+    hip.device_count()
+    return hip
+
+
+@memoized
+def driver() -> Driver:
+    """Raises DeviceError, which says what to install, where there is no GPU to use."""
+    return _hip() if platforms.current() is platforms.ROCM else _cuda()
+
+
 def compiler() -> Compiler:
     """It needs no GPU."""
+    if platforms.current() is platforms.ROCM:
+        from tilewise.gpu.runtime.hip import compiler as hiprtc
+
+        return hiprtc
     from tilewise.gpu.runtime.cuda import compiler as nvrtc
 
     return nvrtc

@@ -96,4 +96,4 @@ class Compiler(Protocol):
         """All that a binary depends on, but for its sources and the architecture."""
 
     def compile_kernel(self, kernel: Kernel, architecture: str) -> tuple[bytes, str]:
-        """The binary, and the compiler's report of registers and spills."""
+        """The binary, and the compiler's report: NVRTC's has the registers and spills."""

@@ -24,6 +24,17 @@ _PER_CYCLE = {
     (10, 0): (128, 64, 64, 1024, 2048, 64),
 }
 _GRAPHICS_PER_CYCLE = 128, 64, 2, 512, 1024, 2  # For any other compute capability.
+# Our kernels use no tensor cores of AMD's. HIP counts two compute units of a Radeon as one.
+_INSTINCT_PER_CYCLE, _RADEON_PER_CYCLE = (64, 16, 64, 64, 16, 64), (128, 32, 4, 128, 32, 4)
+
+
+def _is_radeon(gfx: str) -> bool:
+    return gfx.startswith("gfx1")
+
+
+def memory_transfers(gfx: str) -> int:
+    """In a cycle of the memory clock that the driver reports. An NVIDIA card has no `gfx`."""
+    return 16 if _is_radeon(gfx) else 4 if gfx.startswith(("gfx94", "gfx95")) else 2
 
 
 @dataclass(frozen=True)
@@ -32,10 +43,13 @@ class Rates:
     capability: tuple[int, int]
     clock: int  # In hertz.
     bandwidth: int  # In bytes per second.
+    gfx: str = ""
 
     def multiply_adds(self, unit: Unit) -> float:
         """Of one multiprocessor in a microsecond."""
         per_cycle = _PER_CYCLE.get(self.capability, _GRAPHICS_PER_CYCLE)[unit]
+        if self.gfx:
+            per_cycle = (_RADEON_PER_CYCLE if _is_radeon(self.gfx) else _INSTINCT_PER_CYCLE)[unit]
         throttled = unit is Unit.TENSOR_FLOAT16 and "GeForce" in self.model
         return per_cycle * self.clock / (2e6 if throttled else 1e6)
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #ifdef __HIPCC__
-#include <hip/hip_runtime.h>
+#include "../hip.cuh"
 #endif
 
 #if defined(__CUDACC__) || defined(__HIPCC__)

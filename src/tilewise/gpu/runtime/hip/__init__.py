@@ -1,0 +1,1 @@
+"""The runtime for AMD GPUs, on ROCm 6 or later."""
