@@ -356,9 +356,10 @@ def test_reproducible_takes_lists_but_no_scalars_or_empty_arrays():
     assert everything_taken(lambda: A[:, :0] @ A[:0]) == 0
 
 
-def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory():
+def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory(monkeypatch):
+    monkeypatch.setattr(accelerator, "multiply", lambda *arrays: len(arrays) / 0)
     a = np.ones((2, 3, 4, 4))
-    with tw.accelerate("numpy", precision="exact"), pytest.raises(TypeError, match="exact") as e:
+    with tw.accelerate("numpy", precision="exact"), pytest.raises(ZeroDivisionError) as e:
         a @ a[:, :1]
     assert len(e.traceback) == 1
 
@@ -492,6 +493,24 @@ def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch
         result = a @ a
     assert context.calls == calls
     assert_same(result, 420 * a)
+
+
+def test_invariant_floats_never_change_their_device():
+    """Neither for a small batch, nor because the GPU fails."""
+    a = np.ones((2, 8), "f")
+    with accelerator.Accelerator(tw.matmul, "invariant", 99):
+        assert_same(a.astype("l") @ a.T.astype("l"), np.full((2, 2), 8))
+        with pytest.raises(tw.DeviceError):
+            a @ a.T
+
+
+@pytest.mark.gpu
+def test_an_invariant_row_has_the_bits_of_the_gpu():
+    a, b = (draw("d", *shape).astype("e") for shape in ((3, 200), (200, 40)))
+    with tw.accelerate("numpy", precision="invariant", device="cuda") as context:
+        row = a[1] @ b
+    assert context.calls == 1
+    assert row.tobytes() == tw.matmul(a, b, precision="invariant", device="cuda")[1].tobytes()
 
 
 @pytest.mark.gpu

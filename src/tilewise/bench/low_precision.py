@@ -7,10 +7,11 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilewise.bench.cases import Case, Row, Work, product
+from tilewise.bench.cases import Case, Row, Work, product, streaming
 from tilewise.bench.peers import (
     CUBLAS_UNQUANTIZED,
     NUMPY_UNQUANTIZED,
+    OUR_SUM,
     PYTORCH,
     PYTORCH_GROUPED,
     PYTORCH_SCALED,
@@ -97,6 +98,11 @@ def _cpu_weights() -> list[Case]:
     ]
 
 
+def _quantize(device: str, dtype: str) -> Row:
+    case = Case(streaming("quantize", dtype, (14336, 4096)), [OUR_SUM])
+    return Row(f"{device}-quantize", "a layer's weights to int8, with a scale for each row", [case])
+
+
 def gpu_rows(layers: Sequence[Case]) -> list[Row]:
     invariant = [Case(replace(c.work, precision="invariant"), [PYTORCH], 0.75, 1) for c in layers]
     four_bits = _weights("int4", (1, 16, 2.2, 3.2), (17, 64, 1.5, 2.5), (65, 512, 0.8, 1))
@@ -109,8 +115,12 @@ def gpu_rows(layers: Sequence[Case]) -> list[Row]:
         Row("gpu-scaled-int8", "int8 on both sides, with scales by row", _int8()),
         Row("gpu-experts", "256 to 16384 bfloat16 rows, shared out among experts", _experts()),
         Row("gpu-invariant", title, invariant, "sweep", group_size=10),
+        _quantize("gpu", "bfloat16"),
     ]
 
 
 def cpu_rows() -> list[Row]:
-    return [Row("cpu-weights", "one float32 row times int8 and int4 weights", _cpu_weights())]
+    return [
+        Row("cpu-weights", "one float32 row times int8 and int4 weights", _cpu_weights()),
+        _quantize("cpu", "float32"),
+    ]

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tilewise import Quantized
 from tilewise.api.vendor import VENDOR
 from tilewise.bench.cases import Case, Peer
 from tilewise.bench.clocks import Clock, GpuClock, HostClock, IssueClock
@@ -84,6 +85,7 @@ class Arena:
         return operand
 
     def _take_back(self, value: Any) -> Any:
+        value = value.dequantize() if isinstance(value, Quantized) else value
         on_host = isinstance(value, np.ndarray)  # As Thrust's sum is.
         return self.home.from_host(value) if on_host else self.home.adopt(value)
 
@@ -115,7 +117,7 @@ class Arena:
         value, seconds = _timed(call)
         if on_host and seconds > _SLOW_CALL and peer.library == "NumPy":  # It has no warm-up.
             score.turns.append(seconds / score.share_timed)
-        if work == case.work and score.share_timed == 1 and not work.in_place:
+        if work == case.work and score.share_timed == 1 and peer.gives_array and not work.in_place:
             score.error = oracle.error(self._take_back(value))
         return Entry(score, call)
 

@@ -1,11 +1,10 @@
 """The Operation behind `grouped_matmul`, and the gradient of its `b`."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from tilewise.core.activation import Activation
-from tilewise.core.dtypes import INT32, INT64, DType
+from tilewise.core.dtypes import INT32, INT64, DType, Kind
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import Axis, Cut, Groups, Precision, Role
 from tilewise.core.view import Layout
@@ -54,7 +53,10 @@ class GroupedMultiply(NamedTuple):
             raise ValueError(
                 f"a bias of shape {others[2].shape} does not broadcast to (groups, n) = {biases}"
             )
-        return shape, self.product.result_type(others, out, framework)
+        dtype = self.product.result_type(others, out, framework)
+        if self.choice.precision == "exact" and dtype.kind >= Kind.FLOAT:
+            raise TypeError("for floats, precision='exact' does not go with grouped_matmul")
+        return shape, dtype
 
     def plan(self, operands: Sequence[Layout], result: Layout, backend: Backend) -> Plan:
         ends, others = operands[2], [*operands[:2], *operands[3:]]
@@ -76,9 +78,6 @@ def _check_ends(ends: Layout, groups: int | None) -> None:
         raise ValueError(f"ends must have one entry for each of {groups} groups, not {ends.shape}")
 
 
-_grouped = cache(GroupedMultiply)
-
-
 def grouped_operation(
     dtype: Any,
     precision: Precision | None,
@@ -89,4 +88,4 @@ def grouped_operation(
     cuts_k: bool = False,
 ) -> GroupedMultiply:
     product = matmul_operation(dtype, precision, None, activation, has_bias, a_scheme, b_scheme)
-    return _grouped(product._replace(choice=Choice(product.choice.precision)), cuts_k)
+    return GroupedMultiply(product._replace(choice=Choice(product.choice.precision)), cuts_k)
