@@ -47,7 +47,7 @@ def code_of(body):
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", PORTABLE, ids=lambda kernel: kernel.name)
 @pytest.mark.parametrize("gfx", LANES)
-def test_every_portable_kernel_compiles(gfx, kernel, record_property):
+def test_every_portable_kernel_compiles(gfx, kernel):
     binary, report = compiler.compile_kernel(kernel, gfx)
     assert not report
     elf = opened(binary)
@@ -63,7 +63,6 @@ def test_every_portable_kernel_compiles(gfx, kernel, record_property):
     # The kernel's descriptor sets the modes of floats: round to even, and keep subnormals.
     (modes,) = struct.unpack_from("I", binary, _descriptor(elf, kernel) + 48)
     assert modes >> 12 & 0xFF == 0xF0
-    record_property("spills", facts[".vgpr_spill_count"])
 
 
 def _descriptor(elf, kernel):

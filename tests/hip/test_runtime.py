@@ -16,13 +16,14 @@ from support.foreign import Edited, Interfaced, Shared, filled
 from support.oracle import assert_product
 from tilewise import blas, compat, gpu
 from tilewise.cli import main
-from tilewise.core import _native
+from tilewise.core import _native, dtypes
 from tilewise.core.box import Box
 from tilewise.gpu import runtime
-from tilewise.gpu.products import groups
+from tilewise.gpu.products import bare, groups
 from tilewise.gpu.runtime import binaries, disk_cache
 from tilewise.gpu.runtime.hip import compiler
 from tilewise.gpu.runtime.hip.calls import call
+from tilewise.selftest import coverage, trials
 
 pytestmark = pytest.mark.gpu
 
@@ -81,6 +82,15 @@ def test_info_describes_the_cards(capsys):
     assert all(words in text for words in (gfx, "experimental"))
     assert not any(words in text for words in ("None", "CUDA", "NVRTC"))
     assert compat.supports_cuda()
+
+
+def test_check_passes_for_one_type(capsys, monkeypatch):
+    monkeypatch.setattr(trials, "_TYPES", (dtypes.FLOAT32,))
+    monkeypatch.setattr(coverage, "KERNELS", [groups.FIND_BANDS, *bare.TWINS.values()])
+    assert main(["check", "--device", "cuda:1"]) == 0
+    text = capsys.readouterr().out
+    assert "cuda:1: Simulated AMD GPU, portable" in text
+    assert "Every result is right." in text
 
 
 def test_a_kernel_is_compiled_once(monkeypatch):
