@@ -84,6 +84,7 @@ def test_info_describes_the_cards(capsys):
     assert compat.supports_cuda()
 
 
+@pytest.mark.timeout(1800)  # It compiles dozens of kernels, each in two ways.
 def test_check_passes_for_one_type(capsys, monkeypatch):
     monkeypatch.setattr(trials, "_TYPES", (dtypes.FLOAT32,))
     monkeypatch.setattr(coverage, "KERNELS", [groups.FIND_BANDS, *bare.TWINS.values()])
