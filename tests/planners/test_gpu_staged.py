@@ -9,7 +9,7 @@ from tilewise.core.view import Layout
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
 from tilewise.gpu import Gpu
 from tilewise.gpu.arguments import encode_struct, layout_of
-from tilewise.gpu.card import Card
+from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.products.modular import Splitter
 from tilewise.ops.products import matmul_operation
@@ -37,6 +37,7 @@ def test_the_workspace_is_limited(card, sizes, dtype, modulus):
     assert found.workspace <= 2 * min(2 << 30, card.memory // 8)
     for launch in found.launches:
         assert launch.kernel.name in NAMES
+        assert TIERS.index(launch.kernel.tier) <= TIERS.index(card.tier)
         assert 0 < launch.blocks < 2**31
         assert encode_struct(launch.arguments)[0] <= 4096
 

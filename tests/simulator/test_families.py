@@ -102,6 +102,7 @@ PORTABLE = {
     "rebuild_residues": (modular,),
     "measure_lines": (exact,),
     "settle_sums": (exact,),
+    "copy_reals": (exact,),
     "reduce": (sums, ["tuned"], "float32"),
     "plain_sum": (sums, RUNGS, "float32"),
     "compensated_sum": (sums, RUNGS, "float64"),

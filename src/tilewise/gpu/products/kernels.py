@@ -220,10 +220,12 @@ _HALVES, _FLOATS, _DOUBLES = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64), (FLOAT64
 
 COPY = {
     **{dtype: _prepass("copy_halves", "copy", dtype) for dtype in _HALVES},
-    **{dtype: _prepass("copy_reals", "copy", dtype) for dtype in _DOUBLES},
-    FLOAT32: replace(_prepass("copy_reals", "copy", FLOAT32), bare="float"),  # For pieces alone.
+    **{dtype: _prepass("copy_reals", "copy_reals", dtype) for dtype in _DOUBLES},
+    FLOAT32: replace(
+        _prepass("copy_reals", "copy_reals", FLOAT32), bare="float"
+    ),  # For pieces alone.
 }
-COPY_ANY_FLOAT32 = replace(COPY[FLOAT32], name="copy_reals_any_float32", bare="")
+COPY_ANY_FLOAT32 = replace(COPY[FLOAT32], name="copy_reals_any_float32", bare="", tier="portable")
 FIND_EXTENTS = {dtype: _prepass("find_extents", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_FLOATS = {dtype: _prepass("split_floats", "split_floats", dtype) for dtype in _FLOATS}
 SPLIT_ROWS = {
