@@ -195,6 +195,7 @@ def test_every_gpu_row_runs_on_cpu_tensors(monkeypatch, cublas_on_the_cpu, scale
         *["gpu-small-calls", "gpu-new-shapes", "gpu-host-arrays", "gpu-ladder"],
         *["gpu-heads", "gpu-pointer-batches", "gpu-numpy"],
         *["gpu-4-bit-weights", "gpu-scaled-int8", "gpu-experts", "gpu-invariant"],
+        *["gpu-quantize", "gpu-modulus", "gpu-exact-products"],
     ],
 )
 def test_gpu_rows_run(name):

@@ -342,7 +342,6 @@ def test_sizes_too_large_for_memory_fail_with_the_cause(capsys):
         ("bench --device tpu", "'tpu'"),
         ("bench --device cuda:99", "GPU"),
         ("bench --precision best", "'best'"),
-        ("bench --precision exact --dtype float32", "not float32"),
         ("bench --only C99", "no row 'C99'; it has gpu-16-bit, "),
         ("bench --only G1 --device cpu", "gpu-16-bit does not run"),
         ("bench --suite 1 2 3", "its own sizes"),

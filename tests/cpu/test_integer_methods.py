@@ -12,7 +12,7 @@ from support.layouts import LAYOUTS, lay_out
 from support.oracle import integer_product
 from support.targets import NUMPY_BY_ISA, on
 from tilewise import cpu
-from tilewise.cpu import products
+from tilewise.cpu.products import packed
 from tilewise.cpu.products.methods import Range
 from tilewise.ops.preparation import prepare_matmul
 
@@ -22,7 +22,7 @@ SIDE = 33
 @pytest.fixture(autouse=True)
 def free_scans(monkeypatch):
     """Products small enough for a test then look at their values, as large ones do."""
-    monkeypatch.setattr(products, "_SCAN_CYCLES", -1e12)
+    monkeypatch.setattr(packed, "_SCAN_CYCLES", -1e12)
     tw.core.caching.forget_plans()
     yield
     tw.core.caching.forget_plans()

@@ -166,8 +166,7 @@ def test_a_known_call_follows_the_defaults_the_flags_and_the_overlap():
     x, out = np.array([1e100, 1.0, -1e100]), ONES.copy()
     with tw.defaults(precision="exact"):
         assert tw.sum(x) == 1
-        with pytest.raises(TypeError, match="integer products"):
-            tw.matmul(x, x)
+        assert tw.matmul(x, ONES[0, :3]) == 1
     assert tw.matmul(x, x) == 2e200
     tw.matmul(ONES, ONES, out=out)
     assert (tw.matmul(out, ONES, out=out) == 16).all()

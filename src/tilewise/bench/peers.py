@@ -100,7 +100,7 @@ OUR_MATMUL = Peer("our matmul", "tilewise", substitute=called_by_name)
 OUR_PLAIN_PRODUCT = Peer(
     "our plain product",
     "tilewise",
-    substitute=lambda work: replace(work, bias=False, activation=None),
+    substitute=lambda work: replace(work, bias=False, activation=None, modulus=0),
 )
 OUR_SUM = Peer("our sum", "tilewise", substitute=lambda work: replace(work, function="sum"))
 OUR_WHOLE_SUM = Peer(

@@ -3,7 +3,7 @@
 import random
 
 from tilewise.bench.cases import Case, Row, Work, product
-from tilewise.bench.peers import FLINT, NUMPY_FLOAT32, PYTORCH_FLOAT32
+from tilewise.bench.peers import FLINT, NUMPY_FLOAT32, OUR_PLAIN_PRODUCT, PYTORCH_FLOAT32
 
 
 def _modular(modulus: int, side: int | tuple[int, int, int]) -> Work:
@@ -23,7 +23,10 @@ def _exact(side: int) -> list[Work]:
 
 def gpu_rows() -> list[Row]:
     rates = (251, 700e12), (2**31 - 1, 70e12), (2**61 - 1, 35e12)
-    modular = [Case(_modular(modulus, 4096), [], rate_floor=rate) for modulus, rate in rates]
+    modular = [
+        Case(_modular(modulus, 4096), [OUR_PLAIN_PRODUCT], rate_floor=rate)
+        for modulus, rate in rates
+    ]
     exact = [Case(work, [PYTORCH_FLOAT32], 0.7, 1.5) for work in _exact(4096)]
     return [
         Row("gpu-modulus", "4096³ modulo primes of 8, 31 and 61 bits", modular),
