@@ -2,7 +2,7 @@ add_library(tilewise_executor OBJECT
   cpu_conversions.cpp cpu_products.cpp cpu_reductions.cpp executor.cpp gpu_plan.cpp
   layout.cpp lesson.cpp memory.cpp plan.cpp runtime.cpp tables.cpp tape.cpp tree.cpp)
 if(LINUX)
-  target_sources(tilewise_executor PRIVATE cuda.cpp)
+  target_sources(tilewise_executor PRIVATE cuda.cpp hip.cpp)
 else()
   target_sources(tilewise_executor PRIVATE without_gpu.cpp)
 endif()

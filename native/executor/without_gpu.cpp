@@ -3,6 +3,8 @@
 
 namespace tilewise::executor {
 
-Runtime& runtime() { throw DeviceError("tilewise uses GPUs only on Linux"); }
+Runtime& cuda_runtime() { throw DeviceError("tilewise has support for GPUs only on Linux"); }
+
+Runtime& hip_runtime(const std::string&) { return cuda_runtime(); }
 
 }  // namespace tilewise::executor

@@ -190,9 +190,13 @@ def test_another_library_may_flush_subnormals(call, factor, set_threads):
     assert still_flushing
 
 
-@pytest.mark.parametrize(("threads", "kernel"), [(1, None), (3, None), (1, "naive"), (3, "tiled")])
-def test_ctrl_c_ends_a_long_call(threads, kernel):
+@pytest.mark.parametrize(
+    ("threads", "kernel", "modulus"),
+    [(1, None, None), (3, None, None), (1, "naive", None), (3, "tiled", None), (3, None, 97)],
+)
+def test_ctrl_c_ends_a_long_call(threads, kernel, modulus):
     """The signal comes from a Python thread, so the call has also let go of the GIL."""
+    dtype = "int8" if modulus else "float32"
     code = f"""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     tw.set_num_threads({threads})
@@ -203,7 +207,7 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
     else:
         busy = lambda: time.process_time() / {threads}
     for a, b in [
-        (ones(1000, 10**9), ones(10**9, 1000)),
+        (ones(1000, 10**9, dtype={dtype!r}), ones(10**9, 1000, dtype={dtype!r})),
         (ones(10**13, dtype="int64"), ones(10**13, dtype="int64")),
     ]:
         sent = []
@@ -212,7 +216,7 @@ def test_ctrl_c_ends_a_long_call(threads, kernel):
             signal.raise_signal(signal.SIGINT)
         threading.Timer(0.2, interrupt).start()
         try:
-            tw.matmul(a, b, kernel={kernel!r})
+            tw.matmul(a, b, kernel={kernel!r}, modulus={modulus})
         except KeyboardInterrupt:
             print(busy() - sent[0] < 0.5, next_call_works())
     """

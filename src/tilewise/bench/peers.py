@@ -16,6 +16,7 @@ import tilewise
 from tilewise.bench import cccl, pointers
 from tilewise.bench.cases import ArraySpec, Peer, Work
 from tilewise.bench.libraries import Library
+from tilewise.core import platforms
 from tilewise.core.dtypes import FLOAT32
 
 Call = Callable[[], Any]
@@ -99,12 +100,15 @@ OUR_MATMUL = Peer("our matmul", "tilewise", substitute=called_by_name)
 OUR_PLAIN_PRODUCT = Peer(
     "our plain product",
     "tilewise",
-    substitute=lambda work: replace(work, bias=False, activation=None),
+    substitute=lambda work: replace(work, bias=False, activation=None, modulus=0),
 )
 OUR_SUM = Peer("our sum", "tilewise", substitute=lambda work: replace(work, function="sum"))
 OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
 )
+
+# On ROCm these are missing, or another library would run under their names.
+_NVIDIAS = CUBLAS, CUBLAS_UNQUANTIZED, CUBLAS_IN_CUPY, CUBLAS_BY_POINTERS, CUB, THRUST
 
 
 def _axis(work: Work) -> dict[str, Any]:
@@ -187,6 +191,8 @@ def _plain(array: Any, operand: ArraySpec) -> Any:
 
 def peer_call(peer: Peer, library: Library, work: Work, operands: Sequence[Any]) -> Call:
     """Conversions for a substitute's sake happen here, outside the timing."""
+    if peer in _NVIDIAS:
+        platforms.require(platforms.CUDA, peer.name)
     if peer.bind is not None:
         return peer.bind(library.xp, *operands, *filter(None, [work.modulus]))
     arrays = [
