@@ -51,7 +51,7 @@ def test_guard_notices_a_write_inside():
 )
 @np.errstate(all="ignore")
 def test_fma_agrees_with_the_c_library(dtype, name, c_type):
-    c_fma = getattr(ctypes.CDLL(ctypes.util.find_library("m")), name)
+    c_fma = getattr(ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase"), name)
     c_fma.argtypes, c_fma.restype = [c_type] * 3, c_type
     info = finfo(dtype)
     eps = float(info.eps)

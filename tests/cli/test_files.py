@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import pickle
 import threading
 from pathlib import Path
@@ -190,12 +191,16 @@ def test_a_bad_file_gets_one_line(operands, capsys, spoil, word):
 @pytest.mark.parametrize(
     ("line", "word"),
     [
-        ("matmul missing.npy b.npy -o c.npy", "missing.npy: No such file"),
+        pytest.param(
+            "matmul missing.npy b.npy -o c.npy",
+            "missing.npy: No such file",
+            marks=pytest.mark.linux,
+        ),
         ("matmul . b.npy -o c.npy", "not a regular file"),
         ("matmul a.npy a.npy -o c.npy", "(150, 120)"),
         ("matmul a.npy b.npy -o c.npy --transpose-a", "(120, 150)"),
         ("matmul a.npy b.npy -o .", "not a regular file"),
-        ("matmul a.npy b.npy -o nowhere/c.npy", "nowhere/c.npy: No such file"),
+        ("matmul a.npy b.npy -o nowhere/c.npy", f"nowhere{os.sep}c.npy: No such file"),
         ("matmul a.npy b.npy", "--output"),
         ("matmul a.npy b.npy -o c.npy --dtype bool", "lower kind"),
         ("matmul a.npy b.npy -o c.npy --dtype bfloat16", "bfloat16"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support.data import TYPES, assert_same_bits, random_operands
+from support.data import TYPES, assert_same_bits, needs_long_double, random_operands
 from support.layouts import WRITABLE_LAYOUTS, lay_out
 from support.oracle import assert_product
 
@@ -89,7 +89,9 @@ def test_operands_are_not_copied(layout):
         (np.zeros((2, 2), "m8[s]"), "timedelta"),
         (np.zeros((2, 2), [("x", "f4")]), "structured"),
         (np.zeros((2, 2), "V2"), "void"),
-        (np.zeros((2, 2), np.longdouble), np.dtype(np.longdouble).name),
+        pytest.param(
+            np.zeros((2, 2), np.longdouble), np.dtype(np.longdouble).name, marks=needs_long_double
+        ),
         (np.zeros((2, 2), ml_dtypes.float8_e4m3fnuz), "float8_e4m3fnuz"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

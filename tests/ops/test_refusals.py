@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
+from support.data import needs_long_double
 from support.targets import FRAMEWORKS, NUMPY, TORCH_CPU, on
 
 
@@ -80,7 +81,7 @@ def test_a_dtype_that_contradicts_out(target):
     ("dtype", "word"),
     [
         ("float8", "float8"),
-        (np.longdouble, "not supported"),
+        pytest.param(np.longdouble, "not supported", marks=needs_long_double),
         (object, "object"),
         (str, "string"),
         ("M8[s]", "datetime"),

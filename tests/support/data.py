@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
@@ -11,6 +12,10 @@ COMPLEXES = ("complex64", "complex128")
 INEXACT = FLOATS + COMPLEXES
 TYPES = ("bool", *INTEGERS, *INEXACT)
 FLOAT8 = ("float8_e4m3fn", "float8_e5m2")  # Only operands have these.
+
+needs_long_double = pytest.mark.skipif(
+    np.dtype(np.longdouble).itemsize == 8, reason="a long double is a float64 here"
+)
 
 
 def kind(name):
