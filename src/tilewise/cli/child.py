@@ -3,7 +3,7 @@
 import shutil
 import signal
 import subprocess
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 
 import typer
@@ -15,11 +15,15 @@ from tilewise.core.system import SYSTEM
 
 def run_as_child(command: list[str], environment: dict[str, str], report: bool) -> int:
     """Return the status that a shell would give."""
-    with reporting(partial(typer.echo, err=True)) if report else nullcontext({}) as variables:
+    with ExitStack() as stack:
+        if report:
+            environment = environment | stack.enter_context(
+                reporting(partial(typer.echo, err=True))
+            )
         # Windows would look beside this interpreter first, and so miss a virtual environment's.
         program = shutil.which(command[0]) or command[0]
         try:
-            child = subprocess.Popen([program, *command[1:]], env=environment | variables)
+            child = subprocess.Popen([program, *command[1:]], env=environment)
         except OSError as error:
             complain(f"cannot run {command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilewise.core.system.interface import read_text
-from tilewise.core.system.posix import Posix
+from tilewise.core.system.posix import Posix  # type: ignore[attr-defined, unused-ignore]
 
 assert sys.platform == "linux"
 

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-from tilewise.core.system.posix import Posix
+from tilewise.core.system.posix import Posix  # type: ignore[attr-defined, unused-ignore]
 
 assert sys.platform == "darwin"
 
