@@ -66,6 +66,7 @@ def assert_sound(results):
             assert wraps or (peer.error or 0) < 0.02, result
 
 
+@pytest.mark.linux
 def test_every_cpu_row_runs():
     results = run(*map(shrunk, CPU_ROWS))
     assert len(results) > 100
