@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/load.h"
 #include "core/convert.h"
+#include "core/load.h"
 #include "gemm/runs.h"
 #include "gemm/staged.h"
 #include "reduce/plan.h"

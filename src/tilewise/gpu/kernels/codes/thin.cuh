@@ -13,7 +13,8 @@ struct CodedThinArguments {
   Operand a, b;
   Output output;
   bool a_is_coded;
-  bool a_has_runs;  // Plain floats of 16 or 32 bits, in dense rows that are aligned for four of them.
+  bool a_has_runs;  // Plain floats of 16 or 32 bits, in dense rows that are aligned for four of
+                    // them.
   Shape shape;
   Coding a_coding, b_coding;
 };

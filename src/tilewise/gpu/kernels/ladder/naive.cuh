@@ -12,7 +12,8 @@ template <class T>
 TW_DEVICE void multiply_naively(const RungArguments& arguments) {
   const int size = arguments.tile_size;
   const Tile tile = locate<Order::kRows>(arguments.shape, blockIdx.x, size, size);
-  const OperandBand a = OperandBand::of_a(arguments, tile, size), b = OperandBand::of_b(arguments, tile, size);
+  const OperandBand a = OperandBand::of_a(arguments, tile, size),
+                    b = OperandBand::of_b(arguments, tile, size);
   const int row = threadIdx.x / size, column = threadIdx.x % size;
   if (row >= a.rows || column >= b.rows) return;
 

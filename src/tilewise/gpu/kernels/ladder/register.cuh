@@ -41,7 +41,8 @@ TW_DEVICE void register_product(const RungArguments& arguments) {
   constexpr int kOwn = BlockTile::kOwn, kSide = BlockTile::kSide, kDepth = BlockTile::kDepth;
   __shared__ __align__(16) BlockTile::Slice<T> a_slice, b_slice;
   const Tile tile = locate<Order::kBands>(arguments.shape, blockIdx.x, kSide, kSide);
-  const OperandBand a = OperandBand::of_a(arguments, tile, kSide), b = OperandBand::of_b(arguments, tile, kSide);
+  const OperandBand a = OperandBand::of_a(arguments, tile, kSide),
+                    b = OperandBand::of_b(arguments, tile, kSide);
   const int row = threadIdx.x / BlockTile::kThreadsAcross * kOwn;
   const int column = threadIdx.x % BlockTile::kThreadsAcross * kOwn;
 

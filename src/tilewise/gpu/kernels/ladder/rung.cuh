@@ -50,7 +50,8 @@ struct OperandBand {
   }
 
  private:
-  static TW_DEVICE OperandBand at(const Operand& x, i64 offset, i64 row, i64 k, i64 all_rows, int size) {
+  static TW_DEVICE OperandBand at(const Operand& x, i64 offset, i64 row, i64 k, i64 all_rows,
+                                  int size) {
     const char* first = x.data + offset + row * x.row_stride + k * x.k_stride;
     return {x, first, int(smaller<i64>(all_rows - row, size))};
   }
