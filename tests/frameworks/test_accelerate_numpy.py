@@ -499,7 +499,7 @@ def test_invariant_floats_never_change_their_device():
     """Neither for a small batch, nor because the GPU fails."""
     a = np.ones((2, 8), "f")
     with accelerator.Accelerator(tw.matmul, "invariant", 99):
-        assert_same(a.astype("q") @ a.T.astype("q"), np.full((2, 2), 8))
+        assert_same(a.astype("q") @ a.T.astype("q"), np.full((2, 2), 8, "q"))
         with pytest.raises(tw.DeviceError):
             a @ a.T
 
