@@ -49,6 +49,8 @@ _DESCRIPTIONS = {
     "cpu-awkward-sums": "sums of int8, of float16, and of float32 2²⁴×4 along each axis",
     "cpu-shapes": "of 100 random float32 shapes, those that take NumPy over 20 µs",
     "cpu-threads": "float32 2048³ on each of several thread counts",
+    "cpu-weights": "one float32 row times 50 million int8 or int4 weights, in blocks of 128",
+    "cpu-exact-products": "exact products near 1500³, also of sparse and of whole values",
     "cpu-after-threads": "as `cpu-shapes`, after calls from 8 Python threads",
 }
 
