@@ -29,12 +29,18 @@ def finfo(dtype):
     return ml_dtypes.finfo(np.dtype(dtype).name)
 
 
+def swap_bytes(array):
+    """The `byteswap` of ml_dtypes 0.5.0 does nothing, so its types pass as integers."""
+    bits = array.view(f"u{array.itemsize}") if array.dtype.kind == "V" else array
+    return bits.byteswap().view(array.dtype)
+
+
 def native(array):
     """The same values in this machine's byte order."""
     array = np.asarray(array)
     if array.dtype.isnative:
         return array
-    return array.view(array.dtype.name).byteswap()
+    return swap_bytes(array.view(array.dtype.name))
 
 
 def random_array(shape, dtype, seed=0, *, binades=2):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from support.data import native
+from support.data import native, swap_bytes
 
 POISON = 0xFF
 """As every byte of a float, a NaN that no arithmetic makes; in a bool, neither 0 nor 1."""
@@ -78,7 +78,7 @@ def lay_out(values, layout):
         first = values[:1] if values.ndim else values
         return np.broadcast_to(lay_out(first, "contiguous"), values.shape)
     array = poisoned(values.shape, values.dtype, layout)
-    array.view(values.dtype)[...] = values if array.dtype.isnative else values.byteswap()
+    array.view(values.dtype)[...] = values if array.dtype.isnative else swap_bytes(values)
     return array
 
 
