@@ -48,7 +48,6 @@ PATHS = {
     "out": lambda x, w, bias: torch.addmm(bias, x, w.T, out=x.new_empty(0)),
     "einsum": lambda x, w, bias: torch.einsum("mk,nk->mn", x, w) + bias,
     "inner": lambda x, w, bias: torch.inner(x, w) + bias,
-    "addmv": lambda x, w, bias: torch.stack([torch.addmv(bias, w, row) for row in x]),
 }
 
 
@@ -63,6 +62,15 @@ def test_every_path_of_a_layer(device, block, dtype):
             actual = path(x, w, bias)
         assert context.calls > 0, name
         assert torch.equal(actual.reshape(12, 40), expected), name
+
+
+@on_both
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_addmv_keeps_the_bits_of_its_matrixs_rows(device, dtype):
+    x, w, bias = normal((12, 700), (40, 700), (40,), dtype=dtype, device=device)
+    with by_argument():
+        actual = torch.stack([torch.addmv(bias, w, row) for row in x])
+    assert torch.equal(actual, tw.matmul(w, x.T, precision="invariant").T + bias)
 
 
 @on_both
