@@ -5,7 +5,7 @@ import pytest
 
 import tilewise as tw
 from support import quantized
-from support.data import assert_same_bits
+from support.data import assert_same_bits, random_array
 from support.epilogue import assert_activated, exact_array
 from support.gpu_methods import every_option
 from support.quantized import FORMATS, Parts, exact_parts, put, random_parts, values_of
@@ -51,11 +51,28 @@ def test_weights_with_ragged_edges(hopper, format, dtype, m, block):
     check_every_option(hopper, exact((m, 1100), dtype), exact((141, 1100), (format, block)), dtype)
 
 
-@pytest.mark.parametrize("m", [1, 17, 48, 64, 80, 96, 112, 128, 300])
+@pytest.mark.parametrize("m", [1, 17, 48, 64, 80, 96, 112, 128, 144, 300])
 @pytest.mark.parametrize("terms", [64, 256])
 def test_weights_on_tiles_of_every_width(hopper, m, terms):
     a, b = exact((m, 520), "bfloat16"), exact((200, 520), ("int4", (1, terms)))
     check_every_option(hopper, a, b, bias=exact_array((200,), "bfloat16"))
+
+
+@pytest.mark.parametrize(("m", "dtype"), [(16, "bfloat16"), (17, "float16"), (64, "bfloat16")])
+@pytest.mark.parametrize("format", ["int4", "int8"])
+@pytest.mark.parametrize("terms", [32, 128, 384, None])
+def test_few_rows_have_the_bits_that_they_have_among_many(hopper, m, dtype, format, terms):
+    """They have kernels of their own. K is long enough for scales to come in several stages."""
+    a = random_array((m + 70, 1200), dtype)
+    b = random_parts((140, 1200), format, (1, terms), zero_points=True)
+    weights = put(hopper, b).T
+    few, many = (
+        hopper.get(tw.matmul(hopper.put(rows), weights, dtype="float32", precision="invariant"))
+        for rows in (a[:m], a)
+    )
+    assert_same_bits(few, many[:m])
+    scale = abs(a[:m].astype(float)) @ abs(values_of(b).astype(float)).T
+    assert (abs(few - true_product(a[:m], b.mT)) <= 1e-5 * scale).all()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """GPU plans for codes, groups and "invariant", which need no GPU."""
 
 import ctypes
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -103,7 +104,10 @@ def test_every_plan_keeps_to_its_card(pair, sizes, groups, precision, card):
         assert ctypes.sizeof(layout_of(launch.kernel.arguments)) <= 4096
         if (ring := getattr(launch.arguments, "ring", None)) and ring.stages:
             assert ring.stages >= 2
-            assert 1024 + ring.stages * ring.stage_bytes + ring.rows * 256 <= launch.shared_memory
+            buffers = re.search(r"ScaledEngine<\d+, \d+, (\d)>", launch.kernel.function)
+            is_few = "FewRowsEngine" in launch.kernel.function
+            staging = ring.rows * 128 * (int(buffers[1]) if buffers else 1 if is_few else 2)
+            assert 1024 + ring.stages * ring.stage_bytes + staging <= launch.shared_memory
 
 
 @pytest.mark.parametrize("card", [H100, A100, T4], ids=lambda card: card.tier)
@@ -119,10 +123,10 @@ def test_weights_are_not_expanded_for_a_few_rows(card, dtype, weights):
 @pytest.mark.parametrize(
     ("a", "b", "kernel"),
     [
-        ("bfloat16", "int4/1x128", "wgmma_weights_bfloat16"),
-        ("float16", "float8_e4m3fn", "wgmma_weights_float16"),
-        ("float8_e4m3fn/1x128", "float8_e4m3fn/128x128", "wgmma_float8_256_bfloat16"),
-        ("float8_e4m3fn/128x128", "float8_e4m3fn/1x128", "wgmma_float8_256_bfloat16"),
+        ("bfloat16", "int4/1x128", "wgmma_weights_int4_bfloat16"),
+        ("float16", "float8_e4m3fn", "wgmma_weights_float8_e4m3fn_float16"),
+        ("float8_e4m3fn/1x128", "float8_e4m3fn/128x128", "wgmma_float8_256_bfloat16_bare"),
+        ("float8_e4m3fn/128x128", "float8_e4m3fn/1x128", "wgmma_float8_256_bfloat16_bare"),
         ("int8/1x0", "int8/1x0", "wgmma_scaled_bytes_bfloat16"),
     ],
 )

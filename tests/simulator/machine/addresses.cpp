@@ -92,10 +92,12 @@ char* shared_bytes(u32 address, size_t bytes, size_t alignment) {
 
 char* global_bytes(Word address, size_t bytes, size_t alignment) {
   check_alignment(address, alignment);
-  if (bytes && !is_allocated(reinterpret_cast<char*>(address), bytes)) {
+  char* start = reinterpret_cast<char*>(address);
+  Dl_info of_a_variable;  // A kernel's own variables lie in its library.
+  if (bytes && !is_allocated(start, bytes) && !dladdr(start, &of_a_variable)) {
     SIM_FAULT("%zu bytes at %#llx are outside any allocation", bytes, address);
   }
-  return reinterpret_cast<char*>(address);
+  return start;
 }
 
 }  // namespace sim

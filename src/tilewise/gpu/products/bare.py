@@ -10,7 +10,7 @@ from dataclasses import replace
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import kernels, structs, tensor_kernels
+from tilewise.gpu.products import code_kernels, kernels, structs, tensor_kernels
 from tilewise.gpu.products.subproblem import Subproblem
 
 
@@ -20,6 +20,7 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
     for ring in filter(None, (engines.ring, *tensor_kernels.BY_THREADS.get(dtype, ()))):
         yield from ring.kernels
     yield from (tile.kernel for tile in tensor_kernels.FRAGMENTS.get(dtype, ()))
+    yield from (each.ring.kernels[0] for each in code_kernels.FLOAT8.get(dtype, ())[:1])
     yield kernels.MERGE_SPLIT_K[sums]
     yield (kernels.SPLIT_ROWS if dtype is FLOAT32 else kernels.COPY)[dtype]
     if dtype is FLOAT32:
@@ -31,7 +32,7 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
 
 def _twin(kernel: Kernel, dtype: DType) -> Kernel:
     suffix = "_bare" if f"_{dtype}" in kernel.name else f"_bare_{dtype}"
-    return replace(kernel, name=kernel.name + suffix, bare=kernels.CXX_NAMES[dtype])
+    return replace(kernel, name=kernel.name + suffix, bare=kernels.CXX_NAMES[dtype], grouped=False)
 
 
 TWINS = {
@@ -47,7 +48,7 @@ def _operand_type(subproblem: Subproblem) -> DType | None:
     return a.dtype if b.dtype is a.dtype and a.holds(a.dtype) & b.holds(a.dtype) else None
 
 
-def _has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
+def has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
     problem, epilogue = subproblem.problem, subproblem.problem.epilogue
     if problem.resumed or subproblem.addend or epilogue.activation or any(epilogue.device_scalars):
         return False
@@ -57,14 +58,15 @@ def _has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
 def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
     """A pre-pass never sees the result, and the kernels after one never see the operands."""
     kernel, arguments = launch.kernel, launch.arguments
-    if isinstance(arguments, structs.SplitKArguments) or "TmaFeeder" in kernel.function:
+    is_fed_by_tma = isinstance(arguments, structs.TensorArguments) and bool(arguments.a.box)
+    if isinstance(arguments, structs.SplitKArguments) or is_fed_by_tma:
         types = [subproblem.c.dtype, subproblem.a.dtype]
     else:
         has_twin = (kernel, subproblem.a.dtype) in TWINS
         types = [dtype] if has_twin and (dtype := _operand_type(subproblem)) else []
     is_prepass = isinstance(arguments, structs.PrepassArguments)
     for dtype in types:
-        if (kernel, dtype) in TWINS and (is_prepass or _has_bare_result(subproblem, dtype)):
+        if (kernel, dtype) in TWINS and (is_prepass or has_bare_result(subproblem, dtype)):
             return TWINS[kernel, dtype]
     return None
 

@@ -1,11 +1,18 @@
 """The kernels that read or write codes, with the priors of their timings."""
 
+from dataclasses import dataclass
+
+from tilewise.core import formats
 from tilewise.core.conversion import Step
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
+from tilewise.core.formats import Format
+from tilewise.core.sizes import round_up
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.products import structs, tensor_kernels
 from tilewise.gpu.products.kernels import (
+    BOX_LINES,
     CXX_NAMES,
+    LINE_BYTES,
     PREPASS_TILE,
     THREADS,
     ProductKernel,
@@ -18,55 +25,87 @@ from tilewise.gpu.timings.rates import Unit
 STEP_TERMS = 128  # On tensor cores.
 CHUNK_CODES = 32
 FLOAT8_COLUMNS = 128  # Of one instruction, which share a scale that follows k.
+WIDEST_FOR_SHORT_BLOCKS = 64  # Those that end within a step.
+MOST_FEW_ROWS = 64
+HALVES = FLOAT16, BFLOAT16
 
-_HALVES = FLOAT16, BFLOAT16
 _THIN_COLUMNS, _THIN_TERMS = 32, 512
 
 
+@dataclass(frozen=True)
+class ScaledRing:
+    ring: RingKernel
+    buffers: int  # That each warp has for its results.
+
+
 def _ring(
-    name: str, method: str, narrow: DType, widths: tuple[int, int], timing: Timing, unit: Unit
-) -> RingKernel:
-    """`narrow` is the type, beside float32, that it stores from its registers."""
-    (narrowest, widest), of_weights = widths, unit is Unit.TENSOR_FLOAT16
-    parts = f"{method}<{CXX_NAMES[narrow]}>", f"ScaledEngine<{widest}, {narrowest}>"
-    registers = 40 if widest < 256 else 24  # Of the feeder.
+    name: str,
+    method: str,
+    narrow: DType,
+    widths: tuple[int, int],
+    timing: Timing,
+    format: Format | None = None,
+) -> ScaledRing:
+    """`narrow` is the type, beside float32, that it stores from its registers. Only weights have a
+    `format`. They mostly store through one buffer, and the others have room for a whole strip."""
+    narrowest, widest = widths
+    buffers = 1 if format else widest * narrow.itemsize // LINE_BYTES
+    types = CXX_NAMES[narrow] + (f", Format({format.code})" if format else "")
+    is_few = method == "FewRowsMethod"
+    parts = (
+        f"{method}<{types}>",
+        "FewRowsEngine"
+        if is_few
+        else f"ScaledEngine<{round_up(widest, BOX_LINES)}, {narrowest}, {buffers}>",
+        f"ScaledFeeder<40, {int(bool(format))}>",
+    )
     kernel = Kernel(
-        f"wgmma_{name}_{narrow}",
+        f"wgmma_{name}_{format}_{narrow}" if format else f"wgmma_{name}_{narrow}",
         "wgmma/product.cuh",
-        f"wgmma_product<{', '.join(parts)}, TmaFeeder<{registers}, {int(of_weights)}>, 2, 1>",
+        f"wgmma_product<{', '.join(parts)}, 2, 1>",
         structs.TensorArguments,
         threads=3 * tensor_kernels.GROUP_THREADS,
         tier="wgmma",
         shared_memory=tensor_kernels.HOPPER_SHARED_MEMORY,
         waits_itself=True,
-        grouped=True,
+        bare=CXX_NAMES[narrow] if is_few else "",
+        grouped=not is_few,
     )
+    unit = Unit.TENSOR_FLOAT16 if format else Unit.TENSOR_INT8
     prior = Prior(timing, unit, 128 * widest * STEP_TERMS)
     sum_itemsize = 0 if method == "ScaledByteMethod" else FLOAT32.itemsize
-    row = f"wgmma_{name}"  # For both types.
-    return RingKernel(row, (kernel,), (128, 64), narrowest, widest, 1, prior, sum_itemsize)
+    row = f"wgmma_{name}_{format.bits}" if format else f"wgmma_{name}"  # For all types.
+    ring = RingKernel(row, (kernel,), (128, 64), *widths, 1, prior, sum_itemsize)
+    return ScaledRing(ring, buffers)
 
 
 # A step's wait is that of decoding, or of scaling, and then of the instructions.
-_OF_WEIGHTS = Timing(5, 0.8, 0.28, 1.5, 0.62, 1, 2, fetch=0.004, turned=0.6)
+_OF_WEIGHTS = Timing(9, 0.8, 0.28, 1.9, 0.85, 1, 2, fetch=0.004, turned=0.6)
+_OF_FEW_ROWS = Timing(6, 0.5, 0.2, 0.5, 0.35, 1, 0, fetch=0.004)
 _OF_BYTES = Timing(5, 0.8, 0.06, 3, 0.64, 1, 2)
 
 WEIGHTS = {
-    dtype: _ring(
-        "weights", "WeightMethod", dtype, (WIDTH_STEP, 128), _OF_WEIGHTS, Unit.TENSOR_FLOAT16
+    (format, dtype): _ring("weights", "WeightMethod", dtype, (WIDTH_STEP, 160), _OF_WEIGHTS, format)
+    for format in formats.ALL
+    for dtype in HALVES
+}
+FEW_ROWS = {
+    (format, dtype): _ring(
+        "few_rows", "FewRowsMethod", dtype, (WIDTH_STEP, MOST_FEW_ROWS), _OF_FEW_ROWS, format
     )
-    for dtype in _HALVES
+    for format in (formats.INT8, formats.INT4)
+    for dtype in HALVES
 }
 FLOAT8 = {
     dtype: [
-        _ring(f"float8_{width}", "Float8Method", dtype, (width, width), timing, Unit.TENSOR_INT8)
+        _ring(f"float8_{width}", "Float8Method", dtype, (width, width), timing)
         for width, timing in ((256, _OF_BYTES), (128, _OF_BYTES.weighted(0.55, 0.5)))
     ]
-    for dtype in _HALVES
+    for dtype in HALVES
 }
 SCALED_BYTES = {
-    dtype: _ring("scaled_bytes", "ScaledByteMethod", dtype, (256, 256), _OF_BYTES, Unit.TENSOR_INT8)
-    for dtype in _HALVES
+    dtype: _ring("scaled_bytes", "ScaledByteMethod", dtype, (256, 256), _OF_BYTES)
+    for dtype in HALVES
 }
 
 
@@ -106,9 +145,15 @@ CONVERSIONS = {
     for step, name in zip(Step, ("find_scales", "encode_values", "decode_values"), strict=True)
 }
 
-_RINGS = *WEIGHTS.values(), *FLOAT8[FLOAT16], *FLOAT8[BFLOAT16], *SCALED_BYTES.values()
+_RINGS = (
+    *FEW_ROWS.values(),
+    *WEIGHTS.values(),
+    *FLOAT8[FLOAT16],
+    *FLOAT8[BFLOAT16],
+    *SCALED_BYTES.values(),
+)
 PRODUCTS = (
-    *(ring.kernels[0] for ring in _RINGS),
+    *(each.ring.kernels[0] for each in _RINGS),
     *(tile.kernel for tile in THIN.values()),
     COPY_BYTES,
 )

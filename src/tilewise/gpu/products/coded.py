@@ -5,15 +5,22 @@ from dataclasses import dataclass, replace
 
 from tilewise.core import formats
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
-from tilewise.core.problem import Cut
+from tilewise.core.problem import Cut, Product
 from tilewise.core.sizes import ceil_div, where
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import code_kernels, coding, kernels, ring, structs, tensor
-from tilewise.gpu.products.code_kernels import CHUNK_CODES, FLOAT8_COLUMNS, STEP_TERMS
+from tilewise.gpu.products import bare, code_kernels, coding, kernels, ring, structs, tensor
+from tilewise.gpu.products.code_kernels import (
+    CHUNK_CODES,
+    FLOAT8_COLUMNS,
+    MOST_FEW_ROWS,
+    STEP_TERMS,
+    WIDEST_FOR_SHORT_BLOCKS,
+    ScaledRing,
+)
 from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.kernels import ProductKernel
+from tilewise.gpu.products.kernels import LINE_BYTES, ProductKernel
 from tilewise.gpu.products.operands import Prepass, TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import (
@@ -27,6 +34,7 @@ from tilewise.gpu.products.subproblem import (
 
 MOST_THIN_ROWS = 32
 _LONGEST_BYTE_K = 2**17 - 1  # Whose products of int8 cannot overflow 32 bits.
+_ROW_SCALE_BYTES, _COLUMN_SCALE_BYTES = 2048, 1024  # In a stage (wgmma/stage_scales.cuh).
 _FLOAT8 = formats.E4M3, formats.E5M2
 
 
@@ -93,16 +101,29 @@ class Scaled:
         return [*launches, main]
 
 
+def _tiles(
+    kernel: ScaledRing, problem: Product, card: Card, scale_bytes: int, widest: int | None = None
+) -> list[RingTile]:
+    return [
+        replace(tile, scale_bytes=scale_bytes, staging_bytes_per_row=kernel.buffers * LINE_BYTES)
+        for tile in ring.tiles(kernel.ring, problem, card, widest)
+    ]
+
+
 def _weights(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
     a, narrow = subproblem.a, subproblem.b.dtype
     if not (coding.runs_along_k(a) and coding.keeps_its_scale(a, CHUNK_CODES)):
         return ()
-    format = coding.coding_of(a.matrix).format
-    name = f"{narrow} tensor cores, on {format} codes that are decoded in registers"
-    return [
-        Scaled(card, replace(tile, code_bytes=STEP_TERMS * format.bits // 8), narrow, name)
-        for tile in ring.tiles(code_kernels.WEIGHTS[narrow], subproblem.problem, card)
-    ]
+    own = coding.coding_of(a.matrix)
+    name = f"{narrow} tensor cores, on {own.format} codes that are decoded in registers"
+    problem, key = subproblem.problem, (own.format, narrow)
+    is_bare = not problem.groups and bare.has_bare_result(subproblem, narrow)
+    has_few = key in code_kernels.FEW_ROWS and is_bare and problem.n <= MOST_FEW_ROWS
+    kernel = (code_kernels.FEW_ROWS if has_few else code_kernels.WEIGHTS)[key]
+    widest = None if coding.keeps_its_scale(a, STEP_TERMS) else WIDEST_FOR_SHORT_BLOCKS
+    code_bytes = STEP_TERMS * own.format.bits // 8
+    tiles = _tiles(kernel, problem, card, _ROW_SCALE_BYTES << own.has_zero_points, widest)
+    return [Scaled(card, replace(tile, code_bytes=code_bytes), narrow, name) for tile in tiles]
 
 
 def _share_scales_that_follow_k(b: Array) -> bool:
@@ -135,7 +156,7 @@ def _codes_in_both(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
     return [
         Scaled(card, tile, narrow, name)
         for each in rings
-        for tile in ring.tiles(each, problem, card)
+        for tile in _tiles(each, problem, card, _ROW_SCALE_BYTES + _COLUMN_SCALE_BYTES)
     ]
 
 
@@ -151,7 +172,7 @@ def scaled(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
         return ()
     if coding.is_coded(subproblem.b.matrix):
         return _codes_in_both(subproblem, card)
-    return _weights(subproblem, card) if subproblem.b.dtype in code_kernels.WEIGHTS else ()
+    return _weights(subproblem, card) if subproblem.b.dtype in code_kernels.HALVES else ()
 
 
 def _has_runs(a: Array) -> bool:

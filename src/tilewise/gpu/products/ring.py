@@ -21,6 +21,8 @@ Shared = Literal["a", "b", ""]
 """The operand that the two blocks of a cluster fetch together."""
 
 _MOST_STAGES = 32
+# A deeper ring only lengthens memory's queues, in which the kernel's own code waits too.
+_USEFUL_BYTES, _USEFUL_CODE_BYTES, _USEFUL_STAGES = 80 << 10, 48 << 10, 8
 _SWIZZLED_LINES = 8
 _BRIEF_ROUNDS, _LONGEST_BRIEF_K = 0.3, 1536
 _MOST_LOW_ROUNDS = 3  # Of high tiles. Beyond that, low ones gain only if they fit the rows better.
@@ -33,6 +35,8 @@ class RingTile:
     width: int  # Both are a block's. A complex column counts twice.
     shared: Shared = ""
     code_bytes: int = 0  # In a step of a row of `a`, if that has codes and `b` has two lines.
+    scale_bytes: int = 0  # At the end of a stage.
+    staging_bytes_per_row: int = STAGING_BYTES_PER_ROW
 
     @property
     def sum_bytes(self) -> int:
@@ -69,10 +73,14 @@ class RingTile:
             round_up(each.number * each.bytes, _SWIZZLED_LINES * LINE_BYTES) for each in (a, b)
         )
         b_bytes *= 2 if self.code_bytes else 1
-        room = ring.shared_memory - BARRIER_BYTES - self.height * STAGING_BYTES_PER_ROW
-        stages = minimum(room // (a_bytes + b_bytes), _MOST_STAGES)
+        room = ring.shared_memory - BARRIER_BYTES - self.height * self.staging_bytes_per_row
+        stage = a_bytes + b_bytes + self.scale_bytes
+        useful = minimum(maximum(_USEFUL_BYTES // stage, _USEFUL_STAGES), _MOST_STAGES)
+        if self.code_bytes:
+            useful = minimum(maximum(_USEFUL_CODE_BYTES // a_bytes, 4), useful)
+        stages = minimum(room // stage, useful)
         return structs.RingLayout(
-            self.height, self.width, stages, a_bytes + b_bytes, b_bytes, self.cluster, a, b
+            self.height, self.width, stages, stage, b_bytes, self.cluster, a, b
         )
 
     def bytes_fetched(self, problem: Product, b_across: int) -> tuple[int, int, int]:
@@ -131,8 +139,10 @@ def _rounds(ring: RingKernel, problem: Product, card: Card) -> float:
     return area / (card.multiprocessors * ring.heights[0] * ring.widest)
 
 
-def tiles(ring: RingKernel, problem: Product, card: Card) -> Iterator[RingTile]:
-    """The likely ones, highest first."""
+def tiles(
+    ring: RingKernel, problem: Product, card: Card, widest: int | None = None
+) -> Iterator[RingTile]:
+    """The likely ones, highest first. They may have to be narrower than the kernel allows."""
     problem = typical(problem)
     has_lower = bool(ring.layout) or len(ring.heights) > 1
     for height in ring.heights:
@@ -143,5 +153,7 @@ def tiles(ring: RingKernel, problem: Product, card: Card) -> Iterator[RingTile]:
         elif height > BOX_LINES and has_lower and problem.m <= BOX_LINES:
             continue
         for shared in _sharings(ring, height, problem, card):
-            for width in _widths(RingTile(ring, height, ring.widest, shared), problem, card):
+            for width in _widths(
+                RingTile(ring, height, widest or ring.widest, shared), problem, card
+            ):
                 yield RingTile(ring, height, width, shared)

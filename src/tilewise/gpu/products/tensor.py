@@ -69,6 +69,15 @@ def _may_be_direct(subproblem: Subproblem, tile: AnyTile) -> bool:
     return _finishes_in_registers(subproblem) & dense
 
 
+def _first_terms(operand: TmaOperand) -> structs.Operand:
+    """The kernel prefetches two lines of each row, if it has as many."""
+    if operand.transposed:
+        return structs.Operand()
+    own = operand.map
+    has_two_lines = own.sizes[0] * own.itemsize > LINE_BYTES
+    return structs.Operand(where(has_two_lines, own.address, 0), own.strides[0])
+
+
 def main_launch(
     subproblem: Subproblem,
     card: Card,
@@ -128,6 +137,8 @@ def main_launch(
         ring=layout,
         stream=stream,
     )
+    if a.map.box:
+        arguments = arguments._replace(a_source=_first_terms(a), b_source=_first_terms(b))
     blocks = minimum(stream.end, clusters) * tile.cluster
     kernel = tile.ring.kernel(tile.width, a.transposed, b.transposed)
     threads = kernel.threads - (tile.ring.heights[0] - tile.height) // STRIP_ROWS * WARP

@@ -14,6 +14,10 @@ TW_DEVICE constexpr bool has_4_bits(Format format) {
   return format == Format::kInt4 || format == Format::kE2M1;
 }
 
+TW_DEVICE constexpr bool is_integer(Format format) {
+  return format == Format::kInt8 || format == Format::kInt4;
+}
+
 template <Format kFormat>
 struct FormatTag {
   static constexpr Format value = kFormat;

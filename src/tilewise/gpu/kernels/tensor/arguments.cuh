@@ -4,7 +4,7 @@
 //   sweep<A, B>(sums, pass, ...)   adds the product over a Pass to the warp's sums
 //   three_products(sums, cross, pass)  for split float32: high * high, and the other two
 //   six_products(sums, pass)       for float32 in pieces
-//   codes_by_halves, float8_products  for codes, on Hopper (wgmma/scaled_engine.cuh)
+//   codes_by_halves, float8_products, byte_products  for codes (wgmma/scaled_engine.cuh)
 //   has_part()                     says whether stream-K has left the block only a part of k
 //   relay(sums, strip)             says whether the warp finishes the tile, and has all its parts
 //   columns()                      how many of the kColumns belong to the warp
@@ -87,7 +87,7 @@ struct TensorArguments {
   RingLayout ring;
   StreamK stream;
 
-  Operand a_source, b_source;  // In place of the maps, where threads fill the ring.
+  Operand a_source, b_source;  // In place of the maps if threads fill the ring; else to prefetch.
   i32 terms;
 
   BytePlanes a_planes, b_planes;

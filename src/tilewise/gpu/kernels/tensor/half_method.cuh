@@ -13,6 +13,7 @@ struct HalfMethod : OnePass {
   template <class Engine>
   TW_DEVICE void compute(Engine& engine, const Tile& tile) const {
     float sums[Engine::kStrips][Engine::kColumns / 2];
+    const EarlyBias<Item, Engine::kColumns> bias(arguments, tile);
     with_layout<Engine::kLayout>(arguments, [&](auto a, auto b) {
       engine.template sweep<Item, Item, a.value, b.value>(sums, whole_pass(tile), false);
     });
@@ -22,7 +23,12 @@ struct HalfMethod : OnePass {
       if (finishes && !is_direct(arguments, strip)) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
       } else if (finishes) {
-        apply_epilogue<T, Item>(strip_sums, arguments, strip, engine.columns());
+        if (bias.exists()) {
+          bias.add_to(strip_sums);
+          arguments.output.activation.rectify(strip_sums);
+        } else {
+          apply_epilogue<T, Item>(strip_sums, arguments, strip, engine.columns());
+        }
         if (arguments.output.type == Type::kFloat32) {
           engine.template send<float>(strip, strip_sums);
         } else {

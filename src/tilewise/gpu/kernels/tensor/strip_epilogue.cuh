@@ -100,6 +100,44 @@ class StripAddend {
   int rows_left_, columns_left_;
 };
 
+// A bias of the operands' 16-bit type that all rows share. The lanes load it before the main loop,
+// and hand it round afterwards, which saves each tile a wait for memory.
+template <class Narrow, int kColumns>
+class EarlyBias {
+ public:
+  TW_DEVICE EarlyBias(const TensorArguments& arguments, const Tile& strip) {
+    const Output& output = arguments.output;
+    exists_ = !kBare && output.addend_form == AddendForm::kSharedRow &&
+              is_direct(arguments, strip) && output.addend.encoding.type != Type::kFloat32 &&
+              output.needs_addend<float>();
+    if (!exists_) return;
+    const u32* pairs = (const u32*)output.addend_matrix(arguments.shape, strip) + strip.column / 2;
+    const int count = (column_end(arguments.shape, strip) - strip.column) / 2;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const int at = i * kWarp + lane();
+      if (at < count) pairs_[i] = pairs[at];
+    }
+  }
+
+  TW_DEVICE bool exists() const { return exists_; }
+
+  TW_DEVICE void add_to(float (&sums)[kColumns / 2]) const {
+#pragma unroll
+    for (int j = 0; j < kColumns / 8; ++j) {
+      const u32 pair = __shfl_sync(~0u, pairs_[j / 8], j % 8 * 4 + lane() % 4);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[4 * j + i] += widen(Narrow{u16(pair >> i % 2 * 16)});
+    }
+  }
+
+ private:
+  static constexpr int kWords = kColumns / 2 / kWarp;
+
+  bool exists_;
+  u32 pairs_[kWords] = {};
+};
+
 // All of the epilogue but a smooth activation and the rounding, which an Engine does as it sends.
 // The addend has the type Stored, or else T. The strip has this many columns.
 template <class T, class Stored, class Sum, int N>

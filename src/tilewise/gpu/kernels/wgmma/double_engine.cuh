@@ -24,6 +24,8 @@ class DoubleEngine : public StripWriter<64, kWidthStep / 2>, public Relay {
   TW_DEVICE int first_row() const { return warp_ / 2 * kStrips * kStripRows; }
   TW_DEVICE int first_column() const { return warp_ % 2 * columns(); }
 
+  TW_DEVICE void begin(Leg leg, const Tile&, bool) { Relay::begin(leg); }
+
   TW_DEVICE bool relay(double (&sums)[kStrips][kSums], const Tile& strip) const {
     return strip.row >= arguments().shape.m || pass(sums, columns() / 2);
   }

@@ -4,19 +4,20 @@
 #include "../tensor/pieces.cuh"
 #include "float_copier.cuh"
 #include "instruction.cuh"
+#include "lead.cuh"
 #include "relay.cuh"
 #include "strip_writer.cuh"
 
 namespace tw {
 
 // The plan gives the tile's width, from kLeastColumns to kColumns_.
-template <int kColumns_, int kLeastColumns, int kLayout_>
-class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
+template <int kColumns_, int kLeastColumns, int kLayout_, int kBuffers = 2>
+class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, public Relay {
  public:
   static constexpr int kStrips = 1, kColumns = kColumns_, kSums = kColumns / 2, kLayout = kLayout_;
 
   TW_DEVICE WgmmaEngine(const TensorArguments& arguments, int warp, char* staging)
-      : StripWriter<kColumns, kLeastColumns>(arguments, staging, arguments.ring.columns),
+      : StripWriter<kColumns, kLeastColumns, kBuffers>(arguments, staging, arguments.ring.columns),
         Relay(arguments, warp),
         ring_(arguments.ring),
         floats_(arguments, warp * kStripRows),
@@ -26,19 +27,29 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
   TW_DEVICE int first_row() const { return warp_ * kStripRows; }
   TW_DEVICE int first_column() const { return 0; }
 
+  TW_DEVICE void begin(Leg leg, const Tile& strip, bool has_next) {
+    Relay::begin(leg);
+    const int top = strip.row - warp_ % kWarpsPerGroup * kStripRows;
+    is_idle_ = kGrouped && top >= row_end(this->arguments().shape, strip);
+    has_next_ = has_next;
+  }
+
   TW_DEVICE bool relay(float (&sums)[1][kSums], const Tile& strip) const {
     return strip.row >= row_end(this->arguments().shape, strip) || pass(sums, this->columns() / 2);
   }
 
   template <class A, class B, bool kATransposed = false, bool kBTransposed = false, class Sum>
   TW_DEVICE void sweep(Sum (&sums)[1][kSums], const Pass& pass, bool accumulate) {
+    if (kGrouped && is_idle_) return sit_out(pass.steps);
     const int step_to_send = smaller(5, pass.steps - 1);
+    const Lead lead = lead_for(pass.steps, kColumns == 256 ? 2 : 0);
     with_width<kLeastColumns, kColumns>(this->columns(), [&](auto width) {
       constexpr int kWidth = decltype(width)::value;
       pin<kWidth / 2>(sums[0]);
       int step = 0;
 #pragma unroll 1
       do {
+        lead.yield_at(step);
         multiply<kATransposed, kBTransposed>(step == 0, [&](auto a, auto b) {
 #pragma unroll
           for (int i = 0; i < a.kSlices; ++i) {
@@ -48,6 +59,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
         });
         if (sizeof(A) == 2 && step == step_to_send) this->template send_held<kWidth>();
       } while (++step < pass.steps);
+      lead.finish();
       drain();
       pin<kWidth / 2>(sums[0]);
     });
@@ -74,9 +86,11 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
       }
     };
 
+    const Lead lead = lead_for(pass.steps, 4);
     int step = 0;
 #pragma unroll 1
     do {
+      lead.yield_at(step);
       pin(large);
       multiply(step == 0, [&](auto a, auto b) {
         add_large(a, b, false);
@@ -91,6 +105,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
 #pragma unroll
       for (int i = 0; i < kSums; ++i) total[i] += large[i];
     } while ((step += 2) < pass.steps);
+    lead.finish();
     drain();
     pin(cross);
   }
@@ -111,7 +126,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     }
   }
 
- private:
+ protected:
   // issue(a, b) starts the stage's instructions. On return all but the last committed group of them
   // are done, and so the stage before is handed back.
   template <bool kATransposed = false, bool kBTransposed = false, class Issue>
@@ -124,6 +139,29 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
     wait_for_wgmma<1>();
     if (!first) ring_.release_last();
     ring_.advance();
+  }
+
+  // The second group holds `lead` stages meanwhile. In a pass that is shorter than the ring, the
+  // first could come to the barrier twice before it. In bands, a group may sit a tile out.
+  TW_DEVICE Lead lead_for(int steps, u32 lead) const {
+    const RingLayout& layout = ring_.layout();
+    const bool has_bands = kGrouped && this->arguments().shape.cut != Cut::kNone;
+    const bool fits = lead < layout.stages && steps >= layout.stages;
+    if (!lead || !has_next_ || layout.rows == kBoxLines || has_bands || !fits) return {};
+    return {warp_ < kWarpsPerGroup, int(steps - lead)};
+  }
+
+ private:
+  // For a warp group whose rows all lie beyond their group's end.
+  TW_DEVICE void sit_out(int steps) {
+    this->template send_held<kColumns>();
+#pragma unroll 1
+    do {
+      ring_.wait_until_full();
+      __syncwarp();
+      ring_.advance();
+      ring_.release_last();
+    } while (--steps);
   }
 
   // Ends a run of `multiply`.
@@ -200,6 +238,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns>, public Relay {
   FloatReader floats_;
   u32 a_start_;
   int warp_;
+  bool is_idle_, has_next_;
 };
 
 }  // namespace tw

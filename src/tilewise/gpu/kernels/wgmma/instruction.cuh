@@ -130,14 +130,16 @@ TW_DEVICE void pin(T (&sums)[N]) {
   TW_FROM_REGISTERS(types, 80, 40, 41, 42, 43, 44, 45, 46) \
   TW_FROM_REGISTERS(types, 96, 48, 49, 50, 51, 52, 53, 54) \
   TW_FROM_REGISTERS(types, 112, 56, 57, 58, 59, 60, 61, 62) \
-  TW_FROM_REGISTERS(types, 128, 64, 65, 66, 67, 68, 69, 70)
+  TW_FROM_REGISTERS(types, 128, 64, 65, 66, 67, 68, 69, 70) \
+  TW_FROM_REGISTERS(types, 144, 72, 73, 74, 75, 76, 77, 78) \
+  TW_FROM_REGISTERS(types, 160, 80, 81, 82, 83, 84, 85, 86)
 #define TW_FLOAT8(types) TW_WGMMA("k32.f32." types, "+f", 128, 64, 65, 66, ", 1, 1")
 // clang-format on
 
 // With a in registers, which must not change until the instruction is done.
 template <bool kBTransposed, class Narrow = BFloat, int N>
 TW_DEVICE void wgmma(float (&d)[N], const u32 (&a)[4], u64 b, bool accumulate) {
-  static_assert(N % 8 == 0 && N <= 64);
+  static_assert(N % 8 == 0 && N <= 80);
   if constexpr (kSame<Narrow, Half>) {
     TW_EACH_WIDTH_FROM_REGISTERS("f16.f16")
   } else {

@@ -150,10 +150,25 @@ class BlockTiles {
   Leg leg_;
 };
 
+// The consumers set up the barriers. Every warp then calls this, which waits for nobody.
+TW_DEVICE void announce_ring(const RingLayout& layout, bool consumes) {
+  __syncwarp();
+  if (layout.cluster > 1) {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  } else if (consumes) {
+    asm volatile("barrier.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
+  }
+}
+
 // Every warp calls this once, before it touches the ring, and as late as it can.
-TW_DEVICE void await_ring(const RingLayout& layout) {
-  asm volatile("barrier.sync 0;" ::: "memory");
-  if (layout.cluster > 1) sync_cluster();
+TW_DEVICE void await_ring(const RingLayout& layout, bool consumes = false) {
+  if (layout.cluster > 1) {
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+  } else if (consumes) {
+    asm volatile("barrier.sync 2, %0;" ::"r"(layout.rows / kStripRows * kWarp) : "memory");
+  } else {
+    asm volatile("barrier.sync 0, %0;" ::"r"(blockDim.x) : "memory");
+  }
 }
 
 // Calls visit(Constant<width>{}), for a multiple of kWidthStep from kLeast to kMost.

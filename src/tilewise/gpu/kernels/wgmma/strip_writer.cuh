@@ -1,7 +1,7 @@
 // Stores a warp's strip of a direct output, as boxes of 128 bytes of each row.
 //
-// A box is laid out in one of two buffers in shared memory. TMA takes it from there if it can, and
-// otherwise the warp copies it out, along whichever axis of the result is dense.
+// A box is laid out in one of a few buffers in shared memory. TMA takes it from there if it can,
+// and otherwise the warp copies it out, along whichever axis of the result is dense.
 #pragma once
 
 #include "../mma/instructions.cuh"
@@ -11,10 +11,11 @@
 namespace tw {
 
 // The strip has from kLeastColumns to kColumns columns.
-template <int kColumns, int kLeastColumns>
+template <int kColumns, int kLeastColumns, int kBuffers = 2>
 class StripWriter {
  public:
-  static constexpr int kStagingBytes = 2 * kStripRows * kLineBytes;
+  static constexpr int kBufferBytes = kStripRows * kLineBytes;
+  static constexpr int kStagingBytes = kBuffers * kBufferBytes;
 
   TW_DEVICE StripWriter(const TensorArguments& arguments, char* staging, int columns)
       : arguments_(arguments), staging_(staging), columns_(columns) {}
@@ -45,6 +46,7 @@ class StripWriter {
   // they are free until here.
   template <class Narrow>
   TW_DEVICE void send_halves(const Tile& strip, const float (&sums)[kColumns / 2], bool wanted) {
+    static_assert(kBuffers == 2);
     const auto pair = [&](int i) { return round_pair<Narrow>(sums[2 * i], sums[2 * i + 1]); };
     const Share share = wanted ? share_of<Narrow>(strip, 1) : Share{};
     held_at_ = coordinates(strip, 1);
@@ -64,7 +66,7 @@ class StripWriter {
   }
 
   TW_DEVICE void close() {
-    send_held<kColumns>();
+    if constexpr (kBuffers == 2) send_held<kColumns>();
     if (lane() == 0) wait_for_stores<0>();
   }
 
@@ -96,9 +98,14 @@ class StripWriter {
 
   // Returns the buffer whose turn it is, once the box that it held has left.
   TW_DEVICE char* next_buffer() {
-    if (lane() == 0) wait_for_stores<1>();
+    if (lane() == 0) wait_for_stores<kBuffers - 1>();
     __syncwarp();
-    return staging_ + (turn_ ^= kStagingBytes / 2);
+    return staging_ + turn_by(1);
+  }
+
+  TW_DEVICE u32 turn_by(int buffers) {
+    if (kBuffers == 2) return turn_ ^= kBufferBytes;
+    return turn_ = (turn_ + buffers * kBufferBytes) % kStagingBytes;
   }
 
   // pair(i) gives the stored sums 2i and 2i + 1.
@@ -137,8 +144,27 @@ class StripWriter {
     if (lane() == 0) store_box(arguments_.c, at, shared_address(buffer));
   }
 
+  // One fence serves them all.
+  template <class Pair>
+  TW_DEVICE void fill_all_buffers(Coordinates strip, Pair pair) {
+    char* buffers = staging();
+#pragma unroll
+    for (int box = 0; box < kBuffers; ++box) lay_out(buffers + box * kBufferBytes, box, pair);
+    publish_to_copy_engine();
+    __syncwarp();
+    turn_ = kStagingBytes - kBufferBytes;
+    if (lane()) return;
+#pragma unroll
+    for (int box = 0; box < kBuffers; ++box, strip.x += 2 * kLineBytes / sizeof(pair(0))) {
+      store_box(arguments_.c, strip, shared_address(buffers + box * kBufferBytes));
+    }
+  }
+
   template <int kMost, class Pair>
   TW_DEVICE void send_boxes(Coordinates strip, int count, Pair pair) {
+    if constexpr (kMost > 1 && kMost == kBuffers) {
+      if (__builtin_expect(count >= kMost, true)) return fill_all_buffers(strip, pair);
+    }
 #pragma unroll
     for (int box = 0; box < kMost; ++box) {
       if (box >= count) break;
@@ -174,7 +200,7 @@ class StripWriter {
         continue;
       }
       __syncwarp();
-      turn_ ^= kStagingBytes / 2;  // The last box that TMA took is still in the other buffer.
+      turn_by(-1);  // The last boxes that TMA took are still in the other buffers.
       char* first = output.data + strip.offset.c + strip.row * output.row_stride +
                     (strip.column + box * kBoxColumns / kParts) * output.column_stride;
       const int count = smaller(share.columns - box * kBoxColumns, kBoxColumns);

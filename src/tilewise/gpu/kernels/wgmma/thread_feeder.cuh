@@ -159,6 +159,7 @@ class ThreadFeeder {
   static constexpr int kArrivals = kGroups * kWarpsPerGroup;
 
   static TW_DEVICE void prepare(const TensorArguments&) {}
+  static TW_DEVICE void look_ahead(const TensorArguments&, u32) {}
 
   template <class Method, int kLayout>
   static TW_DEVICE void run(const TensorArguments& arguments, int, char* memory) {

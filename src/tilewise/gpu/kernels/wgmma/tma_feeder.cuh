@@ -19,6 +19,17 @@ class TmaFeeder {
     prefetch_map(arguments.b);
   }
 
+  // Memory starts on two lines of each row, a microsecond before TMA can ask for them. That is safe
+  // even while the kernel before this one still writes them.
+  static TW_DEVICE void look_ahead(const TensorArguments& arguments, u32 consumer) {
+    const u32 index = blockIdx.x * (arguments.ring.rows / kStripRows * kWarp) + consumer;
+    const auto start = [&](const Operand& operand, u32 rows) {
+      if (!operand.data || index / 2 >= rows) return;
+      prefetch(operand.data + index / 2 * operand.row_stride + index % 2 * kLineBytes);
+    };
+    start(arguments.a_source, arguments.shape.m), start(arguments.b_source, arguments.shape.n);
+  }
+
   template <class Method, int kLayout>
   static TW_DEVICE void run(const TensorArguments& arguments, int warp, char*) {
     if (warp == 0) {
