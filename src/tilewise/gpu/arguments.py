@@ -16,6 +16,7 @@ from tilewise.core.problem import Axis, Role
 from tilewise.core.sizes import round_up
 
 _ROLE_SHIFT = 58
+_TENSOR_MAP_ALIGNMENT = 64
 MAX_AXES = 32
 
 
@@ -119,7 +120,11 @@ def layout_of(kind: Any) -> Any:
         sequence, length = get_args(kind)
         return layout_of(*get_args(sequence)) * length
     fields = [(name, layout_of(field)) for name, field in _field_kinds(kind).items()]
-    return type(kind.__name__, (ctypes.Structure,), {"_fields_": fields})
+    layout = type(kind.__name__, (ctypes.Structure,), {"_fields_": fields})
+    if TensorMap in _field_kinds(kind).values():  # ctypes has no way to align it.
+        padding = ctypes.c_char * (-ctypes.sizeof(layout) % _TENSOR_MAP_ALIGNMENT)
+        return type(kind.__name__, (ctypes.Structure,), {"_fields_": [*fields, ("", padding)]})
+    return layout
 
 
 @cache

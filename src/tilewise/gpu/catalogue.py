@@ -2,7 +2,17 @@
 
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.ladder import kernels as ladder
-from tilewise.gpu.products import bare, code_kernels, exact, groups, modular, tensor_kernels
+from tilewise.gpu.products import (
+    bare,
+    code_kernels,
+    doubles,
+    exact,
+    groups,
+    modular,
+    residue_product,
+    tensor_kernels,
+    wide_integers,
+)
 from tilewise.gpu.products import kernels as products
 from tilewise.gpu.reductions import kernels as reductions
 
@@ -22,6 +32,9 @@ KERNELS: tuple[Kernel, ...] = (
     groups.FIND_BANDS,
     *code_kernels.CONVERSIONS.values(),
     *modular.KERNELS,
+    *residue_product.KERNELS.values(),
+    *doubles.KERNELS,
+    wide_integers.CHOOSE,
     *exact.KERNELS,
     *reductions.ALL,
     *ladder.ALL,

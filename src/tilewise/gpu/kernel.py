@@ -51,6 +51,8 @@ class Kernel:
 def _layout_checks(struct: Any) -> Iterator[str]:
     """Make the compiler prove that the Python and the C++ struct agree."""
     for name, field_type, *_ in struct._fields_:
+        if not name:  # Padding.
+            continue
         field = getattr(struct, name)
         owner = struct.__name__
         yield (

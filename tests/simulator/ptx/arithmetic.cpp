@@ -93,6 +93,18 @@ const Handler dp4a("dp4a", [](Instruction& text) -> Action {
   };
 });
 
+const Handler dp2a("dp2a", [](Instruction& text) -> Action {
+  const int first = 16 * text.take_one_of({"lo", "hi"});
+  text.check(first >= 0, "it needs lo or hi");
+  const Type a{"", text.take_type().kind, 16}, b{"", text.take_type().kind, 8};
+  return [=](Operands& x) {
+    u32 sum = x[3];
+    for (int i = 0; i < 2; ++i)
+      sum += a.integer(x[1] >> 16 * i) * b.integer(x[2] >> (first + 8 * i));
+    x.set(0, sum);
+  };
+});
+
 const Handler setp("setp", [](Instruction& text) -> Action {
   const int test = text.take_one_of({"eq", "ne", "lt", "le", "gt", "ge"});
   const Type& type = text.take_type();

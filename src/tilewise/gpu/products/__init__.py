@@ -2,15 +2,37 @@
 
 from collections.abc import Callable
 
+from tilewise.core.dtypes import COMPLEX128, FLOAT64, UINT64
 from tilewise.core.problem import Product
 from tilewise.core.sizes import ceil_div
 from tilewise.gpu.arguments import Workspace, check_axis_count, check_sizes
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
-from tilewise.gpu.products import choice, coding, conversions, cutting, groups, kernels
+from tilewise.gpu.products import (
+    choice,
+    coding,
+    conversions,
+    cutting,
+    doubles,
+    groups,
+    kernels,
+    residue_product,
+    staged,
+    wide_integers,
+)
 from tilewise.gpu.products.exact import plan_exact
 from tilewise.gpu.products.modular import plan_modular
 from tilewise.gpu.products.subproblem import Subproblem
+
+
+def by_residues(option: choice.Option, card: Card) -> staged.Way | None:
+    """If they are ahead of this option, which is the fastest of the others."""
+    problem = option.subproblem.problem
+    family = {FLOAT64: doubles, COMPLEX128: doubles, UINT64: wide_integers}.get(problem.accumulator)
+    if family is None or not residue_product.is_worth_a_look(problem, card):
+        return None
+    way: staged.Way | None = family.way_ahead_of(option, card)
+    return way
 
 
 def plan_product(
@@ -37,6 +59,8 @@ def plan_product(
     whole = choice.with_invariance_settled(whole, card)
 
     option = choose(whole, card)
+    if choose is choice.choose and (way := by_residues(option, card)):
+        return way.plan()
     longest_k = cutting.LONGEST_TENSOR_K if option.on_tensor_cores else problem.k
     _, method, whole, part_k = option
     launches, size, count = cutting.cut(whole, method, part_k, longest_k, card, workspace.size)

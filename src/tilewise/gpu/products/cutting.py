@@ -18,9 +18,7 @@ from tilewise.gpu.products.subproblem import Method, Subproblem
 Sizes = tuple[int, ...]
 """Of each batch axis, then m, n and k."""
 
-_GRAIN = (
-    256  # Subproblems start at multiples of this, which keeps tiles whole and addresses aligned.
-)
+GRAIN = 256  # Subproblems start at multiples of this, so tiles are whole and addresses aligned.
 _MOST_RESULTS = 2**30  # Keeps coordinates and counts of tiles within 32 bits.
 LONGEST_TENSOR_K = 2**22  # Likewise; and the analysis of the float32 split holds up to here.
 
@@ -82,8 +80,8 @@ def _need(whole: Subproblem, sizes: Sizes, method: Method) -> int:
 def halvings(sizes: Sizes, may_cut_k: bool = True) -> Iterator[Sizes]:
     *batch, m, n, k = sizes
     for at, size in enumerate(sizes):
-        is_short_batch = at < len(batch) and size < 16 * _GRAIN
-        half = round_up(ceil_div(size, 2), 1 if is_short_batch else _GRAIN)
+        is_short_batch = at < len(batch) and size < 16 * GRAIN
+        half = round_up(ceil_div(size, 2), 1 if is_short_batch else GRAIN)
         # Resuming costs a trip through memory, so k is cut only when it is by far the longest.
         if half < size and (at < len(sizes) - 1 or (may_cut_k and k > 2 * max(m, n))):
             yield (*sizes[:at], half, *sizes[at + 1 :])
@@ -101,9 +99,10 @@ def parts(whole: Subproblem, sizes: Sizes) -> Iterator[tuple[Sizes, Subproblem]]
         yield starts, part(whole, starts, tuple(map(minimum, sizes, left)))
 
 
-def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: int) -> Cut:
-    launches: list[Launch] = []
-    most = count = 0
+def carrying_parts(
+    whole: Subproblem, sizes: Sizes, taken: int = 0
+) -> Iterator[tuple[Sizes, Subproblem, Workspace]]:
+    """Each with its workspace, through which those along k hand on their unrounded sums."""
     for starts, subproblem in parts(whole, sizes):
         workspace = Workspace(taken)
         sums = _reserve_sums(whole, sizes, workspace)
@@ -113,6 +112,13 @@ def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: i
             subproblem = subproblem.into_buffer(
                 sums, subproblem.problem.accumulator, subproblem.problem.n
             )
+        yield starts, subproblem, workspace
+
+
+def _build(whole: Subproblem, sizes: Sizes, method: Method, card: Card, taken: int) -> Cut:
+    launches: list[Launch] = []
+    most = count = 0
+    for _, subproblem, workspace in carrying_parts(whole, sizes, taken):
         _, part_k = split_k.quickest(
             method.cost(subproblem).on(card), split_k.Limits.of(subproblem, card, whole)
         )

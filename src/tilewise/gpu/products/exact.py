@@ -91,7 +91,7 @@ def plan_exact(problem: Product, card: Card) -> LaunchPlan:
         problem,
         card,
         problem.k,
-        (entry_bytes, FLOAT64.itemsize),
+        staged.simple_need(entry_bytes, FLOAT64.itemsize),
         lambda panel, workspace: _launches(panel, card, workspace),
         METHOD,
     )

@@ -34,18 +34,18 @@ class Bytes:
     def _most_planes(self, operand: Array) -> int:
         return min(operand.dtype.itemsize, self.result_bytes)
 
-    def _most_pairs(self, subproblem: Subproblem) -> int:
+    def most_pairs(self, subproblem: Subproblem) -> int:
         a, b = self._most_planes(subproblem.a), self._most_planes(subproblem.b)
         return sum(i + j < self.result_bytes for i in range(a) for j in range(b))
 
     def describe(self, subproblem: Subproblem) -> str:
-        pairs = self._most_pairs(subproblem)
+        pairs = self.most_pairs(subproblem)
         count = f"1 to {pairs} products of byte planes, as the values need"
         return f"int8 tensor cores, {count if pairs > 1 else 'one product'}"
 
     def cost(self, subproblem: Subproblem) -> Cost:
         # The values are unknown here: take a count between the best and the worst.
-        pairs = self._most_pairs(subproblem) ** 0.5
+        pairs = self.most_pairs(subproblem) ** 0.5
         prepass = tensor.prepass_cost(_packed(subproblem), 3 if pairs > 1 else 1, written=1)
         return tensor.main_cost(subproblem, self.tile, LINE_BYTES, prepass)._replace(passes=pairs)
 
@@ -85,7 +85,7 @@ class Bytes:
         narrow = self.result_bytes <= 4 or all(operand.dtype.itemsize < 4 for operand in packed)
         split = kernels.SPLIT_BYTES[UINT32 if narrow else UINT64]
         lowest = prepass.launch(split, a, b)
-        if self._most_pairs(subproblem) == 1:
+        if self.most_pairs(subproblem) == 1:
             return [lowest, main]
         upper = prepass.launch(split, a, b, second=True)
         # It often finds nothing to do, so it starts no more blocks than can be resident.

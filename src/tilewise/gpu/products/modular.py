@@ -1,136 +1,190 @@
 """Plans for products modulo q: an int8 product for each modulus of core/residues.py."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from tilewise.core.dtypes import INT8, INT32, UINT32
 from tilewise.core.problem import Axis, Epilogue, Product
-from tilewise.core.residues import Basis, as_int64, basis_for
-from tilewise.core.sizes import ceil_div, maximum, minimum
+from tilewise.core.residues import LARGEST_MODULUS, Basis, as_int64, basis_for
+from tilewise.core.sizes import ceil_div, maximum, minimum, round_up
 from tilewise.core.view import Encoding
 from tilewise.gpu import arguments
 from tilewise.gpu.arguments import I32, I64, Address, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch, LaunchPlan
-from tilewise.gpu.products import staged, structs
-from tilewise.gpu.products.kernels import PREPASS_TILE, RUN, THREADS, ProductKernel
-from tilewise.gpu.products.operands import Prepass
+from tilewise.gpu.products import crt, residue_product, staged, structs
+from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
+from tilewise.gpu.products.operands import TmaOperand
 from tilewise.gpu.products.structs import Divisor
-from tilewise.gpu.products.subproblem import Subproblem, output_struct, shape_struct
+from tilewise.gpu.products.subproblem import Subproblem, output_struct, shape_struct, tile_count
 
-_MOST_MODULI = 19  # For a modulus of 2⁶³ and the longest depth.
-_LONGEST_DEPTH = 2**16
+WRAPPING = 2**64
+"""The modulus of an ordinary product of integers, which keeps its own epilogue."""
+
+_MOST_PAIRS = 10  # Of moduli, for the widest integers and the longest depth.
+_MOST_CHUNKS = 256
 _LARGEST_SUM = 2**30
-
-
-class Splitter(NamedTuple):
-    p: Divisor
-    limb_residues: Annotated[Sequence[Annotated[Sequence[I32], 4]], 2]
-    offset: I32
+_LONGEST_SUM_OF_BYTES = 2**15  # That fits int32 without centring.
+_MOST_IDLE_ROUNDS = 4  # Of blocks, in a launch that may find nothing to do.
 
 
 class SplitResiduesArguments(NamedTuple):
+    moduli: crt.Moduli
     modulus: I64
-    moduli_count: I32
-    moduli: Annotated[Sequence[Splitter], _MOST_MODULI]
+    chosen: Address
     prepass: structs.PrepassArguments
 
 
-class Rebuilder(NamedTuple):
-    weight: I64
-    p: I32
-    reciprocal: I32
-    turn: I32
-    share: I32
-
-
 class RebuildArguments(NamedTuple):
-    sums: Address
+    sums: crt.PlanesOfSums
+    reducers: Address
     modulus: I64
+    chosen: Address
+    small_modulus: Divisor
     moduli_count: I32
-    total: Rebuilder
-    moduli: Annotated[Sequence[Rebuilder], _MOST_MODULI]
+    total: crt.Weights
+    weights: Annotated[Sequence[crt.Weights], _MOST_PAIRS]
     addend: structs.Output
     output: structs.Output
     shape: structs.Shape
 
 
-_HEADER = "staged/residues.cuh"
+HEADER = "staged/residues.cuh"
 KERNELS = (
     SPLIT := Kernel(
-        *("split_residues", _HEADER, "split_residues", SplitResiduesArguments, THREADS),
-        resident_blocks=2,
-        shared_memory=PREPASS_TILE * (PREPASS_TILE + 1) * 8,
+        *("split_residues", HEADER, "split_residues", SplitResiduesArguments, crt.BAND_THREADS),
+        resident_blocks=5,
     ),
     REBUILD := Kernel(
-        *("rebuild_residues", _HEADER, "rebuild_residues", RebuildArguments, THREADS),
-        resident_blocks=4,
+        *("rebuild_residues", HEADER, "rebuild_residues", RebuildArguments, THREADS),
+        resident_blocks=3,
     ),
 )
 
 
-def _splitter(basis: Basis, p: int) -> Splitter:
-    limbs = [[(factor << 16 * limb) % p for limb in range(4)] for factor in (basis.inverse(p), 1)]
-    return Splitter(Divisor.of(p), limbs, (p << 15) + p // 2)
+def basis_of(problem: Product, modulus: int) -> Basis:
+    depth = maximum(minimum(problem.k, crt.LONGEST_DEPTH), 1)
+    return basis_for(modulus, problem.a.dtype, problem.b.dtype, depth, 256, _LARGEST_SUM)
 
 
-def _rebuilder(basis: Basis, weight: int, p: int) -> Rebuilder:
-    return Rebuilder(weight, p, 2**32 // p, round(2**20 / p), round(2**16 * weight / basis.modulus))
+def _split(
+    panel: Subproblem, basis: Basis, card: Card, workspace: Workspace
+) -> tuple[Launch, tuple[TmaOperand, TmaOperand]]:
+    prepass = crt.prepass(maximum(panel.problem.k, 1), card, _MOST_CHUNKS)
+    a, b = (
+        prepass.planes(each, workspace, itemsize=1, planes=basis.planes)
+        for each in (panel.a, panel.b)
+    )
+    reducers = [crt.reducer(p) for p in basis.moduli or [256]]
+    moduli = crt.Moduli(reducers, workspace.reserve(crt.COPIES_BYTES), basis.planes)
+    launch = prepass.launch(SPLIT, a, b)
+    modulus = as_int64(basis.modulus % WRAPPING)
+    fields = SplitResiduesArguments(moduli, modulus, 0, launch.arguments)
+    return launch._replace(arguments=fields), (a, b)
 
 
-def _rebuild(panel: Subproblem, basis: Basis, sums: int) -> Launch:
-    adding = output_struct(panel, direct=False)
-    if addend := panel.addend:
-        matrix = addend.matrix
-        alignment = addend.alignment(matrix.row_stride, matrix.column_stride)
-        encoding = arguments.Encoding.of(matrix.encoding, alignment)
-        adding = adding._replace(addend=adding.addend._replace(encoding=encoding))
-    storing = replace(panel, problem=panel.problem.with_epilogue(Epilogue()))
+def _rebuild(panel: Subproblem, basis: Basis, sums: crt.PlanesOfSums, reducers: int = 0) -> Launch:
+    adding, storing = structs.Output(), panel
+    if basis.modulus <= LARGEST_MODULUS:
+        storing = replace(panel, problem=panel.problem.with_epilogue(Epilogue()))
+        if addend := panel.addend:
+            matrix, adding = addend.matrix, output_struct(panel, direct=False)
+            alignment = addend.alignment(matrix.row_stride, matrix.column_stride)
+            encoding = arguments.Encoding.of(matrix.encoding, alignment)
+            adding = adding._replace(addend=adding.addend._replace(encoding=encoding))
+    numbers = tuple(crt.weight(basis.moduli, p) for p in basis.moduli)
+    total, weights = crt.weights(numbers, math.prod(basis.moduli), basis.modulus)
     fields = RebuildArguments(
         sums=sums,
-        modulus=as_int64(basis.modulus),
+        reducers=reducers,
+        modulus=as_int64(basis.modulus % WRAPPING),
+        chosen=0,
+        small_modulus=Divisor.of(basis.modulus) if basis.modulus < 2**31 else Divisor(),
         moduli_count=len(basis.moduli),
-        total=_rebuilder(basis, basis.total_weight, 256),
-        moduli=[_rebuilder(basis, basis.weight(p), p) for p in basis.moduli],
+        total=total,
+        weights=weights,
         addend=adding,
-        output=output_struct(storing, (storing.c.dtype.itemsize == 8) & storing.c.has_aligned_rows),
+        output=output_struct(storing, storing.stores_whole_runs & (storing.c.dtype.itemsize == 8)),
         shape=shape_struct(panel, ProductKernel(REBUILD, 1, RUN)),
     )
     return Launch(REBUILD, ceil_div(fields.shape.tiles, THREADS), fields)
 
 
-def _launches(panel: Subproblem, basis: Basis, card: Card, workspace: Workspace) -> list[Launch]:
-    operands = [panel.a, panel.b]
-    prepass = Prepass.over(operands, maximum(panel.problem.k, 1), card)
-    a, b = (prepass.planes(each, workspace, itemsize=1, planes=basis.planes) for each in operands)
-    split = prepass.launch(SPLIT, a, b)
-    splitters = [_splitter(basis, p) for p in basis.moduli]
-    fields = SplitResiduesArguments(
-        as_int64(basis.modulus), len(splitters), splitters, split.arguments
+def with_byte_sums(
+    panel: Subproblem, basis: Basis, card: Card, workspace: Workspace, chosen: int = 0
+) -> list[Launch]:
+    """For large matrices. With `chosen`, they do nothing unless that flag is set."""
+
+    def only_if_chosen(launch: Launch) -> Launch:
+        most = _MOST_IDLE_ROUNDS * card.multiprocessors * launch.kernel.resident_blocks
+        fields = launch.arguments._replace(chosen=chosen)
+        return launch._replace(blocks=minimum(launch.blocks, most), arguments=fields)
+
+    split, planes = _split(panel, basis, card, workspace)
+    product, sums = residue_product.multiply(
+        panel, planes, split.arguments.moduli, card, workspace, structs.Redo(), chosen
     )
+    rebuild = _rebuild(panel, basis, sums)
+    if chosen:
+        split, rebuild = only_if_chosen(split), only_if_chosen(rebuild)
+    return [split, product, rebuild]
+
+
+def _int32_sums(problem: Product, address: int) -> crt.PlanesOfSums:
+    pitch = round_up(problem.n, RUN) * INT32.itemsize
+    return crt.PlanesOfSums(address, pitch, problem.batch_size * problem.m * pitch)
+
+
+def _with_int32_sums(
+    panel: Subproblem, basis: Basis, card: Card, workspace: Workspace
+) -> list[Launch]:
+    """For any shape and card, as the usual planner chooses the product."""
+    split, (a, b) = _split(panel, basis, card, workspace)
     x, y = (
         planes.copy_of(replace(operand, matrix=operand.matrix._replace(encoding=Encoding(INT8))))
-        for planes, operand in zip((a, b), operands, strict=True)
+        for planes, operand in ((a, panel.a), (b, panel.b))
     )
-    layers = Axis(basis.planes, (a.side.plane_size, b.side.plane_size)) if splitters else None
+    layers = Axis(basis.planes, (a.side.plane_size, b.side.plane_size)) if basis.moduli else None
     products, sums = staged.product_of_planes(
         panel, (x, y), layers, (UINT32, INT32), card, workspace
     )
-    splitting = [split._replace(arguments=fields)] if panel.problem.k else []
-    return [*splitting, *products, _rebuild(panel, basis, sums)]
+    rebuild = _rebuild(
+        panel, basis, _int32_sums(panel.problem, sums), split.arguments.moduli.copies
+    )
+    return [split, *products, rebuild] if panel.problem.k else [*products, rebuild]
+
+
+def _of_bytes(panel: Subproblem, basis: Basis, card: Card, workspace: Workspace) -> list[Launch]:
+    """The operands are multiplied as they are."""
+    products, sums = staged.product_of_planes(
+        panel, (panel.a, panel.b), None, (UINT32, INT32), card, workspace
+    )
+    return [*products, _rebuild(panel, basis, _int32_sums(panel.problem, sums))]
+
+
+def _fills_the_card(problem: Product, basis: Basis, card: Card) -> bool:
+    side = residue_product.SQUARE_SIDE
+    squares = basis.planes * tile_count(problem, ProductKernel(REBUILD, side, side))
+    return residue_product.is_forced() or 2 * squares >= card.multiprocessors
 
 
 def plan_modular(problem: Product, card: Card) -> LaunchPlan:
-    depth = maximum(minimum(problem.k, _LONGEST_DEPTH), 1)
-    types = problem.a.dtype, problem.b.dtype
-    basis = basis_for(problem.epilogue.modulus, *types, depth, 256, _LARGEST_SUM)
+    modulus, depth = problem.epilogue.modulus, maximum(minimum(problem.k, crt.LONGEST_DEPTH), 1)
+    if problem.a.dtype.itemsize == problem.b.dtype.itemsize == 1 and depth <= _LONGEST_SUM_OF_BYTES:
+        basis, method, sum_bytes = Basis(modulus, ()), _of_bytes, INT32.itemsize
+    else:
+        basis, method, sum_bytes = basis_of(problem, modulus), _with_int32_sums, INT32.itemsize
+        has_chance = basis.moduli and residue_product.is_worth_a_look(problem, card)
+        if has_chance and _fills_the_card(problem, basis, card):
+            method, sum_bytes = with_byte_sums, 1
     return staged.in_panels(
         problem,
         card,
         depth,
-        (basis.planes, basis.planes * INT32.itemsize),
-        lambda panel, workspace: _launches(panel, basis, card, workspace),
-        f"int8: {basis}",
+        staged.simple_need(basis.planes, basis.planes * sum_bytes),
+        lambda panel, workspace: method(panel, basis, card, workspace),
+        f"int8: {'one product of the operands' if method is _of_bytes else basis}",
     )

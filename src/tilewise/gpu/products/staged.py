@@ -1,12 +1,14 @@
 """Products that run an ordinary one between two passes of their own, a panel at a time."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from tilewise.core.dtypes import DType
 from tilewise.core.problem import Axis, Epilogue, Product
-from tilewise.core.sizes import minimum, round_up
+from tilewise.core.sizes import ceil_div, maximum, minimum, round_up
 from tilewise.gpu.arguments import Workspace, check_axis_count
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
@@ -17,6 +19,16 @@ from tilewise.gpu.products.subproblem import Array, Subproblem
 
 _MOST_WORKSPACE = 2 << 30
 _SHARE_OF_THE_CARD = 8
+
+Need = Callable[[Subproblem], int]
+"""The workspace of a panel."""
+
+
+class Way(NamedTuple):
+    """A staged product in place of an ordinary one."""
+
+    time: float
+    plan: Callable[[], LaunchPlan]
 
 
 def product_of_planes(
@@ -46,40 +58,75 @@ def product_of_planes(
     return launches, sums
 
 
-def _need(whole: Subproblem, sizes: Sizes, entry_bytes: int, sum_bytes: int) -> int:
-    panel = cutting.part(whole, (0,) * len(sizes), sizes)
-    lines = sum(each.matrix_count * each.rows for each in (panel.a, panel.b))
-    sums = math.prod(sizes[:-2]) * round_up(sizes[-2], RUN)
-    return lines * round_up(sizes[-1], PREPASS_TILE) * entry_bytes + sums * sum_bytes
+def entries(operand: Array) -> int:
+    """Of one of its planes."""
+    return operand.matrix_count * operand.rows * round_up(operand.columns, PREPASS_TILE)
+
+
+def simple_need(entry_bytes: int, sum_bytes: int) -> Need:
+    """With so many bytes for an entry of an operand, and for a result."""
+
+    def need(panel: Subproblem) -> int:
+        sums = panel.problem.batch_size * panel.problem.m * round_up(panel.problem.n, RUN)
+        return (entries(panel.a) + entries(panel.b)) * entry_bytes + sums * sum_bytes
+
+    return need
+
+
+def largest_workspace(card: Card) -> int:
+    return card.memory // _SHARE_OF_THE_CARD
+
+
+def usual_workspace(card: Card) -> int:
+    """What our own pool keeps between calls, if the card can spare that."""
+    return min(_MOST_WORKSPACE, largest_workspace(card))
+
+
+def first_panel(whole: Subproblem, sizes: Sizes) -> Subproblem:
+    return cutting.part(whole, (0,) * len(sizes), sizes)
+
+
+def panel_count(whole: Subproblem, sizes: Sizes) -> int:
+    return math.prod(map(ceil_div, cutting.sizes_of(whole.problem), sizes))
+
+
+def fitted(whole: Subproblem, sizes: Sizes, need: Need, limit: int) -> Sizes:
+    """Halves them until a panel fits, columns before rows. It never cuts k."""
+    while need(first_panel(whole, sizes)) > limit:
+        if not (halvings := list(cutting.halvings(sizes, may_cut_k=False))):
+            break
+        sizes = min(reversed(halvings), key=lambda half: need(first_panel(whole, half)))
+    return sizes
+
+
+def even_sizes(problem: Product, longest_k: int) -> Sizes:
+    """Those of the whole, but for a k in equal parts."""
+    *outer, k = cutting.sizes_of(problem)
+    return *outer, minimum(k, round_up(ceil_div(k, ceil_div(k, longest_k)), cutting.GRAIN))
+
+
+def plan_of(panels: list[tuple[list[Launch], Workspace]], card: Card, method: str) -> LaunchPlan:
+    launches = [launch for own, _ in panels for launch in own]
+    notes = [method, *[f"in {len(panels)} panels, to limit the workspace"] * (len(panels) > 1)]
+    size = functools.reduce(maximum, (workspace.size for _, workspace in panels))
+    return LaunchPlan(card, launches, size, lambda: notes)
 
 
 def in_panels(
     problem: Product,
     card: Card,
     depth: int,
-    bytes_for_each: tuple[int, int],
+    need: Need,
     launches_of: Callable[[Subproblem, Workspace], list[Launch]],
     method: str,
 ) -> LaunchPlan:
-    """`bytes_for_each` is the workspace for an entry of an operand, and for a result.
-
-    A panel that goes on along k has the result so far as its addend.
-    """
+    """A panel that goes on along k has the result so far as its addend."""
     whole = Subproblem.whole(problem)
-    limit = min(_MOST_WORKSPACE, card.memory // _SHARE_OF_THE_CARD)
     sizes = (*cutting.sizes_of(problem)[:-1], minimum(problem.k, depth))
-    while _need(whole, sizes, *bytes_for_each) > limit:
-        if not (halvings := list(cutting.halvings(sizes, may_cut_k=False))):
-            break
-        sizes = min(halvings, key=lambda half: _need(whole, half, *bytes_for_each))
-
-    launches: list[Launch] = []
-    most = count = 0
-    for starts, panel in cutting.parts(whole, sizes):
+    panels = []
+    for starts, panel in cutting.parts(whole, fitted(whole, sizes, need, usual_workspace(card))):
         if starts[-1] > 0:
             adding = Epilogue(reads_c=True, modulus=problem.epilogue.modulus)
             panel = replace(panel, problem=panel.problem.with_epilogue(adding))
-        launches += launches_of(panel, workspace := Workspace())
-        most, count = max(most, workspace.size), count + 1
-    notes = [method, *[f"in {count} panels, to limit the workspace"] * (count > 1)]
-    return LaunchPlan(card, launches, most, lambda: notes)
+        panels.append((launches_of(panel, workspace := Workspace()), workspace))
+    return plan_of(panels, card, method)

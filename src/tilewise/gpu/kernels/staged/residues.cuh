@@ -1,43 +1,51 @@
-// Products modulo q, as core/residues.py has them: the passes before and after the int8 products.
-// They use no float64, which many cards are slow at.
+// Products of integers by residues: the passes before and after the int8 products. The results are
+// modulo q, as core/residues.py has them, or modulo 2^64 if q is 0.
 #pragma once
 
-#include "../planes/prepass.cuh"
 #include "../product/epilogue.cuh"
+#include "crt.cuh"
 
 namespace tw {
 
-constexpr int kMostModuli = 19;
-constexpr int kRebuildThreads = 256, kRebuildRun = 4;
+constexpr int kMostIntegerPairs = 10;
 
-// An integer is four limbs of 16 bits, and only the top one has a sign.
-struct Splitter {
-  Divisor p;
-  i32 limb_residues[2][4];  // For a, which also gets the inverse, and for b.
-  i32 offset;               // Makes the sum over the limbs positive, and is half of p modulo p.
+struct ChooseResiduesArguments {
+  BytePlanes a, b;
+  i32 result_bytes;
+  float break_even;  // The products of byte planes that take as long as residues do.
+  u8* chosen;
 };
 
 struct SplitResiduesArguments {
+  Moduli moduli;
   u64 modulus;
-  i32 moduli_count;  // With none, the one plane holds the centred operand.
-  Splitter moduli[kMostModuli];
+  const u8* chosen;  // Null if there is no other way.
   PrepassArguments prepass;
 };
 
-struct Rebuilder {
-  u64 weight;
-  i32 p, reciprocal;  // 2^32 / p.
-  i32 turn, share;    // 2^20 / p, and 2^16 · weight / q.
-};
-
 struct RebuildArguments {
-  const char* sums;  // [plane][batch][m][n], with rows padded to whole runs.
+  PlanesOfSums sums;
+  const Reducer* reducers;  // Null if the sums are residues already.
   u64 modulus;
-  i32 moduli_count;
-  Rebuilder total, moduli[kMostModuli];
-  Output addend, output;  // The first only says where the addend is, and the second has none.
+  const u8* chosen;
+  Divisor small_modulus;  // Zero from 2^31 on.
+  i32 moduli_count;       // With none, the one plane holds the true sums.
+  // Four limbs of each, modulo q; and then that as a share of q.
+  Weights total, weights[kMostIntegerPairs];
+  Output addend, output;  // With a q, the first says where the addend is, and the second has none.
   Shape shape;
 };
+
+// Runs when the ranges are known. Clearing them leaves no upper byte planes to write.
+TW_DEVICE void choose_residues(const ChooseResiduesArguments& arguments) {
+  if (threadIdx.x != 0) return;
+  const int a_count = arguments.a.count(), b_count = arguments.b.count();
+  int pairs = 0;
+  for (int i = 0; i < a_count; ++i) pairs += smaller(b_count, arguments.result_bytes - i);
+  if (!(*arguments.chosen = pairs > arguments.break_even)) return;
+  if (arguments.a.range) *arguments.a.range = {};
+  if (arguments.b.range) *arguments.b.range = {};
+}
 
 // Out of line, as most operands are reduced already.
 __device__ __noinline__ u64 remainder_of(u64 value, bool is_negative, u64 q) {
@@ -53,95 +61,115 @@ TW_DEVICE u64 reduced(u64 value, bool has_sign, u64 q) {
 }
 
 TW_DEVICE void split_residues(const SplitResiduesArguments& arguments) {
-  constexpr int kGroup = 8;
-  const Task task = task_at(arguments.prepass, blockIdx.x);
-  const Side& side = task.side;
-  const int is_b = blockIdx.x >= arguments.prepass.sides[0].tasks;
-  const bool has_sign = side.source.encoding.type != Type::kUInt64;
+  if (arguments.chosen && !*arguments.chosen) return;
+  arguments.moduli.publish();
+  const PrepassArguments& prepass = arguments.prepass;
   const u64 q = arguments.modulus;
-  TileWalk<u64, kGroup>::run(arguments.prepass, task, [&](int, int row, i64 k, auto& values) {
-    char* target = plane_row(task, row);
-    if (!target) return;
-    const auto write = [&](int plane, auto byte_of) {
-      Vector<u32, kGroup / 4> words = {};
-#pragma unroll
-      for (int i = 0; i < kGroup; ++i) words.at[i / 4] |= u32(u8(byte_of(values[i]))) << i % 4 * 8;
-      *(decltype(words)*)(target + plane * side.plane_size + k) = words;
-    };
-#pragma unroll
-    for (u64& value : values) {
-      value = reduced(value, has_sign, q);
-      value -= value > (q - 1) / 2 ? q : 0;
-    }
-    if (arguments.moduli_count == 0) return write(0, [](u64 value) { return value; });
+  const int row = threadIdx.x / kRowLanes;
 #pragma unroll 1
-    for (int plane = 0; plane < arguments.moduli_count; ++plane) {
-      const Splitter& own = arguments.moduli[plane];
-      const i32* limb = own.limb_residues[is_b];
-      write(plane, [&](u64 value) {
-        const u32 sum = own.offset + u16(value) * limb[0] + u16(value >> 16) * limb[1] +
-                        u16(value >> 32) * limb[2] + i16(value >> 48) * limb[3];
-        return sum - own.p.into(sum) * own.p.value - own.p.value / 2;
-      });
+  for (u32 turn = blockIdx.x; turn < task_count(prepass); turn += gridDim.x) {
+    const Task task = task_at<kBandRows>(prepass, turn);
+    const Side& side = task.side;
+    char* target = plane_row(task, row);
+    if (!target) continue;
+    walk_row<u64>(prepass, task, row, threadIdx.x % kRowLanes, [&](int place, auto& values) {
+      if (place >= side.pitch) return;
+      if (q) {
+#pragma unroll
+        for (u64& value : values) {
+          value = reduced(value, side.source.encoding.type != Type::kUInt64, q);
+          value -= value > (q - 1) / 2 ? q : 0;
+        }
+      }
+      Raised<1> raised[kOwnTerms];
+#pragma unroll
+      for (int i = 0; i < kOwnTerms; ++i) raised[i].set(0, values[i]);
+      arguments.moduli.write(raised, target + place, side.plane_size);
+    });
+  }
+}
+
+TW_DEVICE void reduce_sums(u64 (&results)[kRebuildRun], const RebuildArguments& arguments,
+                           const Tile& tile) {
+  const auto run = *(const Vector<i32, kRebuildRun>*)arguments.sums.at<i32>(arguments.shape, tile);
+  const Divisor& q = arguments.small_modulus;
+#pragma unroll
+  for (int i = 0; i < kRebuildRun; ++i) {
+    const bool is_negative = run.at[i] < 0;
+    const u32 size = is_negative ? ~run.at[i] : run.at[i], rest = size - q.into(size) * q.value;
+    results[i] = is_negative ? arguments.modulus - 1 - rest : rest;
+  }
+}
+
+TW_DEVICE void join_residues(u64 (&results)[kRebuildRun], const RebuildArguments& arguments,
+                             const Tile& tile) {
+  const int count = arguments.moduli_count;
+  const i64 plane_size = arguments.sums.plane_size;
+  Rebuilt<6> rebuilt;
+  if (arguments.reducers) {
+    const char* first = arguments.sums.at<i32>(arguments.shape, tile);
+    const auto residues = [&](int plane) {
+      const auto run = *(const Vector<i32, kRebuildRun>*)(first + plane * plane_size);
+      const Reducer reducer = arguments.reducers[plane];
+      u32 own[kRebuildRun];
+#pragma unroll
+      for (int i = 0; i < kRebuildRun; ++i) own[i] = reducer.of_sum(run.at[i]);
+      return low_bytes(own);
+    };
+#pragma unroll 1
+    for (int i = 0; i < count; i += 2) {  // A plane beyond the last has no weight.
+      rebuilt.add(residues(i), residues(smaller(i + 1, count - 1)), arguments.weights[i / 2]);
     }
-  });
+  } else {
+    const char* next = arguments.sums.at<i8>(arguments.shape, tile);
+    u32 residues[2 * kMostIntegerPairs];
+#pragma unroll
+    for (int i = 0; i < 2 * kMostIntegerPairs; ++i, next += plane_size) {
+      residues[i] = i < count ? *(const u32*)next : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kMostIntegerPairs; i += 2) {
+      if (i >= count) break;
+      rebuilt.add(residues[i], residues[i + 1], arguments.weights[i / 2]);
+    }
+  }
+  rebuilt.centre(arguments.total);
+#pragma unroll
+  for (int i = 0; i < kRebuildRun; ++i) {
+    const i32 quotient = (rebuilt.limbs[i][5] + (1 << 15)) >> 16;
+    results[i] = rebuilt.two_limbs(i, 1) + (u64(rebuilt.two_limbs(i, 3)) << 32) -
+                 quotient * arguments.modulus;
+    results[i] += i64(results[i]) < 0 ? arguments.modulus : 0;
+  }
 }
 
 TW_DEVICE void rebuild_residues(const RebuildArguments& arguments) {
-  constexpr int kRun = kRebuildRun;
+  if (arguments.chosen && !*arguments.chosen) return;
   const Shape& shape = arguments.shape;
-  const u32 index = blockIdx.x * kRebuildThreads + threadIdx.x;
-  if (index >= shape.tiles) return;
-  const auto* sums = (const Vector<i32, kRun>*)arguments.sums + index;
   const u64 q = arguments.modulus;
-  u64 results[kRun] = {};
-  if (arguments.moduli_count == 0) {
-    const auto run = *sums;
+#pragma unroll 1
+  for (u32 index = blockIdx.x * kRebuildThreads + threadIdx.x; index < shape.tiles;
+       index += gridDim.x * kRebuildThreads) {
+    const Tile tile = locate<Order::kRows>(shape, index, 1, kRebuildRun);
+    u64 results[kRebuildRun];
+    arguments.moduli_count ? join_residues(results, arguments, tile)
+                           : reduce_sums(results, arguments, tile);
+    if (arguments.addend.addend_form != AddendForm::kNone) {
+      const Addend& addend = arguments.addend.addend;
+      const char* row = arguments.addend.addend_matrix(shape, tile) + tile.row * addend.row_stride;
+      u64 addends[kRebuildRun];
+      load(
+          addends, addend.encoding,
+          [&](int i) { return row + (tile.column + i) * addend.column_stride; },
+          [&](int i) { return tile.column + i < shape.n; });
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const bool is_negative = run.at[i] < 0;
-      const u32 size = is_negative ? ~run.at[i] : run.at[i], rest = q >> 32 ? size : size % u32(q);
-      results[i] = is_negative ? q - 1 - rest : rest;
-    }
-  } else {
-    i32 turns[kRun] = {}, quotients[kRun] = {};
-#pragma unroll 4
-    for (int plane = 0; plane < arguments.moduli_count; ++plane) {
-      const Rebuilder& own = arguments.moduli[plane];
-      const auto run = sums[u64(plane) * shape.tiles];
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        // It lies between -p/4 and 5p/4, which keeps the estimates within 32 bits, and close.
-        const i32 t = run.at[i] - own.p * i32(i64(run.at[i]) * own.reciprocal >> 32);
-        results[i] += t * own.weight;
-        turns[i] += t * own.turn, quotients[i] += t * own.share;
+      for (int i = 0; i < kRebuildRun; ++i) {
+        results[i] += reduced(addends[i], addend.encoding.type != Type::kUInt64, q);
+        results[i] -= results[i] >= q ? q : 0;
       }
     }
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const i32 s = (turns[i] + (1 << 19)) >> 20;
-      const i32 quotient = (quotients[i] - s * arguments.total.share + (1 << 15)) >> 16;
-      results[i] -= s * arguments.total.weight + quotient * q;
-      results[i] += i64(results[i]) < 0 ? q : 0;
-    }
+    finish_run(results, arguments.output, shape, tile);
   }
-
-  const Tile tile = locate<Order::kRows>(shape, index, 1, kRun);
-  if (arguments.addend.addend_form != AddendForm::kNone) {
-    const Addend& addend = arguments.addend.addend;
-    const char* row = arguments.addend.addend_matrix(shape, tile) + tile.row * addend.row_stride;
-    u64 addends[kRun];
-    load(
-        addends, addend.encoding,
-        [&](int i) { return row + (tile.column + i) * addend.column_stride; },
-        [&](int i) { return tile.column + i < shape.n; });
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      results[i] += reduced(addends[i], addend.encoding.type != Type::kUInt64, q);
-      results[i] -= results[i] >= q ? q : 0;
-    }
-  }
-  finish_run(results, arguments.output, shape, tile);
 }
 
 }  // namespace tw

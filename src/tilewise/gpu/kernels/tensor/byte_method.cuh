@@ -20,7 +20,10 @@ struct ByteMethod {
   static constexpr int kSafeSteps = 0x7fffffff / (255 * 255) / kLineBytes;
 
   const TensorArguments& arguments;
-  int a_count = arguments.a_planes.count(), b_count = arguments.b_planes.count();
+  // With one flag for the whole product, residues may take it over (staged/residues.cuh).
+  int a_count =
+      kWide && arguments.redo.flags && *arguments.redo.flags ? 0 : arguments.a_planes.count();
+  int b_count = arguments.b_planes.count();
   bool a_negative = arguments.a_planes.is_signed(), b_negative = arguments.b_planes.is_signed();
 
   struct PlanePass : Pass {
@@ -54,6 +57,7 @@ struct ByteMethod {
   template <class Engine>
   TW_DEVICE void compute(Engine& engine, const Tile& tile) const {
     constexpr int kStrips = Engine::kStrips, kSums = Engine::kColumns / 2;
+    if (kWide && a_count == 0) return;
     Sum sums[kStrips][kSums] = {};
     for_each_pass(tile, [&](const PlanePass& pass) {
       if constexpr (kWide) {
