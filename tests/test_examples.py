@@ -16,6 +16,7 @@ RUNS = [
     ("quantized_model.py tiny", ["torch", "transformers"], "the logits are the same"),
     ("reduction_errors.py", ["torch"], "overflows"),
     ("same_bits.py 100000", ["dask", "distributed"], "all have the bits"),
+    ("walks.py 150", [], "Both ways count"),
 ]
 
 

@@ -61,7 +61,7 @@ def test_each_call_completes_the_arguments_anew(tier, tensor_map):
         assert launch.words == [7, 32, 64, 0x77]
         expected = struct.pack("=13Q", b + 16, {tensor_map}).ljust(256, b"\\0")
         expected += struct.pack("=if4Q", -5, 0.25, a - 24, 0, c, 0x9100) + packed + b"\\1"
-        assert bytes.fromhex(launch.arguments) == expected + bytes(7)
+        assert bytes.fromhex(launch.arguments) == expected.ljust(384, b"\\0")
     """)
 
 

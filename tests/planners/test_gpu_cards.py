@@ -43,7 +43,7 @@ def test_a_geforce_wastes_no_float64_arithmetic_on_wide_tiles(sizes):
 
 @pytest.mark.parametrize("card", [A100, B200], ids=lambda card: card.model)
 def test_fast_float64_tensor_cores_are_used(card):
-    assert names(product("float64", 4096, 4096, 4096, "nt"), card) == ["mma_float64"]
+    assert names(product("float64", 4096, 4096, 256, "nt"), card) == ["mma_float64"]
 
 
 @CARDS

@@ -1,6 +1,4 @@
-"""GPU plans for products modulo n and exact ones, which need no GPU."""
-
-import ctypes
+"""GPU plans for products by residues and exact ones, which need no GPU."""
 
 import pytest
 
@@ -11,7 +9,6 @@ from tilewise.gpu import Gpu
 from tilewise.gpu.arguments import encode_struct, layout_of
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
-from tilewise.gpu.products.modular import Splitter
 from tilewise.ops.products import matmul_operation
 
 CARDS = (
@@ -22,11 +19,19 @@ CARDS = (
 NAMES = {kernel.name for kernel in KERNELS}
 
 
-def plan(card, dtype, m, n, k, **options):
-    operation = matmul_operation(None, "exact", None, **options)
+def plan(card, dtype, m, n, k, precision="exact", **options):
+    operation = matmul_operation(None, precision, None, **options)
     operands = [Layout.dense(shape, dtypes.named(dtype), 0) for shape in ((m, k), (k, n))]
     shape, result = operation.check(operands, None, NUMPY)
     return operation.plan(operands, Layout.dense(shape, result, 0), Gpu(card))
+
+
+def assert_launchable(found, card):
+    for launch in found.launches:
+        assert launch.kernel.name in NAMES
+        assert TIERS.index(launch.kernel.tier) <= TIERS.index(card.tier)
+        assert 0 < launch.blocks < 2**31
+        assert encode_struct(launch.arguments)[0] <= 4096
 
 
 @pytest.mark.parametrize("card", CARDS, ids=lambda card: card.tier)
@@ -39,11 +44,37 @@ def plan(card, dtype, m, n, k, **options):
 def test_the_workspace_is_limited(card, sizes, dtype, modulus):
     found = plan(card, dtype, *sizes, modulus=modulus)
     assert found.workspace <= min(2 << 30, card.memory // 8)
-    for launch in found.launches:
-        assert launch.kernel.name in NAMES
-        assert TIERS.index(launch.kernel.tier) <= TIERS.index(card.tier)
-        assert 0 < launch.blocks < 2**31
-        assert encode_struct(launch.arguments)[0] <= 4096
+    assert_launchable(found, card)
+
+
+@pytest.mark.parametrize("card", CARDS[:2], ids=lambda card: card.tier)
+@pytest.mark.parametrize(
+    "sizes", [(4096,) * 3, (16384,) * 3, (50001, 5003, 4099), (4096, 4096, 2**17 + 1)]
+)
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+def test_large_products_take_residues_in_an_eighth_of_the_card(card, sizes, dtype):
+    found = plan(card, dtype, *sizes, "full")
+    assert f"{card.tier}_residues" in {launch.kernel.name for launch in found.launches}
+    assert found.workspace <= card.memory // 8
+    assert_launchable(found, card)
+
+
+@pytest.mark.parametrize(
+    ("card", "dtype", "sizes"),
+    [
+        (CARDS[0], "float64", (1500,) * 3),
+        (CARDS[0], "float64", (8192, 8192, 256)),
+        (CARDS[0], "float64", (300, 300, 2**20)),
+        (CARDS[0], "int64", (512,) * 3),
+        (CARDS[0], "int16", (4096,) * 3),
+        (CARDS[1], "float64", (4096, 8, 4096)),
+        (CARDS[2], "float64", (4096,) * 3),
+    ],
+)
+def test_others_take_none(card, dtype, sizes):
+    assert not any(
+        "residues" in each.kernel.name for each in plan(card, dtype, *sizes, "full").launches
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,6 +88,6 @@ def test_the_workspace_is_limited(card, sizes, dtype, modulus):
     ],
 )
 def test_the_number_of_moduli(dtype, modulus, k, moduli):
-    arguments = plan(CARDS[0], dtype, 8, 8, k, modulus=modulus).launches[0].arguments
-    room = layout_of(type(arguments)).moduli.size // ctypes.sizeof(layout_of(Splitter))
-    assert len(arguments.moduli) == moduli <= room
+    arguments = plan(CARDS[0], dtype, 8, 8, k, modulus=modulus).launches[-1].arguments
+    assert arguments.moduli_count == moduli
+    assert len(arguments.weights) <= len(layout_of(type(arguments))().weights)

@@ -1,9 +1,9 @@
-"""The suite's rows for products modulo n, and for correctly rounded ones."""
+"""The suite's rows for products by residues, modulo n, and correctly rounded."""
 
 import random
 
 from tilewise.bench.cases import Case, Row, Work, product
-from tilewise.bench.peers import FLINT, NUMPY_FLOAT32, OUR_PLAIN_PRODUCT, PYTORCH_FLOAT32
+from tilewise.bench.peers import FLINT, NUMPY_FLOAT32, OUR_PLAIN_PRODUCT, PYTORCH, PYTORCH_FLOAT32
 
 
 def _modular(modulus: int, side: int | tuple[int, int, int]) -> Work:
@@ -21,6 +21,41 @@ def _exact(side: int) -> list[Work]:
     ]
 
 
+def _by_residues() -> list[Case]:
+    draw = random.Random(0).randrange
+
+    def seeded(low: int, high: int) -> tuple[int, int, int]:
+        return draw(low, high), draw(low, high), draw(low, high)
+
+    floats = [
+        (product("float64", 4096), 1.05, 1.3),
+        (product("float64", seeded(4096, 8192), "nt"), 1.05, 1.3),
+        (product("float64", 8192), 1.35, 1.7),
+        (product("float64", seeded(8192, 12288), "tn"), 1.35, 1.7),
+        (product("float64", 16384), 1.6, 2),
+        (product("complex128", 4096), 1.3, 1.8),
+        (product("complex128", seeded(4096, 8192), "nt"), 1.3, 1.8),
+        (product("complex128", 8192), 1.6, 2.3),
+    ]
+    integers = product("int64", 4096), product("int64", seeded(4096, 6144), "nt")
+    return [
+        *(Case(work, [PYTORCH], floor, goal, no_larger_error=True) for work, floor, goal in floats),
+        *(Case(work, [], rate_floor=55e12) for work in integers),
+    ]
+
+
+def _hostile() -> list[Case]:
+    draw = random.Random(1).randrange
+    seeded = draw(4096, 6144), draw(4096, 6144), draw(4096, 6144)
+    recipes = "rows span 2⁶⁰", "wide-ranged", "softmax rows", "sparse", "one inf, one NaN"
+    works = [product("float64", 4096, values=each) for each in recipes]
+    works += (
+        product("float64", seeded, "tn", values=recipes[0]),
+        product("complex128", 4096, values="sparse"),
+    )
+    return [Case(work, [PYTORCH], 0.5, 0.9) for work in works]
+
+
 def gpu_rows() -> list[Row]:
     rates = (251, 700e12), (2**31 - 1, 70e12), (2**61 - 1, 35e12)
     modular = [
@@ -29,6 +64,8 @@ def gpu_rows() -> list[Row]:
     ]
     exact = [Case(work, [PYTORCH_FLOAT32], 0.7, 1.5) for work in _exact(4096)]
     return [
+        Row("gpu-float64-residues", "large products of 64-bit types", _by_residues()),
+        Row("gpu-hostile-float64", "float64 data that residues leave in doubt", _hostile()),
         Row("gpu-modulus", "4096³ modulo primes of 8, 31 and 61 bits", modular),
         Row("gpu-exact-products", "correctly rounded products of side about 4096", exact),
     ]

@@ -16,7 +16,7 @@ from tilewise.core.problem import Axis, Epilogue, Matrix, Precision, Product
 from tilewise.core.sizes import where
 from tilewise.core.view import Encoding
 from tilewise.gpu.card import Card
-from tilewise.gpu.products import choice, plan_product
+from tilewise.gpu.products import by_residues, choice, plan_product
 from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.gpu.timings.rates import Unit
 
@@ -32,6 +32,8 @@ def cublas_time(problem: Product, card: Card) -> float:
     if problem.accumulator.kind is Kind.INTEGER:
         share = _INT8_SHARE_ON_HOPPER if card.tier == "wgmma" else 1
         rate = share * card.rates.multiply_adds(Unit.TENSOR_INT8)
+    elif problem.accumulator.real_itemsize == 8:
+        rate = card.rates.multiply_adds(Unit.TENSOR_FLOAT64)
     else:
         rate = card.rates.multiply_adds(Unit.FLOAT32)
     parts = 4 if problem.accumulator.kind is Kind.COMPLEX else 1
@@ -70,9 +72,10 @@ class Offer(NamedTuple):
             return plan_for(problem, self.device, 1) if keeps_bits else None
         card, problem = gpu.backend(self.device).card, folded(problem)
         option = choice.choose(Subproblem.whole(problem), card)
-        if option.time >= cublas_time(problem, card):
+        way = by_residues(option, card)
+        if (way or option).time >= cublas_time(problem, card):
             return None
-        return plan_product(problem, card, lambda *_: option)
+        return way.plan() if way else plan_product(problem, card, lambda *_: option)
 
     def _amended(self, problem: Product) -> Product:
         if self.precision and problem.accumulator.kind >= Kind.FLOAT:

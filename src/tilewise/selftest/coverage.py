@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from tilewise import gpu
@@ -12,7 +13,7 @@ from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.products import choice, split_k
+from tilewise.gpu.products import by_residues, choice, residue_product, split_k
 from tilewise.gpu.runtime import binaries
 
 T = TypeVar("T")
@@ -51,8 +52,10 @@ def in_every_way(attempt: Callable[[], T], card: Card) -> Iterator[tuple[str, T]
     """Run a product with each set of kernels that can take it, on each tier of the card."""
     tried: set[str] = set()
     fresh: dict[str, choice.Option] = {}
+    offered: list[choice.Option] = []
 
     def choose(options: list[choice.Option]) -> choice.Option:
+        offered[:] = options
         fresh.clear()
         fresh.update((way, option) for option in options if (way := _way(option)) not in tried)
         return next(iter(fresh.values()), options[0])
@@ -67,3 +70,8 @@ def in_every_way(attempt: Callable[[], T], card: Card) -> Iterator[tuple[str, T]
                 tried.add(way)
                 yield way, outcome
             more = len(fresh) > 1
+        with gpu.capped(tier), residue_product.forced():
+            if not (offered and by_residues(offered[0], replace(card, tier=tier))):
+                continue
+            outcome = attempt()
+        yield f"{tier}_residues", outcome

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
-from tilewise.core.dtypes import COMPLEX128, FLOAT64, DType
+from tilewise.core.dtypes import COMPLEX128, FLOAT64, INT32, DType
 from tilewise.core.sizes import ceil_div, maximum, round_up, where
 from tilewise.gpu.arguments import F32, I64, Address, Workspace
 from tilewise.gpu.card import Card
@@ -32,9 +32,10 @@ _MOST_CHUNKS = 32
 _RECORD_BYTES = 8 * _MOST_CHUNKS + 12  # For a row, at most.
 _FLAG_BYTES = 1 << 16  # For all else, with the gaps that align each buffer.
 _LAUNCHES = 7  # Beside the product of the residues.
-_NARROWEST_FREE_PANEL = 4096
+_NARROWEST_FREE_PANEL, _LINES_OF_A_PANEL, _SHORTEST_DEPTH = 4096, 5000, 4096
 _MARGIN = 1.1  # For the errors of the cost model, and for data that needs the check.
-_WORST_SLOWDOWN = 2  # Where every square is in doubt.
+# Where every square is in doubt, it may be this much slower; or this share of its usual gain.
+_WORST_SLOWDOWN, _SHARE_OF_THE_GAIN = 2, 1 / 3
 
 
 class RowRecords(NamedTuple):
@@ -134,8 +135,9 @@ def _reserve(
 ) -> tuple[TmaOperand, RowRecords]:
     per_matrix = round_up(operand.rows, crt.BAND_ROWS)
     count = operand.matrix_count * per_matrix
-    addresses = (workspace.reserve(count * size) for size in (8 * prepass.chunks, 4, 4, 4))
-    records = RowRecords(*addresses, per_matrix, count)
+    squares = workspace.reserve(count * prepass.chunks * FLOAT64.itemsize)
+    exponents, floors, tallies = (workspace.reserve(count * INT32.itemsize) for _ in range(3))
+    records = RowRecords(squares, exponents, floors, tallies, per_matrix, count)
     return prepass.planes(operand, workspace, itemsize=1, planes=planes + 1), records
 
 
@@ -215,22 +217,29 @@ def _sum_count(panel: Subproblem) -> int:
 
 def _need(whole: Subproblem) -> staged.Need:
     size, planes = whole.sum_type.itemsize, _plane_count(whole.sum_type)
-    carried = size * (whole.problem.k > crt.LONGEST_DEPTH)
 
     def need(panel: Subproblem) -> int:
         a, b, sums = staged.entries(panel.a), staged.entries(panel.b), _sum_count(panel)
         rows = sum(each.matrix_count * (each.rows + crt.BAND_ROWS) for each in (panel.a, panel.b))
         copies = size * (a + b * size // FLOAT64.itemsize)
+        carried = size * (panel.problem.k < whole.problem.k)
         rest = rows * _RECORD_BYTES + sums * carried + sums // 1024 + _FLAG_BYTES
         return (planes + 1) * a + maximum((planes + 1) * b + planes * sums, copies) + rest
 
     return need
 
 
+def _longest_depth(dtype: DType, card: Card) -> int:
+    """It leaves room for a panel that is worth its passes."""
+    fitting = staged.largest_workspace(card) // (_LINES_OF_A_PANEL * _plane_count(dtype))
+    return min(1 << max(fitting, _SHORTEST_DEPTH).bit_length() - 1, crt.LONGEST_DEPTH)
+
+
 def _sizes(whole: Subproblem, card: Card) -> Sizes:
     """Narrower panels cost next to nothing, as they share the planes of `a`."""
     need = _need(whole)
-    sizes = *batch, m, n, k = staged.even_sizes(whole.problem, crt.LONGEST_DEPTH)
+    sizes = staged.even_sizes(whole.problem, _longest_depth(whole.sum_type, card))
+    sizes = *batch, m, n, k = staged.in_few_matrices(whole, sizes, need, card)
     usual = staged.usual_workspace(card)
     while n > _NARROWEST_FREE_PANEL and need(staged.first_panel(whole, sizes)) > usual:
         n = round_up(ceil_div(n, 2), cutting.GRAIN)
@@ -268,7 +277,8 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     whole = whole if whole.c.rows_are_denser else whole.transposed()
     sizes = _sizes(whole, card)
     time, worst = _times(whole, sizes, card)
-    is_ahead = (_MARGIN * time < option.time) & (worst < _WORST_SLOWDOWN * option.time)
+    allowed = maximum(_WORST_SLOWDOWN, _SHARE_OF_THE_GAIN * option.time / time)
+    is_ahead = (_MARGIN * time < option.time) & (worst < allowed * option.time)
     if residue_product.is_forced() or is_ahead:
         return staged.Way(time, lambda: _plan(whole, sizes, card))
     return None

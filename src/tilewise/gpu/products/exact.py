@@ -13,11 +13,11 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch, LaunchPlan
 from tilewise.gpu.products import coding, conversions, staged, structs
-from tilewise.gpu.products.kernels import COPY_ANY_FLOAT32, PREPASS_TILE, RUN, ProductKernel
+from tilewise.gpu.products.kernels import COPY_ANY_FLOAT32, PREPASS_TILE, ProductKernel
 from tilewise.gpu.products.operands import Prepass, TmaOperand
 from tilewise.gpu.products.subproblem import Array, Subproblem, output_struct, shape_struct
 
-_TEAM_THREADS = 64
+_TEAM_THREADS, _SETTLED_TILE = 64, (8, 32)
 _MEASURES_BYTES, _WORD_BYTES = 16, 8
 
 
@@ -72,7 +72,7 @@ def _launches(panel: Subproblem, card: Card, workspace: Workspace) -> list[Launc
         (in_a * panel.a.rows, in_b * panel.b.rows, axis.strides[2])
         for in_a, in_b, axis in zip(a.batch_steps, b.batch_steps, panel.problem.batch, strict=True)
     ]
-    shape = shape_struct(panel, ProductKernel(SETTLE, 1, RUN), strides)
+    shape = shape_struct(panel, ProductKernel(SETTLE, *_SETTLED_TILE), strides)
     output = output_struct(panel, direct=False)
     fields = ExactArguments(of_a, of_b, words * PREPASS_TILE, words, sums, output, shape)
     return [
@@ -80,7 +80,7 @@ def _launches(panel: Subproblem, card: Card, workspace: Workspace) -> list[Launc
         prepass.launch(COPY_ANY_FLOAT32, a, b),
         Launch(MEASURE, of_a.number + of_b.number, fields),
         *products,
-        Launch(SETTLE, ceil_div(shape.tiles, _TEAM_THREADS), fields),
+        Launch(SETTLE, shape.tiles, fields),
     ]
 
 

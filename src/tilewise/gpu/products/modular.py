@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from tilewise.core.dtypes import INT8, INT32, UINT32
 from tilewise.core.problem import Axis, Epilogue, Product
 from tilewise.core.residues import LARGEST_MODULUS, Basis, as_int64, basis_for
-from tilewise.core.sizes import ceil_div, maximum, minimum, round_up
+from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, where
 from tilewise.core.view import Encoding
 from tilewise.gpu import arguments
 from tilewise.gpu.arguments import I32, I64, Address, Workspace
@@ -18,6 +18,7 @@ from tilewise.gpu.launch import Launch, LaunchPlan
 from tilewise.gpu.products import crt, residue_product, staged, structs
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
 from tilewise.gpu.products.operands import TmaOperand
+from tilewise.gpu.products.residue_product import CHUNK_BYTES
 from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.subproblem import Subproblem, output_struct, shape_struct, tile_count
 
@@ -45,6 +46,7 @@ class RebuildArguments(NamedTuple):
     chosen: Address
     small_modulus: Divisor
     moduli_count: I32
+    in_chunks: bool
     total: crt.Weights
     weights: Annotated[Sequence[crt.Weights], _MOST_PAIRS]
     addend: structs.Output
@@ -66,14 +68,14 @@ KERNELS = (
 
 
 def basis_of(problem: Product, modulus: int) -> Basis:
-    depth = maximum(minimum(problem.k, crt.LONGEST_DEPTH), 1)
+    depth = minimum(problem.k, crt.LONGEST_DEPTH)
     return basis_for(modulus, problem.a.dtype, problem.b.dtype, depth, 256, _LARGEST_SUM)
 
 
 def _split(
     panel: Subproblem, basis: Basis, card: Card, workspace: Workspace
 ) -> tuple[Launch, tuple[TmaOperand, TmaOperand]]:
-    prepass = crt.prepass(maximum(panel.problem.k, 1), card, _MOST_CHUNKS)
+    prepass = crt.prepass(panel.problem.k, card, _MOST_CHUNKS)
     a, b = (
         prepass.planes(each, workspace, itemsize=1, planes=basis.planes)
         for each in (panel.a, panel.b)
@@ -95,6 +97,8 @@ def _rebuild(panel: Subproblem, basis: Basis, sums: crt.PlanesOfSums, reducers: 
             alignment = addend.alignment(matrix.row_stride, matrix.column_stride)
             encoding = arguments.Encoding.of(matrix.encoding, alignment)
             adding = adding._replace(addend=adding.addend._replace(encoding=encoding))
+    has_bytes = not (basis.moduli or panel.addend) and panel.c.dtype.itemsize == 1
+    in_chunks = has_bytes and panel.c.has_aligned_rows & (panel.problem.n % CHUNK_BYTES == 0)
     numbers = tuple(crt.weight(basis.moduli, p) for p in basis.moduli)
     total, weights = crt.weights(numbers, math.prod(basis.moduli), basis.modulus)
     fields = RebuildArguments(
@@ -104,11 +108,12 @@ def _rebuild(panel: Subproblem, basis: Basis, sums: crt.PlanesOfSums, reducers: 
         chosen=0,
         small_modulus=Divisor.of(basis.modulus) if basis.modulus < 2**31 else Divisor(),
         moduli_count=len(basis.moduli),
+        in_chunks=in_chunks,
         total=total,
         weights=weights,
         addend=adding,
         output=output_struct(storing, storing.stores_whole_runs & (storing.c.dtype.itemsize == 8)),
-        shape=shape_struct(panel, ProductKernel(REBUILD, 1, RUN)),
+        shape=shape_struct(panel, ProductKernel(REBUILD, 1, where(in_chunks, CHUNK_BYTES, RUN))),
     )
     return Launch(REBUILD, ceil_div(fields.shape.tiles, THREADS), fields)
 
@@ -154,11 +159,11 @@ def _with_int32_sums(
     rebuild = _rebuild(
         panel, basis, _int32_sums(panel.problem, sums), split.arguments.moduli.copies
     )
-    return [split, *products, rebuild] if panel.problem.k else [*products, rebuild]
+    return [split, *products, rebuild]
 
 
-def _of_bytes(panel: Subproblem, basis: Basis, card: Card, workspace: Workspace) -> list[Launch]:
-    """The operands are multiplied as they are."""
+def _as_they_are(panel: Subproblem, basis: Basis, card: Card, workspace: Workspace) -> list[Launch]:
+    """For sums that fit int32."""
     products, sums = staged.product_of_planes(
         panel, (panel.a, panel.b), None, (UINT32, INT32), card, workspace
     )
@@ -173,8 +178,9 @@ def _fills_the_card(problem: Product, basis: Basis, card: Card) -> bool:
 
 def plan_modular(problem: Product, card: Card) -> LaunchPlan:
     modulus, depth = problem.epilogue.modulus, maximum(minimum(problem.k, crt.LONGEST_DEPTH), 1)
-    if problem.a.dtype.itemsize == problem.b.dtype.itemsize == 1 and depth <= _LONGEST_SUM_OF_BYTES:
-        basis, method, sum_bytes = Basis(modulus, ()), _of_bytes, INT32.itemsize
+    has_bytes = problem.a.dtype.itemsize == problem.b.dtype.itemsize == 1
+    if problem.k <= (_LONGEST_SUM_OF_BYTES if has_bytes else 0):
+        basis, method, sum_bytes = Basis(modulus, ()), _as_they_are, INT32.itemsize
     else:
         basis, method, sum_bytes = basis_of(problem, modulus), _with_int32_sums, INT32.itemsize
         has_chance = basis.moduli and residue_product.is_worth_a_look(problem, card)
@@ -186,5 +192,5 @@ def plan_modular(problem: Product, card: Card) -> LaunchPlan:
         depth,
         staged.simple_need(basis.planes, basis.planes * sum_bytes),
         lambda panel, workspace: method(panel, basis, card, workspace),
-        f"int8: {'one product of the operands' if method is _of_bytes else basis}",
+        f"int8: {'one product of the operands' if method is _as_they_are else basis}",
     )

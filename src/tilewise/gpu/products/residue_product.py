@@ -23,7 +23,7 @@ from tilewise.gpu.products.subproblem import Subproblem
 from tilewise.gpu.products.tensor_kernels import BYTES
 
 SQUARE_SIDE = 256
-_CHUNK_BYTES = 16
+CHUNK_BYTES = 16
 _SHORTEST_SIDE, _SHORTEST_K = 192, 128
 _SLOWER_THAN_A_COPY = 1.2  # Of the passes before and after.
 
@@ -99,7 +99,7 @@ def _tile(card: Card) -> tensor.AnyTile:
 
 def row_bytes(n: int) -> int:
     """Of the sums."""
-    return round_up(n, _CHUNK_BYTES)
+    return round_up(n, CHUNK_BYTES)
 
 
 def _into_bytes(panel: Subproblem, address: int) -> Subproblem:

@@ -99,6 +99,16 @@ def fitted(whole: Subproblem, sizes: Sizes, need: Need, limit: int) -> Sizes:
     return sizes
 
 
+def in_few_matrices(whole: Subproblem, sizes: Sizes, need: Need, card: Card) -> Sizes:
+    """Cuts only the batch, which costs too little to take more than the usual workspace for."""
+    while need(first_panel(whole, sizes)) > usual_workspace(card):
+        half = next(cutting.halvings(sizes, may_cut_k=False), sizes)
+        if half[:-3] == sizes[:-3]:
+            break
+        sizes = half
+    return sizes
+
+
 def even_sizes(problem: Product, longest_k: int) -> Sizes:
     """Those of the whole, but for a k in equal parts."""
     *outer, k = cutting.sizes_of(problem)

@@ -75,7 +75,8 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     def plan() -> LaunchPlan:
         limit = maximum(staged.largest_workspace(card), whole.workspace_limit)
         need = staged.simple_need(basis.planes, basis.planes)
-        sizes = staged.fitted(whole, staged.even_sizes(problem, crt.LONGEST_DEPTH), need, limit)
+        sizes = staged.even_sizes(problem, crt.LONGEST_DEPTH)
+        sizes = staged.fitted(whole, staged.in_few_matrices(whole, sizes, need, card), need, limit)
         panels = [
             (_launches(panel, method, basis, break_even, workspace), workspace)
             for _, panel, workspace in cutting.carrying_parts(whole, sizes)

@@ -7,7 +7,9 @@
 
 namespace tw {
 
-constexpr int kTeamThreads = 64, kSettleRun = 4, kMaskBits = 64;
+constexpr int kTeamThreads = 64, kMaskBits = 64;
+// In a tile of 8 × 32 sums, which share their masks in the cache, the lanes of a row take turns.
+constexpr int kSettleRun = 4, kSettleLanes = 8;
 
 struct Measures {
   double norm, span;
@@ -80,14 +82,20 @@ TW_DEVICE u32 rounded_bits(double x, Type type) {
   return type == Type::kFloat16 ? convert<Half>(x).bits : convert<BFloat>(x).bits;
 }
 
-TW_DEVICE bool lines_meet(const ExactArguments& arguments, i64 row, i64 column) {
+// Bit i says whether the row has a nonzero entry in the same place as the i-th of `count` columns.
+TW_DEVICE u32 lines_meet(const ExactArguments& arguments, i64 row, i64 column, int count) {
   const u64 *x = arguments.a.masks + row, *y = arguments.b.masks + column;
-  u64 shared = 0;
+  u64 shared[kSettleRun] = {};
 #pragma unroll 4
   for (int word = 0; word < arguments.words; ++word) {
-    shared |= x[word * arguments.a.number] & y[word * arguments.b.number];
+#pragma unroll
+    for (int i = 0; i < kSettleRun; ++i) shared[i] |= *x & (i < count ? y[i * kSettleLanes] : 0);
+    x += arguments.a.number, y += arguments.b.number;
   }
-  return shared != 0;
+  u32 meet = 0;
+#pragma unroll
+  for (int i = 0; i < kSettleRun; ++i) meet |= (shared[i] != 0) << i;
+  return meet;
 }
 
 TW_DEVICE bool is_in_doubt(const ExactArguments& arguments, double sum, i64 row, i64 column) {
@@ -96,8 +104,7 @@ TW_DEVICE bool is_in_doubt(const ExactArguments& arguments, double sum, i64 row,
   // An infinity or a NaN is final, and makes the error one too.
   if (!(x.span * y.span > 0x1p53 && error < 0x1p1000)) return false;
   const Type type = arguments.output.type;
-  if (rounded_bits(sum - error, type) == rounded_bits(sum + error, type)) return false;
-  return sum != 0 || lines_meet(arguments, row, column);
+  return rounded_bits(sum - error, type) != rounded_bits(sum + error, type);
 }
 
 // All threads call it, and the first gets the result.
@@ -121,50 +128,59 @@ TW_DEVICE double exact_dot(const float* x, const float* y, int length) {
   return fixed::rounded(words, false, true);
 }
 
-// A thread checks a run of sums. The block then takes its doubtful ones in turn.
+// A thread checks a few sums. The block then takes its doubtful ones in turn.
 TW_DEVICE void settle_sums(const ExactArguments& arguments) {
-  constexpr int kRun = kSettleRun;
+  constexpr int kRun = kSettleRun, kLanes = kSettleLanes, kWidth = kRun * kLanes;
   __shared__ u8 doubts[kTeamThreads * kRun];
   __shared__ u32 doubt_count;
   __shared__ double settled[kTeamThreads * kRun];
   const Shape& shape = arguments.shape;
-  const u32 first = blockIdx.x * kTeamThreads;
-  const bool is_inside = first + threadIdx.x < shape.tiles;
+  const Tile tile = locate<Order::kRows>(shape, blockIdx.x, kTeamThreads / kLanes, kWidth);
+  const int row = tile.row + threadIdx.x / kLanes, column = tile.column + threadIdx.x % kLanes;
+  const int own = threadIdx.x / kLanes * kWidth + threadIdx.x % kLanes;
+  const int count = row < shape.m ? smaller((shape.n - column + kLanes - 1) / kLanes, kRun) : 0;
   if (threadIdx.x == 0) doubt_count = 0;
   __syncthreads();
-  if (is_inside) {
-    const Tile tile = locate<Order::kRows>(shape, first + threadIdx.x, 1, kRun);
-    const double* sums = (const double*)arguments.sums + u64(first + threadIdx.x) * kRun;
+  const int pitch = (shape.n + kRun - 1) / kRun * kRun;
+  const double* sums =
+      (const double*)arguments.sums + (i64(tile.batch) * shape.m + row) * pitch + column;
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) settled[own + i * kLanes] = i < count ? sums[i * kLanes] + 0.0 : 0;
+  u32 doubtful = 0, zeros = 0;
 #pragma unroll 1
-    for (int i = 0; i < kRun && tile.column + i < shape.n; ++i) {
-      const int own = threadIdx.x * kRun + i;
-      const double sum = settled[own] = sums[i] + 0.0;
-      if (is_in_doubt(arguments, sum, tile.offset.a + tile.row, tile.offset.b + tile.column + i)) {
-        doubts[atomicAdd(&doubt_count, 1u)] = own;
-      }
-    }
+  for (int i = 0; i < count; ++i) {
+    const double sum = settled[own + i * kLanes];
+    doubtful |=
+        is_in_doubt(arguments, sum, tile.offset.a + row, tile.offset.b + column + i * kLanes) << i;
+    zeros |= (sum == 0) << i;
+  }
+  if (doubtful & zeros) {
+    doubtful &= ~zeros | lines_meet(arguments, tile.offset.a + row, tile.offset.b + column, count);
+  }
+#pragma unroll 1
+  for (; doubtful; doubtful &= doubtful - 1) {
+    doubts[atomicAdd(&doubt_count, 1u)] = own + (__ffs(doubtful) - 1) * kLanes;
   }
   __syncthreads();
 #pragma unroll 1
   for (u32 at = 0; at < doubt_count; ++at) {
-    const int own = doubts[at];
-    const Tile tile = locate<Order::kRows>(shape, first + own / kRun, 1, kRun);
-    const double sum = exact_dot(
-        arguments.line(arguments.a, tile.offset.a + tile.row),
-        arguments.line(arguments.b, tile.offset.b + tile.column + own % kRun), arguments.length);
-    if (threadIdx.x == 0) settled[own] = sum;
+    const int place = doubts[at];
+    const double sum =
+        exact_dot(arguments.line(arguments.a, tile.offset.a + tile.row + place / kWidth),
+                  arguments.line(arguments.b, tile.offset.b + tile.column + place % kWidth),
+                  arguments.length);
+    if (threadIdx.x == 0) settled[place] = sum;
   }
   __syncthreads();
-  if (!is_inside) return;
-  const Tile tile = locate<Order::kRows>(shape, first + threadIdx.x, 1, kRun);
   const Output& output = arguments.output;
-  char* row = output.data + tile.offset.c + tile.row * output.row_stride;
-  double sums[kRun];
+  char* first =
+      output.data + tile.offset.c + row * output.row_stride + column * output.column_stride;
+  double results[kRun];
 #pragma unroll
-  for (int i = 0; i < kRun; ++i) sums[i] = settled[threadIdx.x * kRun + i];
+  for (int i = 0; i < kRun; ++i) results[i] = settled[own + i * kLanes];
   store(
-      sums, output.type, [&](int i) { return row + (tile.column + i) * output.column_stride; },
-      [&](int i) { return tile.column + i < shape.n; });
+      results, output.type, [&](int i) { return first + i * kLanes * output.column_stride; },
+      [&](int i) { return i < count; });
 }
 
 }  // namespace tw

@@ -30,6 +30,7 @@ struct RebuildArguments {
   const u8* chosen;
   Divisor small_modulus;  // Zero from 2^31 on.
   i32 moduli_count;       // With none, the one plane holds the true sums.
+  bool in_chunks;  // Then also: the results are bytes in whole, aligned chunks, with no addend.
   // Four limbs of each, modulo q; and then that as a share of q.
   Weights total, weights[kMostIntegerPairs];
   Output addend, output;  // With a q, the first says where the addend is, and the second has none.
@@ -89,12 +90,12 @@ TW_DEVICE void split_residues(const SplitResiduesArguments& arguments) {
   }
 }
 
-TW_DEVICE void reduce_sums(u64 (&results)[kRebuildRun], const RebuildArguments& arguments,
-                           const Tile& tile) {
-  const auto run = *(const Vector<i32, kRebuildRun>*)arguments.sums.at<i32>(arguments.shape, tile);
+template <class T, int N>
+TW_DEVICE void reduce_sums(T (&results)[N], const RebuildArguments& arguments, const Tile& tile) {
+  const auto run = *(const Vector<i32, N>*)arguments.sums.at<i32>(arguments.shape, tile);
   const Divisor& q = arguments.small_modulus;
 #pragma unroll
-  for (int i = 0; i < kRebuildRun; ++i) {
+  for (int i = 0; i < N; ++i) {
     const bool is_negative = run.at[i] < 0;
     const u32 size = is_negative ? ~run.at[i] : run.at[i], rest = size - q.into(size) * q.value;
     results[i] = is_negative ? arguments.modulus - 1 - rest : rest;
@@ -143,7 +144,20 @@ TW_DEVICE void join_residues(u64 (&results)[kRebuildRun], const RebuildArguments
   }
 }
 
+// With so little to do for each result, a thread needs many to keep up with memory.
+TW_DEVICE void reduce_to_bytes(const RebuildArguments& arguments) {
+  const u32 index = blockIdx.x * kRebuildThreads + threadIdx.x;
+  if (index >= arguments.shape.tiles) return;
+  const Tile tile = locate<Order::kRows>(arguments.shape, index, 1, kOwnTerms);
+  u32 results[kOwnTerms];
+  reduce_sums(results, arguments, tile);
+  const Output& output = arguments.output;
+  write_bytes(output.data + tile.offset.c + tile.row * output.row_stride + tile.column,
+              [&](int i) { return results[i]; });
+}
+
 TW_DEVICE void rebuild_residues(const RebuildArguments& arguments) {
+  if (arguments.in_chunks) return reduce_to_bytes(arguments);
   if (arguments.chosen && !*arguments.chosen) return;
   const Shape& shape = arguments.shape;
   const u64 q = arguments.modulus;
