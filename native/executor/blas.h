@@ -24,6 +24,7 @@ inline void run_with_pooled_workspace(const Plan& plan, Arguments& arguments) {
   try {
     workspace.emplace(plan.workspace, plan.device, arguments.stream);
   } catch (const DeviceMemoryError&) {
+    if (plan.leaner) return run_with_pooled_workspace(*plan.leaner, arguments);
     throw DeviceMemoryError(no_room_for_workspace(plan));
   }
   arguments[Role::workspace] = workspace->address();

@@ -30,8 +30,9 @@ class Plan {
   virtual void run(const Arguments& arguments) const = 0;
 
   int device = kHost;
-  int64_t workspace = 0;  // The bytes that the caller must provide on that device.
-  bool brief = false;     // It takes only microseconds, and never waits.
+  int64_t workspace = 0;         // The bytes that the caller must provide on that device.
+  bool brief = false;            // It takes only microseconds, and never waits.
+  std::unique_ptr<Plan> leaner;  // Gives the same bits in a smaller workspace; or null.
 };
 
 // The message for a caller that cannot provide it.

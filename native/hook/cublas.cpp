@@ -15,7 +15,7 @@ bool get(Caller& caller, Function& getter, Handle handle, T& value) {
 }
 
 bool read_handle(Caller& caller, Handle handle, c::Call& call) {
-  constexpr int kEmulatesFloat32 = 4;
+  constexpr int kEmulatesFloat32 = 4, kEmulatesFloat64 = 8;
   static Function get_stream{"cublasGetStream_v2"}, get_math_mode{"cublasGetMathMode"},
       get_pointer_mode{"cublasGetPointerMode_v2"};
   int math_mode, pointer_mode;
@@ -28,6 +28,9 @@ bool read_handle(Caller& caller, Handle handle, c::Call& call) {
   call.compute_type = c::under_math_mode(call.compute_type, math_mode);
   if (math_mode & kEmulatesFloat32 && call.compute_type == TILEWISE_COMPUTE_32F) {
     call.compute_type = TILEWISE_COMPUTE_32F_EMULATED_16BFX9;
+  }
+  if (math_mode & kEmulatesFloat64 && call.compute_type == TILEWISE_COMPUTE_64F) {
+    call.compute_type = TILEWISE_COMPUTE_64F_EMULATED_FIXEDPOINT;
   }
   return true;
 }

@@ -17,13 +17,14 @@ namespace {
 // Real multiply-adds. Below these, our further launches would cost a program that is bound by its
 // host about as much as our kernels gain.
 constexpr double kFewestFloatTerms = 0x1p31, kFewestIntegerTerms = 0x1p35;
-constexpr int64_t kShortestSide = 32;
+constexpr int64_t kShortestSide = 32, kShortestSideOfDoubles = 128;
 
 struct Settings {
   const char* precision = "";
   bool promises_bits = false;
   bool forbids_tf32 = false;      // cuBLAS then ignores the modes that allow it.
   bool emulates_float32 = false;  // cuBLAS then uses tensor cores for it too.
+  bool emulates_float64 = false;  // Likewise, those for integers.
   bool is_invariant = false;      // cuBLAS then gives a row the same bits in a batch of any size.
   char library[PATH_MAX] = "";
 } settings;
@@ -53,6 +54,7 @@ bool variable_is(const char* name, const char* value) {
 void read_cublas_settings() {
   settings.forbids_tf32 = variable_is("NVIDIA_TF32_OVERRIDE", "0");
   settings.emulates_float32 = variable_is("CUBLAS_EMULATE_SINGLE_PRECISION", "1");
+  settings.emulates_float64 = variable_is("CUBLAS_EMULATE_DOUBLE_PRECISION", "1");
   const char* flags = std::getenv("CUBLAS_BATCH_INVARIANCE_FLAGS");
   settings.is_invariant = flags && *flags && std::strcmp(flags, "0") != 0;
 }
@@ -94,9 +96,12 @@ const char* why_leave_compute_type(const c::Call& call) {
     case TILEWISE_COMPUTE_32F:
       if (call.a.type == TILEWISE_R_8I) return "type";
       return settings.emulates_float32 ? "emulated" : nullptr;
+    case TILEWISE_COMPUTE_64F:
+      return settings.emulates_float64 ? "emulated" : nullptr;
     case TILEWISE_COMPUTE_32I:
       return nullptr;
     case TILEWISE_COMPUTE_32F_PEDANTIC:
+    case TILEWISE_COMPUTE_64F_PEDANTIC:
     case TILEWISE_COMPUTE_32I_PEDANTIC:
       return "pedantic";
     case TILEWISE_COMPUTE_32F_FAST_16F:
@@ -104,6 +109,7 @@ const char* why_leave_compute_type(const c::Call& call) {
     case TILEWISE_COMPUTE_32F_FAST_TF32:
       return "TF32";
     case TILEWISE_COMPUTE_32F_EMULATED_16BFX9:
+    case TILEWISE_COMPUTE_64F_EMULATED_FIXEDPOINT:
       return "emulated";
     default:
       return "unsupported";
@@ -114,17 +120,18 @@ const char* why_leave_compute_type(const c::Call& call) {
 
 const char* why_leave_at_once(const c::Call& call) {
   const int type = call.a.type;
-  const bool is_slow = type == TILEWISE_R_32F || type == TILEWISE_C_32F || type == TILEWISE_R_8I;
-  const bool is_fast = type == TILEWISE_R_16F || type == TILEWISE_R_16BF ||
-                       type == TILEWISE_R_64F || type == TILEWISE_C_64F;
+  const bool is_double = type == TILEWISE_R_64F || type == TILEWISE_C_64F;
+  const bool is_complex = type == TILEWISE_C_32F || type == TILEWISE_C_64F;
+  const bool is_slow = is_double || is_complex || type == TILEWISE_R_32F || type == TILEWISE_R_8I;
+  const bool is_fast = type == TILEWISE_R_16F || type == TILEWISE_R_16BF;
   if (!is_slow && !is_fast) return "unsupported";
   if (settings.promises_bits) return nullptr;
   // cuBLAS has fast int8 kernels only where both operands run along k.
   if (is_fast || (type == TILEWISE_R_8I && call.transa && !call.transb)) return "type";
-  const double terms =
-      double(call.m) * call.n * call.k * call.count * (type == TILEWISE_C_32F ? 4 : 1);
+  const double terms = double(call.m) * call.n * call.k * call.count * (is_complex ? 4 : 1);
   if (terms < (type == TILEWISE_R_8I ? kFewestIntegerTerms : kFewestFloatTerms)) return "small";
-  return std::min({call.m, call.n, call.k}) < kShortestSide ? "thin" : nullptr;
+  const int64_t shortest = is_double ? kShortestSideOfDoubles : kShortestSide;
+  return std::min({call.m, call.n, call.k}) < shortest ? "thin" : nullptr;
 }
 
 Verdict judge(c::Offer& offer, bool asks_for_invariance) {

@@ -61,6 +61,7 @@ void run_plan(const Plan& plan, Arguments& arguments, Framework& framework) {
       }
     } catch (nb::python_error& error) {
       if (!error.matches(PyExc_MemoryError)) throw;
+      if (plan.leaner) return run_plan(*plan.leaner, arguments, framework);
       nb::raise_from(error, PyExc_MemoryError, "%s", no_room_for_workspace(plan).c_str());
     }
     arguments.stream = framework.stream(plan.device);

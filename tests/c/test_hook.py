@@ -47,7 +47,7 @@ def test_small_calls_reach_cublas_untouched_and_load_nothing(tmp_path, version):
             "call": "cublasZgemmBatched_64",
             "dtype": "complex128",
             "batch": 2,
-            "why": "type",
+            "why": "small",
             "count": 1,
         },
     ]:
@@ -76,12 +76,25 @@ def test_large_calls_are_taken_at_every_size(tmp_path):
     assert reasons(run_hooked(code, tmp_path)) == ["faster"] * 26 + ["type"]
 
 
+def test_64_bit_floats_are_taken_where_residues_are_ahead(tmp_path):
+    code = """
+        for name in "cublasDgemm_v2", "cublasZgemm_v2":
+            large = dict(m=8192, n=8192, k=8192, lda=8192, ldb=8192, ldc=8192)
+            assert gemm(name, **large) == TAKEN
+            assert launches() == same_in_python(name, **large) != []
+        assert gemm("cublasDgemm_v2", k=256) == gemm("cublasDgemm_v2", m=1 << 15, k=64) == LEFT
+        assert gemm("cublasDgemm_v2", math_mode=8, **large) == LEFT
+    """
+    expected = ["emulated", "faster", "faster", "not faster", "thin"]
+    assert reasons(run_hooked(code, tmp_path)) == expected
+
+
 def test_large_calls_that_are_left(tmp_path):
     code = """
         assert gemm(math_mode=2) == gemm("cublasGemmEx", compute_type=69) == LEFT
         assert gemm(math_mode=3 | 8 | 16) == gemm("cublasGemmEx", compute_type=77) == LEFT
         assert gemm(math_mode=4) == gemm("cublasGemmEx", compute_type=78) == LEFT
-        assert gemm("cublasDgemm_v2") == gemm("cublasHgemm") == LEFT
+        assert gemm("cublasGemmEx", a_type=14, b_type=14) == gemm("cublasHgemm") == LEFT
         assert gemm("cublasGemmEx", a_type=28, b_type=28) == LEFT
         assert "libtilewise.so" not in open("/proc/self/maps").read()
         assert gemm(lda=5) == gemm(c=None) == gemm("cublasGemmEx", c_type=1) == LEFT

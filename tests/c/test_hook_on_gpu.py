@@ -125,7 +125,7 @@ def test_calls_that_are_left_keep_their_bits(verdicts, tmp_path):
         from support.cublas import Cublas
         from support.targets import TORCH_CUDA
         import ctypes
-        for side, dtype, function in (300, torch.float32, "sgemm"), (2048, torch.float64, "dgemm"):
+        for side, dtype, function in (300, torch.float32, "sgemm"), (1024, torch.float64, "dgemm"):
             a, b, c = (random(side, side, dtype=dtype) for _ in range(3))
             call = Call(function, (str(dtype)[6:],) * 3)
             sizes = dict(transa=0, transb=0, m=side, n=side, k=side, alpha=1)
@@ -137,7 +137,7 @@ def test_calls_that_are_left_keep_their_bits(verdicts, tmp_path):
         assert "libtilewise.so" not in open("/proc/self/maps").read()
     """
     found = verdicts(*with_torch(code))
-    assert sorted(why for _, why in found) == ["TF32", "small", "type"]
+    assert sorted(why for _, why in found) == ["TF32", "small", "small"]
 
 
 def test_a_precision_that_promises_bits(verdicts):

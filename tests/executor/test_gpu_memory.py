@@ -162,6 +162,26 @@ def test_a_card_with_no_room_for_the_workspace_says_so():
     assert printed.count("cuda:0 has no room for this call's workspace of 515 MiB") == 2
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_a_product_by_residues_shrinks_where_the_card_is_full(dtype):
+    run_on_stand_in(f"""
+    from tilewise import blas
+    from tilewise.core import _native
+    n, a, c = 8192, 1 << 50, 1 << 51
+    x, out = phantom((n, n), "{dtype}"), phantom((n, n), "{dtype}", c)
+    for call in (
+        lambda: tw.matmul(x, x, out=out),
+        lambda: blas.dgemm(blas.create(), 0, 0, n, n, n, 1, a, n, a, n, 0, c, n),
+    ):
+        call()
+        roomy = launches()
+        taken = _native.Block((1 << 40) - (3 << 29), 0, 0)  # All but 1.5 GiB.
+        call()
+        del taken
+        assert len(launches()) > len(roomy) > 0
+    """)
+
+
 def test_the_default_stream_is_the_legacy_one_whatever_cuda_bindings_takes_it_for():
     run_on_stand_in(
         """

@@ -162,6 +162,8 @@ def _leading_part(array: Any, bits: int, unit: complex) -> Any:
 
 def _finer_product(a: Any, b: Any, dtype: DType) -> Any:
     """More accurate than a float64 product, as the product of the leading parts is exact."""
+    if not all(math.isfinite(float(abs(each).max())) for each in (a, b)):
+        return a @ b  # The parts of an infinity would be NaNs.
     bits = (52 - a.shape[-1].bit_length()) // 2
     unit = 1 + 1j if dtype.kind is Kind.COMPLEX else 1
     a_high, b_high = _leading_part(a, bits, unit), _leading_part(b, bits, unit)

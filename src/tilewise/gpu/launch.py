@@ -41,6 +41,8 @@ class LaunchPlan(NativePlan):
         self, card: Card, launches: Sequence[Launch], workspace: int, notes: Callable[[], list[str]]
     ) -> None:
         self.card, self.launches, self.workspace, self._notes = card, launches, workspace, notes
+        self.leaner: LaunchPlan | None = None
+        """Runs if there is no room for the workspace. It has the same kernels and bits."""
 
     def describe(self) -> list[str]:
         lines = [*self._notes(), *map(str, self.launches[:_LAUNCHES_SHOWN])]
@@ -62,4 +64,5 @@ class LaunchPlan(NativePlan):
             )
             for launch in self.launches
         ]
-        return PlanKind.LAUNCHES, self.card.index, self.workspace, launches
+        leaner = self.leaner is not None and (True, self.leaner.encode_with(loaded))
+        return PlanKind.LAUNCHES, self.card.index, self.workspace, launches, leaner

@@ -36,6 +36,8 @@ def _products(dtype: DType) -> Iterator[Work]:
         yield product(name, (70, 130, 90), precision="fast")
         yield product(f"int8 {name}", _GENERAL)
         yield product(name, (9, 10, 4200), "nt")  # Too long for the split's single launch.
+        if dtype.real_itemsize == 8:
+            yield product(name, _SMALL, values="sparse")  # Residues leave it in doubt.
         # Hopper has kernels for each layout. A bias keeps a product from the bare ones.
         works = [product(name, _ALIGNED, layout) for layout in ("nn", "nt", "tn", "tt")]
         if dtype is dtypes.FLOAT32:

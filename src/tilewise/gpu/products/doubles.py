@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
 
 from tilewise.core.dtypes import COMPLEX128, FLOAT64, INT32, DType
@@ -247,7 +247,7 @@ def _sizes(whole: Subproblem, card: Card) -> Sizes:
     return staged.fitted(whole, sizes, need, staged.largest_workspace(card))
 
 
-def _plan(whole: Subproblem, sizes: Sizes, card: Card) -> LaunchPlan:
+def _plan(whole: Subproblem, card: Card, sizes: Sizes) -> LaunchPlan:
     is_whole_k = sizes[-1] == whole.problem.k
     panels = [
         (_launches(panel, card, workspace, starts[-2] > 0 and is_whole_k), workspace)
@@ -280,5 +280,6 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     allowed = maximum(_WORST_SLOWDOWN, _SHARE_OF_THE_GAIN * option.time / time)
     is_ahead = (_MARGIN * time < option.time) & (worst < allowed * option.time)
     if residue_product.is_forced() or is_ahead:
-        return staged.Way(time, lambda: _plan(whole, sizes, card))
+        plan_in = partial(_plan, whole, card)
+        return staged.Way(time, lambda: staged.with_leaner(plan_in, whole, sizes, _need(whole)))
     return None

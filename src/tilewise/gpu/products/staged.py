@@ -19,6 +19,8 @@ from tilewise.gpu.products.subproblem import Array, Subproblem
 
 _MOST_WORKSPACE = 2 << 30
 _SHARE_OF_THE_CARD = 8
+_SMALL_WORKSPACE, _LEANER_BY = 128 << 20, 3
+_MOST_LEANER_PANELS = 64  # Each is planned and kept, though it seldom runs.
 
 Need = Callable[[Subproblem], int]
 """The workspace of a panel."""
@@ -120,6 +122,20 @@ def plan_of(panels: list[tuple[list[Launch], Workspace]], card: Card, method: st
     notes = [method, *[f"in {len(panels)} panels, to limit the workspace"] * (len(panels) > 1)]
     size = functools.reduce(maximum, (workspace.size for _, workspace in panels))
     return LaunchPlan(card, launches, size, lambda: notes)
+
+
+def with_leaner(
+    plan_in: Callable[[Sizes], LaunchPlan], whole: Subproblem, sizes: Sizes, need: Need
+) -> LaunchPlan:
+    """Beside a plan with a large workspace, one in smaller panels, for a card that is full."""
+    plan = plan_in(sizes)
+    if plan.workspace > _SMALL_WORKSPACE:
+        smaller = fitted(whole, sizes, need, plan.workspace // _LEANER_BY)
+        if panel_count(whole, sizes) < panel_count(whole, smaller) <= _MOST_LEANER_PANELS:
+            leaner = plan_in(smaller)
+            if {each.kernel for each in leaner.launches} <= {each.kernel for each in plan.launches}:
+                plan.leaner = leaner
+    return plan
 
 
 def in_panels(

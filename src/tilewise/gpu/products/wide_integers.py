@@ -72,15 +72,15 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
         return None
     break_even = basis.planes if is_forced else pairs * time / by_bytes
 
-    def plan() -> LaunchPlan:
-        limit = maximum(staged.largest_workspace(card), whole.workspace_limit)
-        need = staged.simple_need(basis.planes, basis.planes)
-        sizes = staged.even_sizes(problem, crt.LONGEST_DEPTH)
-        sizes = staged.fitted(whole, staged.in_few_matrices(whole, sizes, need, card), need, limit)
+    def plan_in(sizes: cutting.Sizes) -> LaunchPlan:
         panels = [
             (_launches(panel, method, basis, break_even, workspace), workspace)
             for _, panel, workspace in cutting.carrying_parts(whole, sizes)
         ]
         return staged.plan_of(panels, card, f"{method.describe(whole)}; or else {basis}")
 
-    return staged.Way(time, plan)
+    limit = maximum(staged.largest_workspace(card), whole.workspace_limit)
+    need = staged.simple_need(basis.planes, basis.planes)
+    sizes = staged.in_few_matrices(whole, staged.even_sizes(problem, crt.LONGEST_DEPTH), need, card)
+    sizes = staged.fitted(whole, sizes, need, limit)
+    return staged.Way(time, lambda: staged.with_leaner(plan_in, whole, sizes, need))
