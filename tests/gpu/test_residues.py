@@ -178,11 +178,11 @@ def test_the_bound_holds(residues, dtype, name):
     assert_within_bound(residues.run(tw.matmul, a, b), a, b)
 
 
-@pytest.mark.parametrize("bits", [2, 4, 5, 6, 7, 8, 10])
-def test_errors_that_all_have_one_sign(residues, bits):
-    """A large entry that meets a zero leaves the others few bits, and they round the same way."""
-    a, b = np.full((2, 128), np.nextafter(2.0**-bits + 2.0**-55, 0)), np.ones((128, 2))
-    a[:, 0], b[0] = 1, 0
+@pytest.mark.parametrize("share", [0.5, 0.3, 0.2, 0.1, 0.01])
+def test_errors_that_all_have_one_sign(residues, share):
+    """The scaling loses all but two entries. Under a share of about 0.23, that breaks the bound."""
+    a, b = np.full((2, 128), 0.49 * 2.0**-54), np.ones((128, 2))
+    a[:, :2], b[0] = (1, share), 0
     assert_within_bound(residues.run(tw.matmul, a, b), a, b)
     assert_within_bound(residues.run(tw.matmul, b.T, a.T), b.T, a.T)
 
@@ -273,13 +273,13 @@ def test_k_past_the_accumulators(residues, dtype):
 def test_the_default_at_a_large_size(hopper, dtype):
     """Each row and column is one of a few, so that the whole result is known."""
     few_rows, few_columns = normal((37, 4000), dtype), normal((4000, 41), dtype)
-    rows, columns = np.arange(4100) % 36, np.arange(3900) % 41
+    rows, columns = np.arange(5100) % 36, np.arange(4900) % 41
     if dtype != "int64":
         few_rows[36, 5], rows[2000] = np.inf, 36
     x, y = tw.to_device(few_rows[rows]), tw.to_device(np.ascontiguousarray(few_columns[:, columns]))
     assert "split_doubles" in tw.explain(tw.matmul, x, y) or "CRT" in tw.explain(tw.matmul, x, y)
     result = tw.to_host(tw.matmul(x, y))
-    doubtful = np.arange(4100) // 256 == 2000 // 256
+    doubtful = np.arange(5100) // 256 == 2000 // 256
     for band in (doubtful, ~doubtful):
         distinct, first, places = np.unique(rows[band], return_index=True, return_inverse=True)
         few = result[band][first, :41]

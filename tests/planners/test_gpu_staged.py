@@ -49,7 +49,8 @@ def test_the_workspace_is_limited(card, sizes, dtype, modulus):
 
 @pytest.mark.parametrize("card", CARDS[:2], ids=lambda card: card.tier)
 @pytest.mark.parametrize(
-    "sizes", [(4096,) * 3, (16384,) * 3, (50001, 5003, 4099), (4096, 4096, 2**17 + 1)]
+    "sizes",
+    [(4096,) * 3, (16384,) * 3, (5100, 4900, 4000), (50001, 5003, 4099), (4096, 4096, 2**17 + 1)],
 )
 @pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
 def test_large_products_take_residues_in_an_eighth_of_the_card(card, sizes, dtype):
