@@ -3,7 +3,14 @@
 import random
 
 from tilewise.bench.cases import Case, Row, Work, product
-from tilewise.bench.peers import FLINT, NUMPY_FLOAT32, OUR_PLAIN_PRODUCT, PYTORCH, PYTORCH_FLOAT32
+from tilewise.bench.peers import (
+    CUPY,
+    FLINT,
+    NUMPY_FLOAT32,
+    OUR_PLAIN_PRODUCT,
+    PYTORCH,
+    PYTORCH_FLOAT32,
+)
 
 
 def _modular(modulus: int, side: int | tuple[int, int, int]) -> Work:
@@ -40,7 +47,7 @@ def _by_residues() -> list[Case]:
     integers = product("int64", 4096), product("int64", seeded(4096, 6144), "nt")
     return [
         *(Case(work, [PYTORCH], floor, goal, no_larger_error=True) for work, floor, goal in floats),
-        *(Case(work, [], rate_floor=55e12) for work in integers),
+        *(Case(work, [CUPY], rate_floor=55e12) for work in integers),
     ]
 
 
