@@ -33,7 +33,6 @@ _RECORD_BYTES = 8 * _MOST_CHUNKS + 12  # For a row, at most.
 _FLAG_BYTES = 1 << 16  # For all else, with the gaps that align each buffer.
 _LAUNCHES = 7  # Beside the product of the residues.
 _NARROWEST_FREE_PANEL, _LINES_OF_A_PANEL, _SHORTEST_DEPTH = 4096, 5000, 4096
-_MARGIN = 1.1  # For the errors of the cost model, and for data that needs the check.
 # Where every square is in doubt, it may be this much slower; or this share of its usual gain.
 _WORST_SLOWDOWN, _SHARE_OF_THE_GAIN = 2, 1 / 3
 
@@ -278,7 +277,7 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     sizes = _sizes(whole, card)
     time, worst = _times(whole, sizes, card)
     allowed = maximum(_WORST_SLOWDOWN, _SHARE_OF_THE_GAIN * option.time / time)
-    is_ahead = (_MARGIN * time < option.time) & (worst < allowed * option.time)
+    is_ahead = (time < option.time) & (worst < allowed * option.time)
     if residue_product.is_forced() or is_ahead:
         return staged.Way(time, lambda: _plan(whole, sizes, card))
     return None

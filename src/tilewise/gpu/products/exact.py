@@ -18,7 +18,7 @@ from tilewise.gpu.products.operands import Prepass, TmaOperand
 from tilewise.gpu.products.subproblem import Array, Subproblem, output_struct, shape_struct
 
 _TEAM_THREADS, _SETTLED_TILE = 64, (8, 32)
-_MEASURES_BYTES, _WORD_BYTES = 16, 8
+_MEASURES_BYTES, _WORD_BYTES = 24, 8
 
 
 class Lines(NamedTuple):

@@ -12,7 +12,7 @@ constexpr int kTeamThreads = 64, kMaskBits = 64;
 constexpr int kSettleRun = 4, kSettleLanes = 8;
 
 struct Measures {
-  double norm, span;
+  double norm, span, nonzeros;
 };
 
 // The rows of all of an operand's matrices.
@@ -56,7 +56,8 @@ TW_DEVICE void measure_lines(const ExactArguments& arguments) {
   struct Found {
     double squares;
     u32 lowest;  // The bits of that power of two, less one, so that a zero's wrap round.
-  } found = {0, ~0u};
+    u32 nonzeros;
+  } found = {0, ~0u, 0};
   for (int word = threadIdx.x; word < arguments.words; word += kTeamThreads) {
     u64 mask = 0;
 #pragma unroll 16
@@ -68,13 +69,16 @@ TW_DEVICE void measure_lines(const ExactArguments& arguments) {
       mask = 2 * mask + (size != 0);
     }
     lines.masks[word * lines.number + index] = mask;
+    found.nonzeros += __popc(u32(mask)) + __popc(u32(mask >> 32));
   }
   join_team(found, [](Found& own, const Found& other) {
-    own = {own.squares + other.squares, smaller(own.lowest, other.lowest)};
+    own = {own.squares + other.squares, smaller(own.lowest, other.lowest),
+           own.nonzeros + other.nonzeros};
   });
   if (threadIdx.x != 0) return;
   const double norm = sqrt(found.squares) * (1 + 0x1p-30);  // Above its own rounding errors.
-  lines.measures[index] = {norm, norm == 0 ? 0 : norm / bit_cast<float>(found.lowest + 1)};
+  lines.measures[index] = {norm, norm == 0 ? 0 : norm / bit_cast<float>(found.lowest + 1),
+                           double(found.nonzeros)};
 }
 
 TW_DEVICE u32 rounded_bits(double x, Type type) {
@@ -100,7 +104,8 @@ TW_DEVICE u32 lines_meet(const ExactArguments& arguments, i64 row, i64 column, i
 
 TW_DEVICE bool is_in_doubt(const ExactArguments& arguments, double sum, i64 row, i64 column) {
   const Measures x = arguments.a.measures[row], y = arguments.b.measures[column];
-  const double error = (arguments.shape.k + 8) * 0x1p-53 * x.norm * y.norm;
+  // A term that is zero adds no error.
+  const double error = (smaller(x.nonzeros, y.nonzeros) + 8) * 0x1p-53 * x.norm * y.norm;
   // An infinity or a NaN is final, and makes the error one too.
   if (!(x.span * y.span > 0x1p53 && error < 0x1p1000)) return false;
   const Type type = arguments.output.type;
