@@ -34,7 +34,8 @@ class Reduction : public Plan {
               in.list(read_loop),
               in.integer(),
               in.integer(),
-              in.flag()},
+              in.flag(),
+              {in.number().as_real(), in.integer(), in.flag()}},
         y_(in.as<Role>()),
         threads_(in.as<int>()) {
     brief = in.flag();

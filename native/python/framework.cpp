@@ -74,7 +74,7 @@ bool is_constant_option(nb::handle value) {
     return true;
   }
   if (value.is_none() || PyLong_Check(object) || PyUnicode_CheckExact(object)) return true;
-  if (PyType_Check(object)) return true;
+  if (PyType_Check(object) || PyFloat_CheckExact(object)) return true;
   return std::any_of(option_classes.begin(), option_classes.end(), [&](PyObject* option_class) {
     return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(option_class));
   });

@@ -6,15 +6,17 @@
 namespace tilewise::reduce {
 
 struct Catalogue {
-  decltype(&portable::reduce_in_lanes) reduce_in_lanes, reduce_exactly;
+  decltype(&portable::reduce_in_lanes) reduce_in_lanes, reduce_exactly, reduce_moments;
   decltype(&portable::update) update;
 
   void reduce(const Plan& plan, const Arrays& arrays, int threads) const {
+    if (plan.method > Method::exact) return reduce_moments(plan, arrays, threads);
     (plan.method == Method::exact ? reduce_exactly : reduce_in_lanes)(plan, arrays, threads);
   }
 };
 
-#define TILEWISE_KERNELS_OF(isa) {isa::reduce_in_lanes, isa::reduce_exactly, isa::update}
+#define TILEWISE_KERNELS_OF(isa) \
+  {isa::reduce_in_lanes, isa::reduce_exactly, isa::reduce_moments, isa::update}
 
 inline Catalogue catalogue_of([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__

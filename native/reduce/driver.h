@@ -40,7 +40,7 @@ inline int64_t most_sums(const Plan& plan) {
 
 inline Type finished_type(const Plan& plan) {
   if (kind(plan.result) <= Kind::integer) return Type::uint64;
-  return plan.parts == 2 ? Type::complex128 : Type::float64;
+  return plan.parts == 2 && plan.term != Term::variance ? Type::complex128 : Type::float64;
 }
 
 inline void store_tile(const Plan& plan, Writer write, const Tile& tile, const void* values,

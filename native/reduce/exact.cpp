@@ -8,7 +8,7 @@
 
 #include "core/load.h"
 #include "core/scratch.h"
-#include "gpu/kernels/reduce/fixed_point.cuh"
+#include "gpu/kernels/reduce/exact_moments.cuh"
 #include "reduce/driver.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -123,7 +123,17 @@ class ExactAdder {
   const void* finish(Sum* sums, int64_t count) {
     const bool narrow = plan_.result != Type::float64 && plan_.result != Type::complex128;
     double* values = buffers().products;
-    for (int64_t i = 0; i < count; ++i) values[i] = rounded(sums[i].words, plan_.root, narrow);
+    if (plan_.term == Term::variance) {
+      for (int64_t i = 0; i < count / plan_.parts; ++i) {
+        values[i] = exact_variance(reinterpret_cast<Word*>(sums + i * plan_.parts), plan_.parts - 1,
+                                   plan_.statistic, narrow);
+      }
+      return values;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      values[i] = plan_.term == Term::mean ? exact_mean(sums[i].words, plan_.statistic, narrow)
+                                           : rounded(sums[i].words, plan_.root, narrow);
+    }
     return values;
   }
 
@@ -144,6 +154,7 @@ class ExactAdder {
     double *second = first + kLongestRun, *pairs = buffers().pairs;
     if (kind(type) == Kind::complex) {
       read_as(Type::complex128, pairs);
+      if (plan_.term >= Term::mean) share_nans(pairs, count);
       for (int64_t i = 0; i < count; ++i) first[i] = pairs[2 * i], second[i] = pairs[2 * i + 1];
     } else if (has_trailing_bits(operand)) {
       read_as(Type::uint64, pairs);
@@ -181,17 +192,20 @@ class ExactAdder {
 
   void add_run(Sum* sums, const char* x_run, const char* y_run, int64_t count) const {
     const Factors x = read(plan_.x, x_run, count, buffers().x);
-    if (plan_.term == Term::value) {
+    int parts = plan_.parts;
+    if (plan_.term != Term::square && plan_.term != Term::product) {
+      parts -= plan_.term == Term::variance;
       add_terms(sums[0], x.first, count, buffers().products);
-      if (x.second) add_terms(sums[plan_.parts - 1], x.second, count, buffers().products);
-      return;
+      if (x.second) add_terms(sums[parts - 1], x.second, count, buffers().products);
+      if (plan_.term != Term::variance) return;
+      sums += parts, parts = 1;  // The squares come last.
     }
-    const Factors y = plan_.term == Term::square ? x : read(plan_.y, y_run, count, buffers().y);
+    const Factors y = plan_.term != Term::product ? x : read(plan_.y, y_run, count, buffers().y);
     for (int i = 0; i < (x.second ? 2 : 1); ++i) {
       for (int j = 0; j < (y.second ? 2 : 1); ++j) {
         const Pairing pairing =
             pair_factors(i, has_trailing_bits(plan_.x), j, has_trailing_bits(plan_.y));
-        if (pairing.part >= plan_.parts) continue;
+        if (pairing.part >= parts) continue;
         add_products(sums[pairing.part], pairing.sign, i ? x.second : x.first,
                      j ? y.second : y.first, count, pairing.trailing);
       }

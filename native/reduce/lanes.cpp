@@ -76,43 +76,6 @@ Type kernel_type(const Plan& plan) {
   return narrow ? Type::complex64 : Type::complex128;
 }
 
-// Hands out an operand's rows as arrays of the kernel's type.
-class Source {
- public:
-  Source(const Input& operand, Type type, const char* array)
-      : operand_(operand),
-        array_(array),
-        itemsize_(size_of(type)),
-        read_(is_array_of(type, operand) ? nullptr : find_reader(operand.encoding.type, type)) {}
-
-  const char* row(int64_t offset, int64_t width, char* buffer) const {
-    if (!read_) return array_ + offset;
-    read_(array_ + offset, operand_.lane_stride, width, operand_.encoding, buffer);
-    return buffer;
-  }
-
-  struct Grouped {
-    const char* first;
-    int64_t pitch;
-  };
-
-  Grouped groups(int64_t offset, int64_t stride, int64_t count, int64_t length,
-                 char* buffer) const {
-    if (!read_ || stride == 0) return {row(offset, length, buffer), stride};
-    const int64_t pitch = length * itemsize_;
-    if (stride == length * operand_.lane_stride)
-      return {row(offset, count * length, buffer), pitch};
-    for (int64_t i = 0; i < count; ++i) row(offset + i * stride, length, buffer + i * pitch);
-    return {buffer, pitch};
-  }
-
- private:
-  const Input& operand_;
-  const char* array_;
-  int64_t itemsize_;
-  Reader read_;
-};
-
 // Leaves the sums over `fold` at the front, with `columns` for each group.
 template <class Lane>
 void fold_lanes(Lane* lanes, int64_t groups, int64_t fold, int64_t columns) {

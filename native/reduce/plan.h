@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/types.h"
-#include "gpu/kernels/reduce/sums.cuh"
+#include "gpu/kernels/reduce/moments.cuh"
 
 // Before a loop whose iterations do not depend on each other through memory. Clang would also take
 // it as leave to reorder a running sum of floats, so the loop must have none.
@@ -17,7 +17,7 @@
 
 namespace tilewise::reduce {
 
-enum class Method { integer, plain, compensated, scaled, exact };
+enum class Method { integer, plain, compensated, scaled, exact, moments, wide_moments };
 
 // Byte offsets into the three arrays, and indices along the three axes of a tile.
 struct Place {
@@ -45,7 +45,7 @@ struct Plan {
   Term term;
   Method method;
   bool root, partial, merges;
-  int parts;
+  int parts;  // The sums of each output.
   Type result;
   Input x, y;
   Place start;
@@ -53,6 +53,7 @@ struct Plan {
   std::vector<Loop> tiles, rows;
   int64_t tiles_per_task, rows_per_slice;
   bool by_group;
+  Statistic statistic;
 };
 
 struct UpdatePlan {
@@ -73,6 +74,7 @@ struct Arrays {
   namespace isa {                                                           \
   void reduce_in_lanes(const Plan&, const Arrays&, int threads);            \
   void reduce_exactly(const Plan&, const Arrays&, int threads);             \
+  void reduce_moments(const Plan&, const Arrays&, int threads);             \
   double exact_dot(const float* x, const float* y, int64_t count);          \
   void update(const UpdatePlan&, const Arrays&, Scalar alpha, int threads); \
   }

@@ -21,4 +21,48 @@ inline bool is_array_of(Type type, const Input& operand) {
          operand.lane_stride == size_of(type);
 }
 
+// A complex sample of a statistic is NaN in both parts if it is in one.
+inline void share_nans(double* parts, int64_t count) {
+  for (double* re = parts; re < parts + 2 * count; re += 2) {
+    if (re[0] != re[0] || re[1] != re[1]) re[0] = re[1] = re[0] + re[1];
+  }
+}
+
+// Hands out an operand's rows as arrays of the kernel's type.
+class Source {
+ public:
+  Source(const Input& operand, Type type, const char* array)
+      : operand_(operand),
+        array_(array),
+        itemsize_(size_of(type)),
+        read_(is_array_of(type, operand) ? nullptr : find_reader(operand.encoding.type, type)) {}
+
+  const char* row(int64_t offset, int64_t width, char* buffer) const {
+    if (!read_) return array_ + offset;
+    read_(array_ + offset, operand_.lane_stride, width, operand_.encoding, buffer);
+    return buffer;
+  }
+
+  struct Grouped {
+    const char* first;
+    int64_t pitch;
+  };
+
+  Grouped groups(int64_t offset, int64_t stride, int64_t count, int64_t length,
+                 char* buffer) const {
+    if (!read_ || stride == 0) return {row(offset, length, buffer), stride};
+    const int64_t pitch = length * itemsize_;
+    if (stride == length * operand_.lane_stride)
+      return {row(offset, count * length, buffer), pitch};
+    for (int64_t i = 0; i < count; ++i) row(offset + i * stride, length, buffer + i * pitch);
+    return {buffer, pitch};
+  }
+
+ private:
+  const Input& operand_;
+  const char* array_;
+  int64_t itemsize_;
+  Reader read_;
+};
+
 }  // namespace tilewise::reduce::TILEWISE_ISA

@@ -18,6 +18,7 @@ from tilewise.api.products import gemm, grouped_matmul, matmul
 from tilewise.api.quantization import Quantized, quantize
 from tilewise.api.reductions import norm, sum, vecdot
 from tilewise.api.resources import pinned_empty, release
+from tilewise.api.statistics import mean, var
 from tilewise.api.updates import axpy
 from tilewise.core.errors import DeviceError
 from tilewise.cpu import get_num_threads, set_num_threads
@@ -38,6 +39,7 @@ __all__ = [
     "grouped_matmul",
     "kernels",
     "matmul",
+    "mean",
     "norm",
     "pinned_empty",
     "quantize",
@@ -46,6 +48,7 @@ __all__ = [
     "sum",
     "to_device",
     "to_host",
+    "var",
     "vecdot",
 ]
 

@@ -8,6 +8,7 @@ from support import quantized
 from support.data import assert_same_bits, random_array, random_operands
 from support.gpu_methods import every_option, forced, kind_of
 from support.oracle import assert_product
+from support.statistics import assert_statistic
 from support.sums import assert_reduction
 from support.targets import TORCH_CUDA
 from tilewise import gpu
@@ -41,6 +42,12 @@ def sums(target, kernels, dtype, precision="full"):
         for axis in None, 0, 1:
             result = tw.to_host(tw.sum(tight, axis=axis, precision=precision, kernel=kernel))
             assert_reduction(result, "sum", [x], axis, exact=precision == "exact")
+
+
+def statistics(target):
+    x = random_array((301, 68), "float32") + np.float32(1000)
+    for axis in 0, 1:
+        assert_statistic(target.run(tw.var, x, axis), "var", x, axis)
 
 
 def update(target, step):
@@ -104,6 +111,7 @@ PORTABLE = {
     "settle_sums": (exact,),
     "copy_reals": (exact,),
     "reduce": (sums, ["tuned"], "float32"),
+    "reduce_statistic": (statistics,),
     "plain_sum": (sums, RUNGS, "float32"),
     "compensated_sum": (sums, RUNGS, "float64"),
     "exact_sum": (sums, RUNGS, "float64", "exact"),

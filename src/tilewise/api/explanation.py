@@ -6,7 +6,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from tilewise.api import products, quantization, reductions, updates
+from tilewise.api import products, quantization, reductions, statistics, updates
 from tilewise.api.handover import integration_for
 from tilewise.api.vendor import VENDOR
 from tilewise.core.problem import Role
@@ -35,6 +35,8 @@ _PREPARERS: dict[Callable[..., Any], Callable[..., Call]] = {
     reductions.sum: preparation.prepare_sum,
     reductions.vecdot: preparation.prepare_vecdot,
     reductions.norm: preparation.prepare_norm,
+    statistics.mean: preparation.prepare_mean,
+    statistics.var: preparation.prepare_var,
     updates.axpy: preparation.prepare_axpy,
     quantization.quantize: _prepare_quantize,
 }

@@ -11,6 +11,7 @@ from tilewise.core.view import HOST, Layout
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
 from tilewise.ops import backends
 from tilewise.ops.operation import Operation
+from tilewise.ops.reductions import Reduce
 from tilewise.streaming import npy
 from tilewise.streaming.backend import PanelBackend
 from tilewise.streaming.loop import Progress
@@ -69,7 +70,9 @@ def apply(
                 f"a result of shape {shape} is too large to print; name a file with -o"
             )
 
-        watched = WatchedResult(store, dtype)
+        # A statistic is NaN for want of terms, and never by overflow.
+        is_statistic = isinstance(operation, Reduce) and operation.term.is_statistic
+        watched = WatchedResult(store, dtype, excuses_nan=is_statistic)
         if 0 not in shape:
             by_role = dict(zip(operation.roles, operands, strict=True))
             backend = PanelBackend(base, {**by_role, Role.C: watched}, progress)

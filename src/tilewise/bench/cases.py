@@ -68,6 +68,7 @@ class Work:
     grouped: bool = False  # Each row of `a` meets one matrix of `b`, which is drawn at random.
     copies: int = 1  # Our calls take turns with so many of `b`, lest a cache hold ours alone.
     modulus: int = 0  # Of a product, whose operands are then residues.
+    skip_nan: bool = False
 
     @property
     def arrays(self) -> tuple[ArraySpec, ...]:
@@ -83,9 +84,10 @@ class Work:
         if self.in_place:
             return types[-1]
         default = BOOL if types == [BOOL, BOOL] else promotion.default_result(types, False)
-        if self.function == "norm" and default.kind is Kind.INTEGER and not self.squared:
+        is_float = self.function in ("norm", "mean", "var") and not self.squared
+        if is_float and default.kind is Kind.INTEGER:
             default = FLOAT64
-        elif self.function == "norm":
+        elif self.function in ("norm", "var"):
             default = dtypes.REAL_TYPES.get(default, default)
         return self.dtype or default
 
@@ -139,6 +141,8 @@ class Work:
             words.append("in groups")
         if self.modulus:
             words.append(f"modulo {self.modulus}")
+        if self.skip_nan:
+            words.append("skip_nan")
         if self.bias:
             words.append("+ bias")
         if self.activation is not None:
@@ -182,7 +186,7 @@ def layer(work: Work, activation: Activation | None = None) -> Work:
 
 
 def streaming(function: str, dtype: str, shape: int | tuple[int, ...], /, **options: Any) -> Work:
-    """A function that passes once over its operands: `sum`, `norm`, `vecdot` or `axpy`."""
+    """A function that passes once over its operands: a reduction, or `axpy`."""
     operand = ArraySpec(dtypes.named(dtype), (shape,) if isinstance(shape, int) else shape)
     operands = (operand,) * (2 if function in ("vecdot", "axpy") else 1)
     alpha = {Kind.BOOL: 1, Kind.INTEGER: 3}.get(operand.dtype.kind, 0.375)

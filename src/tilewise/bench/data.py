@@ -1,6 +1,7 @@
 """Seeded random operands, made on the device that will use them."""
 
 import copy
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -81,8 +82,12 @@ def _whole(xp: Any, a: Any, b: Any) -> tuple[Any, Any]:
     return xp.round(a * 1000), xp.round(b * 1000)
 
 
+def _some_nan(xp: Any, x: Any) -> tuple[Any]:
+    return (xp.where(x > _TOP_PERCENT_OF_NORMAL, xp.nan, x),)
+
+
 # Each turns normal operands into the data that it names.
-_RECIPES = {
+_RECIPES: dict[str, Callable[..., tuple[Any, ...]]] = {
     "all-positive": _all_positive,
     "wide-ranged": _wide_ranged,
     "rows span 2⁶⁰": _opposed_scales,
@@ -92,6 +97,7 @@ _RECIPES = {
     "softmax rows": _softmax_rows,
     "sparse": _sparse,
     "whole": _whole,
+    "1 % NaN": _some_nan,
 }
 
 

@@ -302,6 +302,28 @@ def _norm(library: Library, work: Work, x: Any) -> Oracle:
     return _Close(library, work.result_type, truth, tolerance)
 
 
+def _statistic(library: Library, work: Work, x: Any) -> Oracle:
+    """In two passes."""
+    xp, wide = library.xp, _term_type(work)
+    x = library.convert(x, wide)
+    axes = tuple(range(x.ndim)) if work.axes is None else work.axes
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    present = ~xp.isnan(x) if work.skip_nan else None
+    terms = work.operands[0].size // work.result_size
+    count = terms if present is None else _total(library, present, work.axes, FLOAT64)
+
+    def counted(values: Any) -> Any:
+        return values if present is None else xp.where(present, values, 0)
+
+    x = counted(x)
+    truth = _total(library, x, work.axes, wide) / count
+    if work.function == "var":
+        x = abs(counted(x - truth.reshape(kept)))
+        x *= x
+        truth = _total(library, x, work.axes, FLOAT64) / count
+    return _Close(library, work.result_type, truth, 4 * _summation_error(library, work, x) / terms)
+
+
 def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
     dtype = work.result_type
     x, y = (library.convert(array, _term_type(work)) for array in (x, y))
@@ -323,6 +345,8 @@ _ORACLES: dict[str, Callable[..., Oracle]] = {
     "sum": _sum,
     "vecdot": _vecdot,
     "norm": _norm,
+    "mean": _statistic,
+    "var": _statistic,
     "axpy": _axpy,
     "quantize": _quantize,
 }

@@ -102,7 +102,9 @@ OUR_PLAIN_PRODUCT = Peer(
     "tilewise",
     substitute=lambda work: replace(work, bias=False, activation=None, modulus=0),
 )
-OUR_SUM = Peer("our sum", "tilewise", substitute=lambda work: replace(work, function="sum"))
+OUR_SUM = Peer(
+    "our sum", "tilewise", substitute=lambda work: replace(work, function="sum", skip_nan=False)
+)
 OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
 )
@@ -153,6 +155,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["modulus"] = work.modulus
     if work.squared:
         keywords["squared"] = True
+    if work.skip_nan:
+        keywords["skip_nan"] = True
     if work.kernel is not None:
         keywords["kernel"] = work.kernel
     if work.bias:

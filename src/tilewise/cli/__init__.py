@@ -25,6 +25,8 @@ app.command()(tune)
 app.command()(config)
 app.command()(files.matmul)
 app.command()(files.sum)
+app.command()(files.mean)
+app.command()(files.var)
 
 # Typer exports no name for this class, and takes it from Click in some versions only.
 (_UsageError,) = typer.BadParameter.__bases__

@@ -1,10 +1,11 @@
-"""`tilewise matmul` and `tilewise sum`."""
+"""`tilewise matmul`, `sum`, `mean` and `var`."""
 
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -18,16 +19,22 @@ from tilewise.cli.display import progress_bar
 from tilewise.cli.output import complain
 from tilewise.core import dtypes
 from tilewise.core.dtypes import DType
-from tilewise.core.problem import Precision, Term
+from tilewise.core.problem import Precision
 from tilewise.core.system import SYSTEM
 from tilewise.ops.operation import Operation
 from tilewise.ops.products import matmul_operation
-from tilewise.ops.reductions import reduce_operation
+from tilewise.ops.reductions import mean_operation, sum_operation, var_operation
 
 _Source = Annotated[Path, typer.Argument(help="A .npy file, which may be larger than memory.")]
 _Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:<index>.")]
 _DType = Annotated[str | None, typer.Option(help="The result's type, such as int32.")]
 _Precision = Annotated[str, typer.Option(help="full, fast, invariant, reproducible or exact.")]
+_Axes = Annotated[
+    list[str] | None, typer.Option(help="Repeated or with commas; by default all axes.")
+]
+_SkipNan = Annotated[
+    bool, typer.Option("--skip-nan", help="Leave NaNs out of the sum and the count.")
+]
 _OUTPUT = typer.Option("--output", "-o", help="The .npy file to write, whole or not at all.")
 _TRANSPOSE = "Swap the last two axes of {}, with no copy. Complex values are not conjugated."
 
@@ -69,19 +76,55 @@ def matmul(
 
 def sum(
     x: _Source,
-    axis: Annotated[
-        list[str] | None, typer.Option(help="Repeated or with commas; by default all axes.")
-    ] = None,
+    axis: _Axes = None,
     output: Annotated[Path | None, _OUTPUT] = None,
     device: _Device = "cpu",
     dtype: _DType = None,
     precision: _Precision = "full",
 ) -> None:
     """Add up a .npy file, and print the result or write it."""
+    _reduce(partial(sum_operation, kernel=None), x, axis, output, device, dtype, precision)
+
+
+def mean(
+    x: _Source,
+    axis: _Axes = None,
+    skip_nan: _SkipNan = False,
+    output: Annotated[Path | None, _OUTPUT] = None,
+    device: _Device = "cpu",
+    dtype: _DType = None,
+    precision: _Precision = "full",
+) -> None:
+    """Average a .npy file, and print the result or write it."""
+    _reduce(partial(mean_operation, skip_nan), x, axis, output, device, dtype, precision)
+
+
+def var(
+    x: _Source,
+    axis: _Axes = None,
+    correction: Annotated[float, typer.Option(help="Divide by the count less this.")] = 0,
+    skip_nan: _SkipNan = False,
+    output: Annotated[Path | None, _OUTPUT] = None,
+    device: _Device = "cpu",
+    dtype: _DType = None,
+    precision: _Precision = "full",
+) -> None:
+    """Take the variance of a .npy file, and print the result or write it."""
+    operation_of = partial(var_operation, correction, skip_nan)
+    _reduce(operation_of, x, axis, output, device, dtype, precision)
+
+
+def _reduce(
+    operation_of: Callable[..., Operation],
+    x: Path,
+    axis: list[str] | None,
+    output: Path | None,
+    device: str,
+    dtype: str | None,
+    precision: str,
+) -> None:
     with refusals():
-        operation = reduce_operation(
-            Term.VALUE, False, _axes(axis), False, _known(dtype), cast(Precision, precision), None
-        )
+        operation = operation_of(_axes(axis), False, _known(dtype), precision)
         result = _apply(operation, [files.Source(x)], output, device)
     if result is not None:
         # Each number has the fewest digits that identify it.

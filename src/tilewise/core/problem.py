@@ -209,6 +209,12 @@ class Term(IntEnum):
     VALUE = 0  # x
     SQUARE = 1  # |x|²
     PRODUCT = 2  # conj(x)·y
+    MEAN = 3  # x, to be divided by their count.
+    VARIANCE = 4  # |x − mean|², likewise.
+
+    @property
+    def is_statistic(self) -> bool:
+        return self >= Term.MEAN
 
 
 class Method(IntEnum):
@@ -219,6 +225,8 @@ class Method(IntEnum):
     COMPENSATED = 2  # In float64, with a second sum of the rounding errors.
     SCALED = 3  # Likewise, for squares, times a power of two that keeps them in range.
     EXACT = 4  # In fixed point wide enough for every product of two float64.
+    MOMENTS = 5  # For a statistic: a count, and float64 sums about a pivot.
+    WIDE_MOMENTS = 6  # Likewise, compensated, and scaled if they might overflow.
 
     @property
     def description(self) -> str:
@@ -228,11 +236,21 @@ class Method(IntEnum):
             "compensated float64 sums",
             "compensated float64 sums, scaled to stay in range",
             "exact fixed-point sums",
+            "counts, and float64 sums about a pivot",
+            "counts, and compensated float64 sums about a pivot, scaled to stay in range",
         )[self]
 
 
 FIXED_POINT_WORDS = 139
-_SUM_WORDS = 1, 1, 2, 3, FIXED_POINT_WORDS  # By Method.
+_SUM_WORDS = 1, 1, 2, 3, FIXED_POINT_WORDS, 4, 7  # By Method.
+
+
+class Statistic(NamedTuple):
+    """How the sums of a mean or a variance become its result. Their records leave NaNs out."""
+
+    correction: float = 0.0  # The divisor is the count less this.
+    terms: int = 0  # For each result, NaNs included.
+    skip_nan: bool = False  # If not, a count below `terms` gives NaN.
 
 
 class Reduction(NamedTuple):
@@ -242,7 +260,7 @@ class Reduction(NamedTuple):
 
     A reduction can be done in pieces, through records: partial sums as they are, unrounded. They
     are aligned to 8 bytes, and the same on every device. Each piece has the term, the method, the
-    root and the types of the whole.
+    root, the Statistic and the types of the whole.
     """
 
     term: Term
@@ -256,6 +274,7 @@ class Reduction(NamedTuple):
     result: DType  # A bool is whether the sum is nonzero.
     partial: bool = False  # Store a record in place of each result.
     merges: bool = False  # x is records, whatever its encoding says. They merge in a fixed order.
+    statistic: Statistic = Statistic()
 
     @property
     def parts(self) -> int:
@@ -264,13 +283,18 @@ class Reduction(NamedTuple):
         return 2 if has_complex and self.term is not Term.SQUARE else 1
 
     @property
+    def sums(self) -> int:
+        """In a record: one for each part, and for an exact variance one of the squares."""
+        return self.parts + (self.term is Term.VARIANCE and self.method is Method.EXACT)
+
+    @property
     def y_role(self) -> Role:
         return Role.B if self.term is Term.PRODUCT and not self.merges else Role.A
 
     @property
     def record_size(self) -> int:
-        """In bytes: one sum of sums.cuh or fixed_point.cuh for each part."""
-        return self.parts * _SUM_WORDS[self._record_method] * 8
+        """In bytes. Its sums are those of sums.cuh, moments.cuh or fixed_point.cuh."""
+        return self.sums * _SUM_WORDS[self._record_method] * 8
 
     @property
     def result_size(self) -> int:

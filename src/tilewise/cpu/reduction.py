@@ -44,6 +44,13 @@ _EXACT_RUN = 1024
 _EXACT_COLUMNS = 16
 _MERGED_COLUMNS = 512
 
+# For native/reduce/moments.cpp.
+_SAMPLE_RUN = 1 << 13
+_SHORTEST_SAMPLE_RUN = {Method.MOMENTS: 24, Method.WIDE_MOMENTS: 96}
+_NARROWEST_SAMPLE_FOLD, _WIDEST_SAMPLE_FOLD = 64, 2048
+_WIDEST_GATHER = 256
+_SAMPLE_ROWS_PER_SLICE = 1024  # Each lane ends with a merge, which takes a division.
+
 
 class _Sides(NamedTuple):
     groups: Axis = ONCE
@@ -62,7 +69,7 @@ class Tiling(NamedTuple):
     rows: list[Axis]
     tiles_per_task: int
     rows_per_slice: int  # With fewer than all, each slice of each tile is a task.
-    by_group: bool  # The fold is a whole row, which goes straight to its one sum.
+    by_group: bool  # The fold is a run of terms, which goes straight to its one sum.
 
 
 def _columns_are_inner(problem: Reduction) -> bool:
@@ -140,6 +147,37 @@ def _exact_sides(axes: _Sides) -> tuple[Side, Side, Side]:
     return Side.of(ONCE, 1), Side.of(axes.fold, run), Side.of(axes.columns, _EXACT_COLUMNS)
 
 
+def _sample_axes(problem: Reduction) -> _Sides:
+    """Long runs go to one output each, as groups. Else the outputs are the lanes."""
+    kept, reduced = problem.kept, problem.reduced
+    if reduced and _columns_are_inner(problem) and nests(reduced[-1], kept[-1]):
+        folds = kept[-1].size <= _WIDEST_SAMPLE_FOLD // 2 and reduced[-1].size >= _ROWS_PER_SLICE
+        if folds:
+            return _Sides(fold=reduced[-1], columns=kept[-1])
+    run, columns = _long_axis(reduced), _long_axis(kept)
+    is_short = run.size < _SHORTEST_SAMPLE_RUN[problem.method] and columns.size > 1
+    is_outer = columns.size >= _NARROWEST_TILE and spacing(columns) < spacing(run)
+    if is_outer or (is_short and columns.size >= minimum(run.size, _NARROWEST_TILE)):
+        return _Sides(columns=columns)
+    return _Sides(groups=kept[-1] if kept else ONCE, fold=run)
+
+
+def _sample_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
+    if axes.columns is ONCE:
+        groups = minimum(_SAMPLE_RUN // maximum(axes.fold.size, 1), _MOST_GROUPS)
+        return Side.of(axes.groups, groups), Side.of(axes.fold, _SAMPLE_RUN), Side.of(ONCE, 1)
+    # The lines of a gathered row must stay in the cache for the rows after it.
+    is_gathered = spacing(axes.columns) > problem.x.dtype.itemsize
+    widest = (_WIDEST_GATHER if is_gathered else _WIDEST_TILE) // problem.parts
+    tiles_across = ceil_div(axes.columns.size, widest)
+    columns = Side.of(axes.columns, ceil_div(axes.columns.size, 64 * tiles_across) * 64)
+    # Wide rows stream from memory faster, but should leave a few slices.
+    lanes = axes.fold.size * columns.piece // (8 * _SAMPLE_ROWS_PER_SLICE)
+    fold = minimum(maximum(lanes, _NARROWEST_SAMPLE_FOLD), _WIDEST_SAMPLE_FOLD) // columns.piece
+    fold = minimum(fold, axes.fold.size // _ROWS_PER_PASS)
+    return Side.of(ONCE, 1), Side.of(axes.fold, fold - where(fold > 8, fold % 8, 0)), columns
+
+
 def _in_memory_order(others: Sequence[Axis], sides: Sequence[Axis]) -> list[Axis]:
     loops = [axis for axis in (*map(widen, others), *sides) if axis.size != 1]
     return sorted(loops, key=spacing, reverse=True)
@@ -151,7 +189,8 @@ def _without(axes: Sequence[Axis], *taken: Axis) -> list[Axis]:
 
 def tile(problem: Reduction) -> Tiling:
     exact = problem.method is Method.EXACT
-    by_group = not (exact or problem.merges) and _has_short_rows(problem)
+    has_moments = problem.method in (Method.MOMENTS, Method.WIDE_MOMENTS)
+    by_group = not (exact or has_moments or problem.merges) and _has_short_rows(problem)
     if problem.merges:
         axes = _Sides(columns=problem.kept[-1] if problem.kept else ONCE)
         groups = fold = Side.of(ONCE, 1)
@@ -159,6 +198,10 @@ def tile(problem: Reduction) -> Tiling:
     elif exact:
         axes = _exact_axes(problem)
         groups, fold, columns = _exact_sides(axes)
+    elif has_moments:
+        axes = _sample_axes(problem)
+        groups, fold, columns = _sample_sides(problem, axes)
+        by_group = axes.columns is ONCE
     elif by_group:
         axes = _Sides(groups=problem.kept[-1], fold=problem.reduced[-1])
         groups, fold, columns = _short_row_sides(axes)
@@ -173,7 +216,10 @@ def tile(problem: Reduction) -> Tiling:
 
     width = groups.piece * fold.piece * columns.piece
     slices = ceil_div(_ENOUGH_TASKS, count(tiles))
-    rows_per_slice = maximum(count(rows) // slices, _ROWS_PER_SLICE, ELEMENTS_PER_TASK // width)
+    fewest_rows = _ROWS_PER_SLICE
+    if has_moments and not problem.merges:
+        fewest_rows = _ROWS_PER_PASS if by_group else _SAMPLE_ROWS_PER_SLICE
+    rows_per_slice = maximum(count(rows) // slices, fewest_rows, ELEMENTS_PER_TASK // width)
     if slices == 1:
         rows_per_slice = maximum(count(rows), 1)
     every_axis = (*problem.kept, *problem.reduced)
@@ -224,6 +270,6 @@ class ReductionPlan(NativePlan):
         brief = problem.method is not Method.EXACT and bool(elements <= BRIEF_ELEMENTS)
         return (
             *(PlanKind.REDUCTION, ISA_NUMBERS[self.isa], problem.term, problem.method),
-            *(problem.root, problem.partial, problem.merges, problem.parts, problem.result),
-            *(self.tiling, problem.y_role, 1 if brief else self._threads, brief),
+            *(problem.root, problem.partial, problem.merges, problem.sums, problem.result),
+            *(self.tiling, problem.statistic, problem.y_role, 1 if brief else self._threads, brief),
         )

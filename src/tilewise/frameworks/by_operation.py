@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from tilewise.core.problem import Term
 from tilewise.ops.products import Multiply, matmul_operation
 from tilewise.ops.quantized import HOLDERS, Coded
-from tilewise.ops.reductions import Reduce, reduce_operation
+from tilewise.ops.reductions import Reduce, mean_operation, reduce_operation, var_operation
 
 Taker = Callable[[Multiply | Reduce, Sequence[Any], Any, Any], Any]
 """Takes an Operation, its operands, `out` and `device`."""
@@ -18,7 +18,7 @@ def refuse_quantized(a: Any, b: Any) -> None:
 
 
 def functions_of(take: Taker) -> tuple[Callable[..., Any], ...]:
-    """`matmul`, `sum`, `vecdot`, `norm` and `quantize`, with all their arguments by position."""
+    """Each takes all its arguments by position."""
 
     def matmul(a: Any, b: Any, *options: Any) -> Any:
         out, dtype, precision, device, kernel, bias, activation, modulus = options
@@ -42,7 +42,16 @@ def functions_of(take: Taker) -> tuple[Callable[..., Any], ...]:
     def norm(x: Any, axis: Any, squared: bool, *options: Any) -> Any:
         return reduce(Term.SQUARE, not squared, (x,), axis, *options)
 
+    def mean(x: Any, axis: Any, skip_nan: bool, keepdims: bool, out: Any, *options: Any) -> Any:
+        dtype, precision, device = options
+        return take(mean_operation(skip_nan, axis, keepdims, dtype, precision), (x,), out, device)
+
+    def var(x: Any, axis: Any, correction: float, skip_nan: bool, *options: Any) -> Any:
+        keepdims, out, dtype, precision, device = options
+        operation = var_operation(correction, skip_nan, axis, keepdims, dtype, precision)
+        return take(operation, (x,), out, device)
+
     def quantize(x: Any, *options: Any) -> NoReturn:
         raise TypeError(f"{HOLDERS}, not those of JAX or Dask")
 
-    return matmul, sum, vecdot, norm, quantize
+    return matmul, sum, vecdot, norm, mean, var, quantize

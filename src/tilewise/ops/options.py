@@ -36,6 +36,14 @@ def parse_modulus(modulus: Any) -> int:
     return number
 
 
+def parse_correction(correction: Any) -> float:
+    if not isinstance(correction, numbers.Real):
+        raise TypeError(f"correction must be a real number, not {type(correction).__name__}")
+    if not abs(correction) <= 2**53:  # type: ignore[operator]
+        raise ValueError(f"correction must lie from -2⁵³ to 2⁵³, not {correction}")
+    return float(correction)
+
+
 def _axis_number(axis: Any) -> int:
     if isinstance(axis, bool) or not (isinstance(axis, int) or hasattr(axis, "__index__")):
         raise TypeError(f"axis must be None, an integer or a tuple of integers, not {axis!r}")

@@ -10,7 +10,13 @@ from tilewise.ops.operation import Operation
 from tilewise.ops.options import parse_scalar
 from tilewise.ops.products import gemm_operation, matmul_operation
 from tilewise.ops.quantized import unwrap
-from tilewise.ops.reductions import norm_operation, sum_operation, vecdot_operation
+from tilewise.ops.reductions import (
+    mean_operation,
+    norm_operation,
+    sum_operation,
+    var_operation,
+    vecdot_operation,
+)
 from tilewise.ops.registry import common_framework
 from tilewise.ops.updates import Axpy
 
@@ -69,6 +75,21 @@ def prepare_norm(
     dtype: Any, precision: Precision | None, device: Any, kernel: str | None,
 ) -> Call:
     operation = norm_operation(squared, axis, keepdims, dtype, precision, kernel)
+    return prepare(operation, (x,), out, device)
+
+
+def prepare_mean(
+    x: Any, axis: Any, skip_nan: bool, keepdims: bool, out: Any,
+    dtype: Any, precision: Precision | None, device: Any,
+) -> Call:
+    return prepare(mean_operation(skip_nan, axis, keepdims, dtype, precision), (x,), out, device)
+
+
+def prepare_var(
+    x: Any, axis: Any, correction: float, skip_nan: bool, keepdims: bool, out: Any,
+    dtype: Any, precision: Precision | None, device: Any,
+) -> Call:
+    operation = var_operation(correction, skip_nan, axis, keepdims, dtype, precision)
     return prepare(operation, (x,), out, device)
 
 

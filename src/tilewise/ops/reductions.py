@@ -1,4 +1,4 @@
-"""The Operation behind `sum`, `vecdot` and `norm`: their shapes, their types and their Problem."""
+"""The Operation behind `sum`, `vecdot`, `norm`, `mean` and `var`: shapes, types and the Problem."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tilewise.core.dtypes import BOOL, COMPLEX128, FLOAT64, REAL_TYPES, DType, Kind
+from tilewise.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    REAL_TYPES,
+    UINT64,
+    DType,
+    Kind,
+)
 from tilewise.core.numpy_types import parse_dtype
 from tilewise.core.plan import Backend, Plan
 from tilewise.core.problem import (
@@ -17,6 +27,7 @@ from tilewise.core.problem import (
     Precision,
     Reduction,
     Role,
+    Statistic,
     Term,
     count,
     walk_forwards,
@@ -26,7 +37,7 @@ from tilewise.ops import promotion
 from tilewise.ops.defaults import resolve
 from tilewise.ops.framework import Framework
 from tilewise.ops.operation import Choice, Family
-from tilewise.ops.options import parse_axes
+from tilewise.ops.options import parse_axes, parse_correction
 from tilewise.ops.shapes import broadcast, broadcast_strides
 
 
@@ -39,6 +50,8 @@ class Reduce(NamedTuple):
     choice: Choice
     reads_result: bool = False
     streams: bool = True
+    correction: float = 0.0
+    skip_nan: bool = False
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -91,6 +104,7 @@ class Reduce(NamedTuple):
             x=Elements(x.encoding, alignment_of([x.alignment, offsets[0]])),
             y=Elements(y.encoding, alignment_of([y.alignment, offsets[1]])),
             result=result.dtype,
+            statistic=Statistic(self.correction, count(reduced), self.skip_nan),
         )
 
     def _axes_in_words(self) -> str:
@@ -133,20 +147,24 @@ class Reduce(NamedTuple):
         return _pair(shape, x_kept, y_kept), _pair(x_reduced.shape, x_reduced, y_reduced)
 
     def _result_type(self, types: list[DType], out: DType | None, framework: Framework) -> DType:
-        if self.term is Term.SQUARE:
+        if self.term in (Term.SQUARE, Term.VARIANCE):
             types = [REAL_TYPES.get(types[0], types[0])]
         named = promotion.named_result(types, self.dtype, out)
         if named is not None:
             if self.root and named.kind < Kind.FLOAT:
                 raise TypeError(f"a norm is a float, not {named}; squared=True keeps integers")
+            if self.term.is_statistic and named.kind < Kind.FLOAT:
+                raise TypeError(f"a {self.term.name.lower()} is a float, not {named}")
             return named
-        if self.root and types[0].kind < Kind.FLOAT:
+        if (self.root or self.term.is_statistic) and types[0].kind < Kind.FLOAT:
             return FLOAT64
         if types == [BOOL, BOOL]:
             return BOOL
         return promotion.default_result(types, framework.shuns_uint64)
 
     def _method(self, x: DType, y: DType, result: DType, terms: int) -> Method:
+        if self.term.is_statistic:
+            return self._statistic_method(x, result)
         if result.kind <= Kind.INTEGER:
             return Method.INTEGER
         # Integers may pass through int64. To be rounded only once, the sum must also fit float64.
@@ -160,6 +178,15 @@ class Reduce(NamedTuple):
         if self.term is Term.SQUARE and x in (FLOAT64, COMPLEX128):
             return Method.SCALED
         return Method.COMPENSATED
+
+    def _statistic_method(self, x: DType, result: DType) -> Method:
+        # As float64, long integers would lose the low bits that hold a small variance.
+        if self.exact or (self.term is Term.VARIANCE and x in (INT64, UINT64)):
+            return Method.EXACT
+        if x.itemsize > 2 and x is not FLOAT32:
+            return Method.WIDE_MOMENTS
+        adds_exactly = self.term is Term.MEAN and x.kind <= Kind.INTEGER
+        return Method.MOMENTS if adds_exactly or result.real_itemsize < 8 else Method.WIDE_MOMENTS
 
 
 def reduce_operation(
@@ -181,6 +208,28 @@ vecdot_operation = partial(reduce_operation, Term.PRODUCT, False)
 
 def norm_operation(squared: bool, *options: Any) -> Reduce:
     return reduce_operation(Term.SQUARE, not squared, *options)
+
+
+def statistic_operation(
+    term: Term,
+    correction: Any,
+    skip_nan: bool,
+    axis: Any,
+    keepdims: bool,
+    dtype: Any,
+    precision: Precision | None,
+) -> Reduce:
+    """No kernel of the ladder takes it, so one that `defaults` names is dropped."""
+    operation = reduce_operation(term, False, axis, keepdims, dtype, precision, None)
+    return operation._replace(
+        choice=Choice(operation.choice.precision),
+        correction=parse_correction(correction),
+        skip_nan=bool(skip_nan),
+    )
+
+
+mean_operation = partial(statistic_operation, Term.MEAN, 0)
+var_operation = partial(statistic_operation, Term.VARIANCE)
 
 
 def _largest(dtype: DType) -> float:

@@ -79,6 +79,9 @@ def _reductions(dtype: DType) -> Iterator[Work]:
             if work.result_type.kind >= Kind.FLOAT:
                 yield replace(work, precision="exact")
         yield streaming("norm", dtype.name, shape, axes=axes, squared=True)
+        for function in ("mean", "var"):
+            work = streaming(function, dtype.name, shape, axes=axes)
+            yield from (work, replace(work, precision="exact")) if axes is None else (work,)
         if dtype is dtypes.FLOAT32:
             yield streaming("norm", dtype.name, shape, axes=axes, dtype=dtypes.FLOAT64)
     yield _mixed(streaming("vecdot", dtype.name, 5001))

@@ -47,8 +47,8 @@ def _non_finite_in(file: ArrayFile) -> Iterator[str]:
 class WatchedResult:
     """A Store that looks at a result on its way to another."""
 
-    def __init__(self, store: Store, dtype: DType) -> None:
-        self._store, self._dtype = store, dtype
+    def __init__(self, store: Store, dtype: DType, excuses_nan: bool = False) -> None:
+        self._store, self._dtype, self._excuses_nan = store, dtype, excuses_nan
         self.run_cost = store.run_cost
         self._found: set[str] = set()
 
@@ -65,7 +65,7 @@ class WatchedResult:
 
         An operand's infinity can give both an infinity and a NaN. Its NaN gives only NaNs.
         """
-        if not self._found:
+        if not self._found or (self._excuses_nan and "inf" not in self._found):
             return False
         excuses = {"inf"} if "inf" in self._found else {"inf", "nan"}
         return not any(kind in excuses for file in operands for kind in _non_finite_in(file))

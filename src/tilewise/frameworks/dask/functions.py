@@ -21,7 +21,7 @@ def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device:
     return multiply(operation, arrays, device)
 
 
-matmul, sum, vecdot, norm, quantize = functions_of(_call)
+matmul, sum, vecdot, norm, mean, var, quantize = functions_of(_call)
 
 
 def grouped_matmul(*arguments: Any) -> NoReturn:

@@ -1,4 +1,4 @@
-"""`sum`, `vecdot` and `norm` of Dask arrays: records from each block, merged in a fixed tree."""
+"""Reductions of Dask arrays: records from each block, merged in a fixed tree."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ BYTES_READ_PER_RECORD_BYTE = 4
 RECORD_BLOCK_BYTES = 16 << 20
 MERGED_AT_ONCE = 8
 
-_TITLES = "sum", "norm", "vecdot"  # By Term.
+_TITLES = "sum", "norm", "vecdot", "mean", "var"  # By Term.
 _WORDS = "words"
 
 

@@ -88,7 +88,7 @@ class JAX(Foreign):
     def output(self, array: Any, role: str) -> NoReturn:
         raise ValueError(
             f"{role} is read-only: JAX arrays cannot be written to, so out=, gemm and axpy do not "
-            "take them; use the result of matmul, sum, vecdot or norm"
+            "take them; use the result of a function such as matmul"
         )
 
 

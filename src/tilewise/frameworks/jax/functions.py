@@ -68,7 +68,7 @@ def _call(
     return _jitted(Task(operation, None if device is None else str(device)))(*arrays)
 
 
-matmul, sum, vecdot, norm, quantize = functions_of(_call)
+matmul, sum, vecdot, norm, mean, var, quantize = functions_of(_call)
 
 
 def rehearse(prepare: Callable[..., Call], **arguments: Any) -> Call:

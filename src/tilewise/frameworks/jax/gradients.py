@@ -1,5 +1,6 @@
 """Derivatives, from linearity in each operand. JAX makes both modes, of any order, from these."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -71,6 +72,30 @@ def _norm_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
     return cast(product, result.dtype)
 
 
+def _statistic_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
+    """From sums, which are linear. A NaN that is skipped has no slope."""
+    operation = task.operation
+    assert isinstance(operation, Reduce)
+    wide = wide_type(x, result)
+    plain = _changed(task, term=Term.VALUE, dtype=wide, correction=0.0, skip_nan=False)
+    x, tangent = (each.astype(numpy_dtype(wide)) for each in (x, tangent))
+    count: Any = math.prod(x.shape[axis] for axis in operation.reduced_axes(x.ndim))
+    present = ~jnp.isnan(x) if operation.skip_nan else True
+    if operation.skip_nan:
+        count = bind(_changed(plain, dtype=dtypes.REAL_TYPES.get(wide, wide)), present)
+    # Where there is no result, every slope is masked, or is NaN.
+    divisor = jnp.asarray(count - operation.correction, x.real.dtype)
+    divisor = jnp.where(count == 0, 1, jnp.where(divisor > 0, divisor, jnp.nan))
+    tangent = jnp.where(present, tangent, 0)
+    if operation.term is Term.MEAN:
+        return cast(bind(plain, tangent) / divisor, result.dtype)
+    mean = _changed(task, term=Term.MEAN, dtype=wide, correction=0.0)
+    deviations = x - bind(mean, x)
+    deviations -= bind(mean, deviations)  # What the rounding of a large mean has left.
+    slope = jnp.where(present, deviations, 0) * (2 / divisor)
+    return cast(bind(_changed(plain, term=Term.PRODUCT), slope, tangent), result.dtype)
+
+
 def _product_tangent(
     task: Task, arrays: Sequence[Any], tangents: dict[int, Any], result: Any
 ) -> Any:
@@ -107,6 +132,8 @@ def _push_forward(arrays: Sequence[Any], tangents: Sequence[Any], *, task: Task)
     if isinstance(task.operation, Multiply):
         return result, _product_tangent(task, arrays, {at: tangents[at] for at in moving}, result)
     assert isinstance(task.operation, Reduce)
+    if task.operation.term.is_statistic:
+        return result, _statistic_tangent(task, arrays[0], tangents[0], result)
     if task.operation.term is Term.SQUARE:
         return result, _norm_tangent(task, arrays[0], tangents[0], result)
     parts = [bind(task, *arrays[:at], tangents[at], *arrays[at + 1 :]) for at in moving]

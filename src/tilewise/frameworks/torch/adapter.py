@@ -20,7 +20,7 @@ from tilewise.frameworks.torch import native
 from tilewise.ops.framework import Framework
 
 NO_GRADIENT = (
-    "a tensor requires a gradient, which only matmul, grouped_matmul, sum, vecdot and norm "
+    "a tensor requires a gradient, which only the functions that return a new array "
     "compute, and only without out=; pass tensor.detach(), or call under torch.no_grad()"
 )
 

@@ -5,6 +5,7 @@ The sums before an activation are never stored. ReLU's slope shows in the result
 activations the sums are computed again.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import torch
 from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from tilewise.core.numpy_types import parse_dtype
+from tilewise.core.problem import Term
 from tilewise.frameworks.torch import operators, state
 from tilewise.frameworks.torch.batching import vectorise
 from tilewise.frameworks.torch.request import Request, unpack
@@ -152,6 +154,33 @@ def _direction(request: Request, x: Any, norm: Any) -> Any:
     return x / norm.masked_fill(norm == 0, torch.inf)
 
 
+def _statistic_slope(ctx: Any, x: Any) -> Any:
+    """Of each term, in float32 or wider. A NaN that is skipped has none.
+
+    `x` is None for a mean that skips nothing, whose terms all have one slope.
+    """
+    request, like, operation = ctx.request, ctx.operands[0], ctx.request.statistic
+    real = torch.promote_types(like.dtype, ctx.result.dtype).to_real()
+    real = torch.promote_types(real, torch.float32)
+    request = request._replace(keepdims=True, dtype=None)
+    if operation.skip_nan:
+        count = differentiable(request._replace(function="sum"), present := ~x.isnan())
+    else:
+        terms = math.prod([like.shape[axis] for axis in request.reduced_axes(len(like.shape))])
+        count = torch.full((), terms, device=like.device)
+    divisor = count.to(real) - operation.correction
+    slope = 1 / divisor.masked_fill(divisor <= 0, torch.nan)
+    if operation.term is Term.VARIANCE:
+        mean = request._replace(function="nanmean" if operation.skip_nan else "mean")
+        deviations = x.to(torch.promote_types(x.dtype, real))
+        for _ in range(2):  # The second takes what the rounding of a large mean has left.
+            deviations = deviations - differentiable(mean, deviations)
+        if operation.skip_nan:
+            deviations, slope = deviations.where(present, 0), slope.masked_fill(count == 0, 0)
+        slope = deviations * (2 * slope)
+    return slope.where(present, 0) if operation.skip_nan else slope
+
+
 def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     request, like_x, saved = ctx.request, ctx.operands[0], ctx.saved_tensors
     if grad._is_zerotensor():  # Such a tensor has no memory.
@@ -163,6 +192,12 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     elif request.function == "sum":
         grad = _with_reduced_axes(request, like_x.fit(grad), len(like_x.shape))
         gradients = [grad.expand(like_x.shape)]
+    elif statistic := request.statistic:
+        slope = _statistic_slope(ctx, saved[0])
+        grad = grad.real if statistic.term is Term.VARIANCE else grad
+        grad = _with_reduced_axes(request, grad, len(like_x.shape))
+        grad = grad.to(like_x.device, torch.promote_types(grad.dtype, slope.dtype))
+        gradients = [like_x.fit(grad * slope).expand(like_x.shape)]
     else:
         x, _, norm = saved
         grad = _with_reduced_axes(request, grad.real, x.ndim).to(x.device)
@@ -178,8 +213,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.operands = [Outline.of(operand) for operand in (x, y, bias) if operand is not None]
     ctx.result, ctx.input_count = Outline.of(output), len(inputs)
     if y is None:
-        is_sum, is_norm = request.function == "sum", request.function == "norm"
-        saved = None if is_sum else x, None, output if is_norm else None
+        is_linear, is_norm = request.function in ("sum", "mean"), request.function == "norm"
+        saved = None if is_linear else x, None, output if is_norm else None
     elif ctx.activation in (None, "relu"):
         wants_x, wants_y = ctx.needs_input_grad[:2] if not state.is_transformed() else (True, True)
         saved = x if wants_y else None, y if wants_x else None, output if ctx.activation else None
@@ -200,15 +235,20 @@ def _nested_tangent(ctx: Any, *tangents: Any) -> Any:
 
 def _tangent(ctx: Any, saved: Sequence[Any], dx: Any, dy: Any, dbias: Any) -> Any:
     request, (x, y, norm) = ctx.request, saved
-    if request.function == "sum":
+    if request.function in ("sum", "mean"):
         return differentiable(request, dx)
+    if request.function == "nanmean":
+        return differentiable(request, dx.masked_fill(x.isnan(), torch.nan))
     if request.function in ("matmul", "vecdot"):
         pairs = [pair for pair in ((dx, y), (x, dy)) if all(each is not None for each in pair)]
         parts = [ctx.result.compute(request, *pair) for pair in pairs]
         if dbias is not None:
             parts.append(ctx.result.fit(dbias).expand(ctx.result.shape).clone())
         return times_slope(ctx, sum(parts[1:], parts[0]), saved)
-    slope = 2 * x if norm is None else _direction(request, x, norm)
+    if request.statistic:
+        slope = _statistic_slope(ctx, x)
+    else:
+        slope = 2 * x if norm is None else _direction(request, x, norm)
     axes = request.reduced_axes(x.ndim)
     real = ctx.result._replace(dtype=ctx.result.dtype.to_real())
     return ctx.result.fit(real.compute(request._replace(function="vecdot", axes=axes), slope, dx))

@@ -15,7 +15,7 @@ from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
 from tilewise.frameworks.torch.request import Request
 from tilewise.ops.call import Call
-from tilewise.ops.options import check_activation, parse_axes
+from tilewise.ops.options import check_activation, parse_axes, parse_correction
 from tilewise.ops.quantized import Coded, Parts, unwrap
 from tilewise.ops.registry import common_framework, package_of
 
@@ -61,6 +61,17 @@ def vecdot(x: Any, y: Any, axis: Any, keepdims: bool, out: Any, *options: Any) -
 def norm(x: Any, axis: Any, squared: bool, keepdims: bool, out: Any, *options: Any) -> Any:
     function = "squared_norm" if squared else "norm"
     return _compute(_request(function, axis, keepdims, *options), [x], out)
+
+
+def mean(x: Any, axis: Any, skip_nan: bool, keepdims: bool, out: Any, *options: Any) -> Any:
+    function, common = "nanmean" if skip_nan else "mean", (*options, None)
+    return _compute(_request(function, axis, keepdims, *common), [x], out)
+
+
+def var(x: Any, axis: Any, correction: float, skip_nan: bool, keepdims: bool, *options: Any) -> Any:
+    out, *common = *options, None
+    function = f"{'nanvar' if skip_nan else 'var'}:{parse_correction(correction)}"
+    return _compute(_request(function, axis, keepdims, *common), [x], out)
 
 
 def gemm(a: Any, b: Any, c: Any, alpha: complex, beta: complex, *options: Any) -> Any:

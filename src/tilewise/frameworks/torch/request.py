@@ -21,6 +21,8 @@ _REDUCTIONS = {
     "squared_norm": (Term.SQUARE, False),
 }
 
+_STATISTICS = {"mean": Term.MEAN, "var": Term.VARIANCE}
+
 SCHEMA = (
     "str function, int[]? axes, bool keepdims, str? dtype, str? device, "
     "str precision, str? kernel, bool insists"
@@ -29,7 +31,9 @@ SCHEMA = (
 
 
 class Request(NamedTuple):
-    function: str  # "matmul", "gemm", "axpy", one of the reductions, or one of layers.py.
+    # "matmul", "gemm", "axpy", one of the reductions, or one of layers.py. Exported programs hold
+    # the fields, so further options follow the name: "nanvar:1" has skip_nan and a correction.
+    function: str
     axes: Sequence[int] | None
     keepdims: bool
     dtype: str | None
@@ -38,6 +42,16 @@ class Request(NamedTuple):
     kernel: str | None
     insists: bool
 
+    @property
+    def statistic(self) -> reductions.Reduce | None:
+        """Its Operation, if it is a mean or a variance."""
+        name, _, correction = self.function.partition(":")
+        if (term := _STATISTICS.get(name.removeprefix("nan"))) is None:
+            return None
+        options = self._axis(), self.keepdims, self.dtype, self.precision
+        skip_nan = name.startswith("nan")
+        return reductions.statistic_operation(term, float(correction or 0), skip_nan, *options)
+
     def reduced_axes(self, rank: int) -> tuple[int, ...]:
         """Counted from the end, for an operand that has passed the checks."""
         if self.axes is None or rank == 0:
@@ -45,9 +59,11 @@ class Request(NamedTuple):
         return tuple(axis % rank - rank for axis in self.axes)
 
     def operation(self, activation: Activation | None, has_bias: bool) -> Operation:
-        """Enough to find the result's type, for the four functions that return a new array."""
+        """Enough to find the result's type, for the functions that return a new array."""
         if self.function == "matmul":
             return products.matmul_operation(self.dtype, self.precision, None, activation, has_bias)
+        if statistic := self.statistic:
+            return statistic
         options = self._axis(), self.keepdims, self.dtype, self.precision, None
         term, root = _REDUCTIONS[self.function]
         return reductions.reduce_operation(term, root, *options)
@@ -87,6 +103,8 @@ class Request(NamedTuple):
                 return preparation.prepare_sum(x, self._axis(), self.keepdims, *options)
             case "vecdot":
                 return preparation.prepare_vecdot(x, y, self._axis(), self.keepdims, *options)
+        if statistic := self.statistic:
+            return preparation.prepare(statistic, (x,), out, self.device)
         squared = self.function == "squared_norm"
         return preparation.prepare_norm(x, self._axis(), squared, self.keepdims, *options)
 

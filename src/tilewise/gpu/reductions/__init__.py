@@ -46,6 +46,12 @@ def plan_reduction(
 
 
 def _family(problem: Reduction) -> Family:
+    if problem.method is Method.MOMENTS:
+        return kernels.MOMENTS
+    if problem.method is Method.WIDE_MOMENTS:
+        return kernels.WIDE_MOMENTS if problem.parts == 1 else kernels.COMPLEX_MOMENTS
+    if problem.term.is_statistic:
+        return kernels.EXACT_MOMENTS[problem.parts, problem.sums]
     if problem.method is not Method.EXACT:
         real = kernels.INTEGER, kernels.PLAIN, kernels.COMPENSATED, kernels.SCALED
         return real[problem.method] if problem.parts == 1 else kernels.COMPLEX
@@ -64,7 +70,7 @@ def _with_parts_kept(problem: Reduction, stride: int) -> Reduction:
 def _as_real(problem: Reduction) -> Reduction:
     """A complex array is a real one with one more axis, unless its parts have to meet."""
     encoding = problem.x.encoding
-    if encoding.dtype.kind is not Kind.COMPLEX or problem.term is Term.PRODUCT:
+    if encoding.dtype.kind is not Kind.COMPLEX or problem.term not in (Term.VALUE, Term.SQUARE):
         return problem
     real = REAL_TYPES[encoding.dtype]
     x = Elements(encoding._replace(dtype=real, conjugated=False), problem.x.alignment)

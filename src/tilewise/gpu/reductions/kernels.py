@@ -1,18 +1,19 @@
 """The kernels for reductions and updates. A reduction's is a kind of sum with a way to read."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilewise.core import dtypes
 from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT64, DType, Kind
 from tilewise.core.problem import FIXED_POINT_WORDS, Term
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.reductions.structs import ReduceArguments, UpdateArguments
+from tilewise.gpu.reductions.structs import ReduceArguments, StatisticArguments, UpdateArguments
 
 THREADS = 256
 VECTOR_BYTES = 16
 UPDATES_PER_THREAD = 4
 _EXACT_SUMS_PER_BLOCK = 32
+_SUMMED = Term.VALUE, Term.SQUARE, Term.PRODUCT
 
 # The lists of types in readers.cuh.
 _TYPE_LISTS = {
@@ -29,6 +30,7 @@ class Reader:
     kernel: Kernel
     places: int = 1  # Among the outputs, for each thread ...
     neighbours: int = 1  # ... and the outputs in each place.
+    pass_bytes: int = 64  # What a dense one loads at a time.
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,9 @@ def _family(
     )
 
 
-INTEGER = _family("integer", "Integer", 8, "u64", "Integers", tuple(Term))
-PLAIN = _family("plain", "double", 8, "double", "NarrowFloats", tuple(Term))
-COMPENSATED = _family("compensated", "Compensated", 16, "double", "WideFloats", tuple(Term))
+INTEGER = _family("integer", "Integer", 8, "u64", "Integers", _SUMMED)
+PLAIN = _family("plain", "double", 8, "double", "NarrowFloats", _SUMMED)
+COMPENSATED = _family("compensated", "Compensated", 16, "double", "WideFloats", _SUMMED)
 SCALED = _family("scaled", "Scaled", 24, "double", "OneOf<double>", (Term.SQUARE,))
 COMPLEX = _family(
     "complex", "Parts<Compensated>", 32, "Complex<double>", "Complexes", (Term.PRODUCT,)
@@ -112,9 +114,86 @@ def _exact_family(name: str, parts: int, reader: str, terms: tuple[Term, ...] = 
     )
 
 
-EXACT = _exact_family("exact_scattered", 1, "Scattered<double, 8>", tuple(Term))
+EXACT = _exact_family("exact_scattered", 1, "Scattered<double, 8>", _SUMMED)
 EXACT_LONG_INTEGERS = _exact_family("exact_long_integers", 1, "TwoFactors")
 EXACT_COMPLEX = _exact_family("exact_complex", 2, "TwoFactors")
+
+
+def _sampler(name: str, sum_type: str, reader: str, blocks: int) -> Kernel:
+    header, function = "reduce/statistics.cuh", f"reduce_statistic<{sum_type}, {reader}>"
+    return Kernel(name, header, function, StatisticArguments, THREADS, resident_blocks=blocks)
+
+
+def _for_statistics(reader: Reader) -> dict[Term, Reader]:
+    return dict.fromkeys((Term.MEAN, Term.VARIANCE), reader)
+
+
+def _moments_family(name: str, sum_type: str, sum_size: int, element: str) -> Family:
+    scattered = f"ScatteredSamples<{element}, {4 if 'Complex' in element else 8}>"
+    return Family(
+        sum_size,
+        scattered=Reader(_sampler(f"{name}_scattered", sum_type, scattered, blocks=2)),
+        merge=Reader(_sampler(f"{name}_merge", sum_type, "Partials", 1 if sum_size > 64 else 2)),
+        types=(),
+        rows={},
+        columns={},
+        short={},
+    )
+
+
+def _real_moments_family(
+    name: str,
+    sum_type: str,
+    sum_size: int,
+    types: str,
+    width: int,
+    row_blocks: int,
+    column_bytes: int,
+) -> Family:
+    """Where fewer blocks fit, each keeps more loads in flight, as far as its registers allow."""
+    row_bytes = 256 // row_blocks
+    rows = _sampler(f"{name}_rows", sum_type, f"SampleRows<{types}, {row_bytes}>", row_blocks)
+    reader = f"SampleColumns<{types}, {width}, {column_bytes}>"
+    columns = _sampler(f"{name}_columns", sum_type, reader, blocks=2)
+    short = _sampler(f"{name}_short", sum_type, f"ShortRuns<{types}, {width}>", blocks=2)
+    return replace(
+        _moments_family(name, sum_type, sum_size, "double"),
+        types=tuple(_TYPE_LISTS[types]),
+        rows=_for_statistics(Reader(rows, pass_bytes=row_bytes)),
+        columns=_for_statistics(Reader(columns, neighbours=width, pass_bytes=column_bytes)),
+        short=_for_statistics(Reader(short, places=width)),
+    )
+
+
+MOMENTS = _real_moments_family(
+    "moments", "Moments", 32, "NarrowFloats", width=4, row_blocks=4, column_bytes=96
+)
+WIDE_MOMENTS = _real_moments_family(
+    "wide_moments", "WideMoments", 56, "WideFloats", width=2, row_blocks=2, column_bytes=64
+)
+COMPLEX_MOMENTS = _moments_family("complex_moments", "Parts<WideMoments>", 112, "Complex<double>")
+
+
+def _exact_moments_family(parts: int, sums: int) -> Family:
+    name, sum_type = f"exact_{'complex_' * (parts - 1)}moments", f"ExactMoments<{parts}>"
+    return Family(
+        sums * FIXED_POINT_WORDS * 8,
+        scattered=Reader(_sampler(name, sum_type, f"ExactSamples<{parts}>", blocks=2)),
+        merge=Reader(_sampler(f"{name}_merge", sum_type, f"ExactMomentPartials<{parts}>", 2)),
+        types=(),
+        rows={},
+        columns={},
+        short={},
+        most_outputs=_EXACT_SUMS_PER_BLOCK // (2 * parts),
+    )
+
+
+EXACT_MOMENTS = {
+    (parts, sums): _exact_moments_family(parts, sums)
+    for parts in (1, 2)
+    for sums in (parts, parts + 1)
+}
+"""By the parts of a sample, and the sums in a record."""
 
 
 def _update(name: str, function: str) -> Kernel:
@@ -133,7 +212,10 @@ UPDATE_SCATTERED = {
     )
 }
 
-_FAMILIES = INTEGER, PLAIN, COMPENSATED, SCALED, COMPLEX, EXACT, EXACT_LONG_INTEGERS, EXACT_COMPLEX
+_FAMILIES = (
+    *(INTEGER, PLAIN, COMPENSATED, SCALED, COMPLEX, EXACT, EXACT_LONG_INTEGERS, EXACT_COMPLEX),
+    *(MOMENTS, WIDE_MOMENTS, COMPLEX_MOMENTS, *EXACT_MOMENTS.values()),
+)
 
 ALL = (
     *dict.fromkeys(kernel for family in _FAMILIES for kernel in family.kernels()),

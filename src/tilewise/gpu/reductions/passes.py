@@ -11,12 +11,18 @@ from tilewise.gpu.arguments import Encoding
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.reductions.division import Division, Extent, divide
-from tilewise.gpu.reductions.kernels import VECTOR_BYTES, Family, Reader
-from tilewise.gpu.reductions.structs import Loop, ReduceArguments, Role, loop_table
+from tilewise.gpu.reductions.kernels import THREADS, VECTOR_BYTES, Family, Reader
+from tilewise.gpu.reductions.structs import (
+    Loop,
+    ReduceArguments,
+    Role,
+    Statistic,
+    StatisticArguments,
+    loop_table,
+)
 
 _ONCE = Axis(1, (0, 0, 0))
 
-_PASS_BYTES = 64  # What a dense reader loads at a time.
 SCATTERED_PASS = 8
 _SHORTEST_ROW_BYTES = 64
 _SHORTEST_RAGGED_ROW_BYTES = 256  # The ends of such a row are read element by element.
@@ -29,6 +35,7 @@ _MERGE_DEPTH = 4
 _MOST_PARTIAL_BYTES = 24 << 20
 _TERMS_PER_PARTIAL = 256  # At least, where partial sums are many.
 _MOST_EXACT_TERMS = 1 << 25  # For one block and output: its fixed-point words must not overflow.
+_MOST_TERMS_PER_PIVOT = 1 << 13  # If that is an outlier, the error grows as their square.
 
 
 class Addresses(NamedTuple):
@@ -89,11 +96,15 @@ class Pass:
         if slices * tiles < _FULL_WAVE * wave and not exact:
             slices = maximum(slices, minimum(_WAVES * wave // tiles, terms // _TERMS_PER_PARTIAL))
         slices = minimum(slices, _MOST_PARTIAL_BYTES // (outputs * self.family.sum_size))
+        if self.problem.term is Term.VARIANCE and self.problem.method is Method.MOMENTS:
+            pivots = tiles * THREADS * self.reader.places * self.reader.neighbours
+            slices = maximum(slices, ceil_div(outputs * terms, pivots * _MOST_TERMS_PER_PIVOT))
         return maximum(slices, 2 * ceil_div(terms, _MOST_EXACT_TERMS) - 1 if exact else 1, 1)
 
     def launch(self, at: Addresses, slice_stride: int | None = None) -> Launch:
         """With a `slice_stride`, it stores the partial sums of each slice."""
         problem, division, kept, runs = self.problem, self.division, self.kept, self.runs
+        arguments: ReduceArguments | StatisticArguments
         arguments = ReduceArguments(
             x=at.x,
             y=at.y,
@@ -119,6 +130,8 @@ class Pass:
             along=Loop.of(self.along),
             loops=loop_table([*kept, *runs]),
         )
+        if problem.term.is_statistic:
+            arguments = StatisticArguments(arguments, Statistic.of(problem.statistic))
         return Launch(self.reader.kernel, division.outputs.blocks * division.slices, arguments)
 
 
@@ -188,13 +201,14 @@ def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     """The pass that reads the operands, with the fastest reader that can."""
     reduced = problem.reduced or (_ONCE,)
     along = inner_axis(problem)
-    pass_bytes = _PASS_BYTES // 2 if problem.term is Term.PRODUCT else _PASS_BYTES
-    elements = pass_bytes // problem.x.dtype.itemsize
+    term_bytes = problem.x.dtype.itemsize * (2 if problem.term is Term.PRODUCT else 1)
     if _rows_fit(problem, family, reduced[-1]):
-        return Pass(problem, family, family.rows[problem.term], reduced[-1], elements, card)
+        reader = family.rows[problem.term]
+        return Pass(problem, family, reader, reduced[-1], reader.pass_bytes // term_bytes, card)
     if columns_fit(problem, family):
         reader = family.columns[problem.term]
-        return Pass(problem, family, reader, along, elements // reader.neighbours, card)
+        depth = reader.pass_bytes // term_bytes // reader.neighbours
+        return Pass(problem, family, reader, along, depth, card)
     reader = family.scattered
     has_outputs_to_spare = count(reduced) <= _FEW_TERMS or count(problem.kept) >= _MANY_OUTPUTS
     if has_outputs_to_spare and problem.term in family.short and _is_typed(problem, family):

@@ -1,8 +1,10 @@
 """The argument structs of kernels/reduce/, which explains the fields."""
 
+import struct
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, Self
 
+from tilewise.core import problem
 from tilewise.core.problem import Axis
 from tilewise.gpu.arguments import I32, I64, MAX_AXES, U32, Address, Encoding, Scalars
 
@@ -57,6 +59,22 @@ class ReduceArguments(NamedTuple):
     neighbour_stride: I64 = 0
     along: Loop = Loop()
     loops: Annotated[Sequence[Loop], MOST_LOOPS] = ()
+
+
+class Statistic(NamedTuple):
+    correction: I64 = 0  # The bits of a float64.
+    terms: I64 = 0
+    skip_nan: bool = False
+
+    @classmethod
+    def of(cls, statistic: problem.Statistic) -> Self:
+        (bits,) = struct.unpack("q", struct.pack("d", statistic.correction))
+        return cls(bits, statistic.terms, statistic.skip_nan)
+
+
+class StatisticArguments(NamedTuple):
+    reduction: ReduceArguments = ReduceArguments()
+    statistic: Statistic = Statistic()
 
 
 class UpdateArguments(NamedTuple):

@@ -129,8 +129,9 @@ TW_DEVICE void finish(const Sum (&sums)[N], const ReduceArguments& arguments, Ad
 }
 
 // A thread has Reader::kPlaces places among the outputs, each with Reader::kNeighbours outputs.
-template <class Sum, class Reader>
-TW_DEVICE void reduce(const ReduceArguments& arguments) {
+// `extra` is for a kind of sum that has a `finish` of its own.
+template <class Sum, class Reader, class... Extra>
+TW_DEVICE void reduce(const ReduceArguments& arguments, const Extra&... extra) {
   constexpr int kPlaces = Reader::kPlaces, kNeighbours = Reader::kNeighbours;
   const Role role = arguments.output_role;
   u32 slice = 0, run_slice = 0;
@@ -182,7 +183,7 @@ TW_DEVICE void reduce(const ReduceArguments& arguments) {
   const auto address = [&](int i) {
     return out + starts[i / kNeighbours].out + i % kNeighbours * arguments.neighbour_stride;
   };
-  finish(sums, arguments, address, [&](int i) { return present(i / kNeighbours); });
+  finish(sums, arguments, address, [&](int i) { return present(i / kNeighbours); }, extra...);
 }
 
 }  // namespace tw

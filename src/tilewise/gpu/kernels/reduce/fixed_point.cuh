@@ -111,6 +111,27 @@ TILEWISE_ANY_DEVICE void carry(Word* words, int first, int last) {
   words[last] += carried;
 }
 
+// Where a number's digits are not zero. There are none if top < first.
+struct Digits {
+  int first, top;
+  bool negative;
+};
+
+// Leaves the words as the digits of the number's magnitude.
+TILEWISE_ANY_DEVICE Digits to_digits(Word* words) {
+  int first = 0, top = kDigits - 1;
+  while (first < top && words[first] == 0) ++first;
+  while (top > first && (words[top] | words[top - 1]) == 0) --top;
+  carry(words, first, top);
+  const bool negative = words[top] < 0;
+  if (negative) {
+    for (int index = first; index <= top; ++index) words[index] = -words[index];
+    carry(words, first, top);
+  }
+  while (top >= first && words[top] == 0) --top;
+  return {first, top, negative};
+}
+
 // The leading 128 bits of a number, and whether any others are set.
 struct Window {
   Bits high, low;
@@ -176,17 +197,7 @@ TILEWISE_ANY_DEVICE double rounded(Word* words, bool root, bool narrow) {
   if (words[kNans] != 0 || (plus && minus)) return from_bits(kInfinityBits | 1ull << 51);
   if (plus || minus) return from_bits(minus ? kSignBit | kInfinityBits : kInfinityBits);
 
-  int first = 0, last = kDigits - 1;
-  while (first < last && words[first] == 0) ++first;
-  while (last > first && (words[last] | words[last - 1]) == 0) --last;
-  carry(words, first, last);
-  const bool negative = words[last] < 0;
-  if (negative) {
-    for (int index = first; index <= last; ++index) words[index] = -words[index];
-    carry(words, first, last);
-  }
-  int top = last;
-  while (top >= first && words[top] == 0) --top;
+  const auto [first, top, negative] = to_digits(words);
   if (top < first) return 0.0;
   const Window window = leading_bits(words, first, top);
   const Bits bits = round_bits(root ? square_root(window) : window, narrow);

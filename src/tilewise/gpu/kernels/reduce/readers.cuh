@@ -1,7 +1,7 @@
 // The ways in which a thread loads its share of a run.
 //
 // Each issues all the loads of a pass, some 64 bytes, before it uses any: that is what keeps the
-// memory busy. Elements past the end read as zero. A reader with `Types` takes operands that
+// memory busy. Elements past the end read as `absent`. A reader with `Types` takes operands that
 // are plain, aligned, and both of one of those types.
 #pragma once
 
@@ -19,10 +19,25 @@ struct Constant {
   static constexpr auto value = kValue;
 };
 
+// What adds nothing: zero, or for a sample a NaN, which all ones are in every type of float.
+template <Term kTerm, class T>
+TW_DEVICE T absent() {
+  if constexpr (kTerm >= Term::mean) {
+    return bit_cast<T>(Vector<u32, 4>{{~0u, ~0u, ~0u, ~0u}});
+  } else {
+    return {};
+  }
+}
+
+template <class Sum>
+constexpr bool kTakesSamples = false;
+
 // Calls visit(Constant<term>{}), among the terms that a plan can ask of this kind of sum.
 template <class Sum, class Visit>
 TW_DEVICE void with_term(Term term, Visit visit) {
-  if constexpr (kSame<Sum, Scaled>) {
+  if constexpr (kTakesSamples<Sum>) {
+    term == Term::mean ? visit(Constant<Term::mean>{}) : visit(Constant<Term::variance>{});
+  } else if constexpr (kSame<Sum, Scaled>) {
     visit(Constant<Term::square>{});
   } else if constexpr (kSame<Sum, Parts<Compensated>>) {
     visit(Constant<Term::product>{});
@@ -33,14 +48,16 @@ TW_DEVICE void with_term(Term term, Visit visit) {
 }
 
 // Loads a few vectors of each operand, and calls use(their count, x(vector, i), y(vector, i)).
-template <class S, int kWidth, Term kTerm, class Use>
+template <class S, int kWidth, Term kTerm, int kPassBytes, class Use>
 TW_DEVICE void for_each_pass(const char* x, const char* y, const Loop& loop, Share along, Use use) {
   using Packed = Vector<S, kWidth>;
   // Whole words, so that narrow elements stay packed while the loads are in flight.
   using Raw = Vector<u32, sizeof(Packed) / 4>;
   constexpr bool kTwo = kTerm == Term::product;
   // Floats take two registers each once they are converted, so a pass holds fewer narrow ones.
-  constexpr int kDepth = (kTwo ? 32 : 64) / (kIsFloat<S> && sizeof(S) == 2 ? 16 : sizeof(Packed));
+  // Samples are converted one by one.
+  constexpr bool kSwells = kIsFloat<S> && sizeof(S) == 2 && kTerm < Term::mean;
+  constexpr int kDepth = kPassBytes / (kTwo ? 2 : 1) / (kSwells ? 16 : sizeof(Packed));
   const i64 x_step = along.step * loop.stride.x, y_step = along.step * loop.stride.y;
   x += along.first * loop.stride.x, y += along.first * loop.stride.y;
 #pragma unroll 1
@@ -48,7 +65,7 @@ TW_DEVICE void for_each_pass(const char* x, const char* y, const Loop& loop, Sha
     Raw xs[kDepth], ys[kDepth];
 #pragma unroll
     for (int i = 0; i < kDepth; ++i, x += x_step, y += y_step, left -= along.step) {
-      xs[i] = ys[i] = {};
+      xs[i] = ys[i] = absent<kTerm, Raw>();
       if (left > 0) xs[i] = *(const Raw*)x;
       if (left > 0 && kTwo) ys[i] = *(const Raw*)y;
     }
@@ -60,7 +77,7 @@ TW_DEVICE void for_each_pass(const char* x, const char* y, const Loop& loop, Sha
 }
 
 // The run is dense. It is read in aligned vectors, but for a few elements at each end.
-template <Term kTerm, class Types>
+template <Term kTerm, class Types, int kPassBytes = 64>
 struct Rows {
   static constexpr int kPlaces = 1, kNeighbours = 1;
 
@@ -84,14 +101,14 @@ struct Rows {
             sums[0], [&](int i) { return xs(i / kWidth, i % kWidth); },
             [&](int i) { return ys(i / kWidth, i % kWidth); });
       };
-      for_each_pass<S, kWidth, kTerm>((const char*)(x + head), (const char*)(y + head), body, along,
-                                      use);
+      for_each_pass<S, kWidth, kTerm, kPassBytes>((const char*)(x + head), (const char*)(y + head),
+                                                  body, along, use);
     });
   }
 };
 
 // The outputs are dense: one aligned vector holds a term for each of kWidth neighbours.
-template <Term kTerm, class Types, int kWidth>
+template <Term kTerm, class Types, int kWidth, int kPassBytes = 64>
 struct Columns {
   static constexpr int kPlaces = 1, kNeighbours = kWidth;
 
@@ -108,8 +125,8 @@ struct Columns {
       }
     };
     Types::with(arguments.x_encoding.type, [&](auto stored) {
-      for_each_pass<decltype(stored), kWidth, kTerm>(x + starts[0].x, y + starts[0].y,
-                                                     arguments.along, along, use);
+      for_each_pass<decltype(stored), kWidth, kTerm, kPassBytes>(x + starts[0].x, y + starts[0].y,
+                                                                 arguments.along, along, use);
     });
   }
 };
@@ -129,6 +146,10 @@ struct ShortRuns {
       S xs[kPlaces][kDepth] = {}, ys[kPlaces][kDepth] = {};
 #pragma unroll
       for (int i = 0; i < kDepth; ++i, at += along.step) {
+        if constexpr (kTerm >= Term::mean) {
+#pragma unroll
+          for (int place = 0; place < kPlaces; ++place) xs[place][i] = absent<kTerm, S>();
+        }
         if (at >= loop.size) continue;
 #pragma unroll
         for (int place = 0; place < kPlaces; ++place) {

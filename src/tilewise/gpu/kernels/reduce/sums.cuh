@@ -19,7 +19,8 @@
 
 namespace tilewise::reduce {
 
-enum class Term : int { value, square, product };  // x, |x|² and conj(x)·y.
+// x, |x|² and conj(x)·y; then the two of moments.cuh, whose terms are called samples.
+enum class Term : int { value, square, product, mean, variance };
 
 TILEWISE_ANY_DEVICE unsigned long long bits_of(double value) {
   unsigned long long bits;
