@@ -27,6 +27,12 @@ std::optional<gemm::Coding> read_optional_coding(Reader& in) {
   return read_coding(in);
 }
 
+std::optional<gemm::Modes> read_optional_modes(Reader& in) {
+  const auto read_mode = [](Reader& in) { return gemm::Mode{in.integer(), in.integer()}; };
+  if (!in.flag()) return {};
+  return gemm::Modes{in.list(read_mode), in.list(read_mode)};
+}
+
 gemm::Activation read_activation(Reader& in) {
   gemm::Activation activation{in.as<gemm::ActivationKind>(), in.as<int>()};
   if (activation.count > activation.kLong) throw std::logic_error("a polynomial is too long");
@@ -52,7 +58,9 @@ gemm::Problem read_problem(Reader& in) {
           read_optional(in).value_or(gemm::Matrix{}),
           in.flag(),
           read_optional_coding(in),
-          read_optional_coding(in)};
+          read_optional_coding(in),
+          read_optional_modes(in),
+          read_optional_modes(in)};
 }
 
 // `swapped` is for a plan of cᵀ = bᵀ @ aᵀ.

@@ -61,6 +61,7 @@ std::shared_ptr<const Job> read_job(const std::vector<Number>& numbers, const Re
 
 Job::Job(Reader& in, int threads)
     : shape(in.list([](Reader& in) { return in.integer(); })),
+      strides(in.list([](Reader& in) { return in.integer(); })),
       dtype(in.as<Type>()),
       home(in.as<int>()),
       buffered(in.flag()),

@@ -36,7 +36,8 @@ class Key {
 struct Job {
   Job(Reader& in, int threads);
 
-  std::vector<int64_t> shape;  // Of the result.
+  std::vector<int64_t> shape;    // Of the result.
+  std::vector<int64_t> strides;  // Of a dense result that is not row-major; else none.
   Type dtype;
   int home;       // The device where the result lives.
   bool buffered;  // The plan writes to a temporary, which is then copied to the output.

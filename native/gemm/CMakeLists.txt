@@ -1,5 +1,6 @@
 tilewise_sources(ISAS portable FILES
-  catalogue.cpp grouped.cpp multiply.cpp nest.cpp panels.cpp range.cpp stacked.cpp vector.cpp)
+  catalogue.cpp grouped.cpp modes.cpp multiply.cpp nest.cpp panels.cpp range.cpp stacked.cpp
+  vector.cpp)
 tilewise_sources(ISAS portable avx2 FILES
   activation.cpp conversion.cpp decode.cpp exact.cpp finish.cpp modular.cpp packing.cpp pack.cpp
   runs.cpp)

@@ -214,6 +214,8 @@ Task whole_item(const Problem& problem, const Arguments& arguments, int64_t inde
     task.c.data = load<char*>(task.c.data);
     if (problem.k) task.a.data = load<char*>(task.a.data), task.b.data = load<char*>(task.b.data);
   }
+  if (problem.a_modes) task.a_tensor = {&*problem.a_modes, task.a.data};
+  if (problem.b_modes) task.b_tensor = {&*problem.b_modes, task.b.data};
   if (problem.a_coding) {
     task.a_codes =
         codes_at(*problem.a_coding, arguments.a, arguments.a_scales, task.a.data - arguments.a);

@@ -86,11 +86,25 @@ Nest::Layout Nest::lay_out() const {
     layout.sums_stride = bytes < kCacheLine ? bytes : spread(bytes);
     layout.size += (layout.keeps_sums ? s.task_rows : s.strip_rows) * layout.sums_stride;
   }
+  layout.tensor_offset = layout.size;
+  if (plan_.problem.a_modes || plan_.problem.b_modes) layout.size += tensor_buffer_bytes(kernel_);
   return layout;
 }
 
-Words Nest::b_block(const Region& source, const Codes& codes, const Pass& pass,
+// `source` starts at this row and column of the task's operand.
+inline void Nest::pack(const Task& task, bool is_b, int64_t row, int64_t column,
+                       const Region& source, const PackFormat& format, const Words& target) const {
+  if (const Tensor& tensor = is_b ? task.b_tensor : task.a_tensor; tensor.modes) {
+    return pack_tensor(*plan_.packing, moved(tensor, row, column), source, is_b, format, target,
+                       scratch_.data() + layout_.tensor_offset);
+  }
+  const Codes codes = moved(is_b ? task.b_codes : task.a_codes, row, column);
+  pack_operand(*plan_.packing, source, codes, is_b, format, target);
+}
+
+Words Nest::b_block(const Task& task, const Pass& pass, int64_t column, int64_t columns,
                     bool& passed_review) const {
+  const Region source = region(task.b, pass.k, pass.depth, column, columns);
   if (!schedule_.packs_b) {
     return {source.data, source.column_stride, source.row_stride, kernel_.columns * lane_size_};
   }
@@ -98,13 +112,12 @@ Words Nest::b_block(const Region& source, const Codes& codes, const Pass& pass,
   words.data = scratch_.data() + layout_.b_offset;
   const int micropanel_lines = kernel_.form == Form::dot ? 0 : kernel_.columns / parts_;
   if (parts_ == 1) {
-    pack_operand(*plan_.packing, source, codes, true,
-                 {kernel_.element, kernel_.group, kernel_.padded, micropanel_lines}, words);
+    pack(task, true, pass.k, column, source,
+         {kernel_.element, kernel_.group, kernel_.padded, micropanel_lines}, words);
   } else {
     const Words gapped{words.data, 2 * words.line_stride, 2 * words.step_stride,
                        words.micropanel_stride};
-    pack_operand(*plan_.packing, source, codes, true, {finish_.accumulator, 1, 1, micropanel_lines},
-                 gapped);
+    pack(task, true, pass.k, column, source, {finish_.accumulator, 1, 1, micropanel_lines}, gapped);
     plan_.packing->expand_complex(finish_.accumulator, kernel_.form, gapped, micropanel_lines,
                                   source.columns, pass.depth);
   }
@@ -123,8 +136,7 @@ Words Nest::a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const
   words.data = scratch_.data() + (layout_.keeps_a ? row : row_in_pack) * words.line_stride;
   if (fresh && row_in_pack == 0) {
     const Type element = parts_ == 1 ? kernel_.element : finish_.accumulator;
-    pack_operand(*plan_.packing, source, moved(task.a_codes, row, pass.k), false,
-                 {element, kernel_.group, kernel_.padded, 0}, words);
+    pack(task, false, row, pass.k, source, {element, kernel_.group, kernel_.padded, 0}, words);
     if (kernel_.review_a) pass.a_passed_review &= kernel_.review_a(words, rows, pass.steps);
   }
   return words;
@@ -169,12 +181,12 @@ void Nest::multiply_block(const Task& task, Pass& pass, int64_t column) {
   const int64_t all_columns = std::min(schedule_.block_columns, task.c.columns - column);
   bool b_passed_review = true;
   Block block;
-  block.b = b_block(region(task.b, pass.k, pass.depth, column, all_columns),
-                    moved(task.b_codes, pass.k, column), pass, b_passed_review);
+  block.b = b_block(task, pass, column, all_columns, b_passed_review);
   block.steps = pass.steps;
   const bool resumes = pass.first ? task.resumed.data != nullptr : direct_ || layout_.keeps_sums;
   block.start = !resumes ? Start::zero : plan_.problem.reproducible ? Start::resume : Start::add;
-  Lookahead next_b = task.b_codes.coding ? Lookahead{} : b_after(task.b, pass, column);
+  const bool is_strided = !task.b_codes.coding && !task.b_tensor.modes;
+  Lookahead next_b = is_strided ? b_after(task.b, pass, column) : Lookahead{};
   for (int64_t row = 0; row < task.c.rows; row += schedule_.strip_rows) {
     const int64_t rows = std::min(schedule_.strip_rows, task.c.rows - row);
     const int64_t columns =

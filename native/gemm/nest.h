@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/scratch.h"
+#include "gemm/modes.h"
 #include "gemm/plan.h"
 
 namespace tilewise::gemm {
@@ -13,6 +14,7 @@ struct Task {
   Matrix resumed{};            // The sums to start from. If it has no data, they start from zero.
   Matrix bias{};               // If it has no data, there is none.
   Codes a_codes{}, b_codes{};  // An operand that has them is read from there.
+  Tensor a_tensor{}, b_tensor{};  // Likewise.
 };
 
 Task whole_item(const Problem& problem, const Arguments& arguments, int64_t index);
@@ -26,7 +28,9 @@ inline Task part_of(const Task& whole, int64_t row, int64_t rows, int64_t column
           {},
           moved(whole.bias, row, column),
           moved(whole.a_codes, row, k),
-          moved(whole.b_codes, k, column)};
+          moved(whole.b_codes, k, column),
+          moved(whole.a_tensor, row, k),
+          moved(whole.b_tensor, k, column)};
 }
 
 Finish finish_for(const Plan& plan, const Arguments& arguments);
@@ -45,7 +49,7 @@ class Nest {
   // Where each buffer starts in the scratch memory, and its strides.
   struct Layout {
     Words a, b;
-    int64_t b_offset, sums_offset, sums_stride, size;
+    int64_t b_offset, sums_offset, sums_stride, tensor_offset, size;
     bool keeps_a;     // Packed rows of A serve several blocks of B.
     bool keeps_sums;  // Sums wait for further blocks of K.
   };
@@ -59,7 +63,9 @@ class Nest {
 
   Layout lay_out() const;
   int64_t steps_for(int64_t depth) const;
-  Words b_block(const Region& source, const Codes& codes, const Pass& pass,
+  void pack(const Task& task, bool is_b, int64_t row, int64_t column, const Region& source,
+            const PackFormat& format, const Words& target) const;
+  Words b_block(const Task& task, const Pass& pass, int64_t column, int64_t columns,
                 bool& passed_review) const;
   Words a_strip(const Task& task, Pass& pass, int64_t row, bool fresh) const;
   Lookahead b_after(const Region& b, const Pass& pass, int64_t column) const;

@@ -18,6 +18,14 @@ struct BatchAxis {
   int64_t size, a_stride, b_stride, c_stride, bias_stride = 0;
 };
 
+struct Mode {
+  int64_t size, stride;
+};
+
+struct Modes {
+  std::vector<Mode> rows, columns;  // Outermost first.
+};
+
 enum class ActivationKind { none, relu, gelu, gelu_tanh, silu };
 
 // core/activation.py explains the fields.
@@ -47,6 +55,7 @@ struct Problem {
   Matrix resumed{};
   bool tabled = false;  // The pointers and the batch's strides lead to the matrices' addresses.
   std::optional<Coding> a_coding{}, b_coding{};
+  std::optional<Modes> a_modes{}, b_modes{};
 };
 
 // What changes from call to call.

@@ -12,6 +12,14 @@ struct Registered {
 std::vector<Registered>& frameworks = *new std::vector<Registered>;
 std::vector<PyObject*>& option_classes = *new std::vector<PyObject*>;
 
+bool has_only_integers(nb::handle value) {
+  if (!PyTuple_CheckExact(value.ptr())) return false;
+  for (nb::handle item : nb::borrow<nb::tuple>(value)) {
+    if (!PyLong_CheckExact(item.ptr())) return false;
+  }
+  return true;
+}
+
 nb::object owner_and_address(nb::handle pair, char*& data) {
   data = read_address(pair[1]);
   return pair[0];
@@ -23,6 +31,13 @@ nb::object Framework::empty(const std::vector<int64_t>& shape, Type type, int de
   static const nb::handle name = interned("empty");
   return owner_and_address(adapter.attr(name)(python_shape(shape), python_type(type), device),
                            data);
+}
+
+nb::object Framework::empty_strided(const std::vector<int64_t>& shape,
+                                    const std::vector<int64_t>& strides, Type type, int device,
+                                    char*& data) {
+  static const nb::handle name = interned("restrided");
+  return adapter.attr(name)(empty(shape, type, device, data), python_shape(strides));
 }
 
 nb::object Framework::workspace(int64_t bytes, int device, char*& data) {
@@ -69,7 +84,7 @@ bool is_constant_option(nb::handle value) {
   if (PyTuple_CheckExact(object)) {
     // (0, True) equals (0, 1), and only one of them is a tuple of axes.
     for (nb::handle item : nb::borrow<nb::tuple>(value)) {
-      if (!PyLong_CheckExact(item.ptr())) return false;
+      if (!PyLong_CheckExact(item.ptr()) && !has_only_integers(item)) return false;
     }
     return true;
   }

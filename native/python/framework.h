@@ -17,6 +17,10 @@ class Framework {
   virtual bool read(nb::handle /*object*/, bool /*writes*/, Array& /*array*/) { return false; }
 
   virtual nb::object empty(const std::vector<int64_t>& shape, Type type, int device, char*& data);
+  // As `empty`, for an array whose axes lie in another order. Strides count bytes.
+  virtual nb::object empty_strided(const std::vector<int64_t>& shape,
+                                   const std::vector<int64_t>& strides, Type type, int device,
+                                   char*& data);
   virtual nb::object workspace(int64_t bytes, int device, char*& data);
   virtual uintptr_t stream(int device);
   virtual void mark_written(nb::handle object);

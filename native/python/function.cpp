@@ -64,7 +64,7 @@ class OperationShortcut : public Shortcut {
  public:
   // `routine_for` takes the adapter, the defaults, whether each optional operand is given, the
   // Schemes of the first two if it `takes_quantized`, whether each scalar is nonzero, and the
-  // options.
+  // options. It may answer None.
   OperationShortcut(nb::handle operands, nb::handle optional, int out, bool is_in_place,
                     nb::handle scalars, nb::handle options, bool takes_quantized,
                     nb::handle defaults, nb::handle routine_for)
@@ -135,7 +135,7 @@ class OperationShortcut : public Shortcut {
     }
     for (int position : options_) options.push_back(values[position]);
     const nb::object routine = routines_.look_up(options, trusted);
-    if (!routine) return {};
+    if (!routine || routine.is_none()) return {};
 
     const auto job = unless_refused([&] { return nb::inst_ptr<Routine>(routine)->job(arrays); });
     if (!job || !job->plan) return {};
@@ -161,10 +161,12 @@ struct Definition {
   std::vector<PyObject*> names;
   PyObject* defaults[kMostParameters] = {};  // Null for a parameter that has none.
   size_t positional;
+  bool is_variadic = false;  // Its last positional parameters stand for `*arguments`.
 
   // False if the arguments do not fit, or name a parameter by a string that is not interned.
   bool bind(PyObject* const* given, size_t count, PyObject* keywords, PyObject** values) const {
     if (count > positional) return false;
+    if (is_variadic && count > 0 && given[count - 1] == Py_None) return false;  // Not a default.
     std::copy(given, given + count, values);
     std::copy(defaults + count, defaults + names.size(), values + count);
     for (Py_ssize_t index = 0; keywords && index < PyTuple_GET_SIZE(keywords); ++index) {
@@ -206,6 +208,7 @@ void define_function(nb::handle function, nb::handle body, nb::handle shortcut, 
   for (nb::handle name : names) {
     definition->defaults[definition->names.size()] =
         Py_XNewRef(PyDict_GetItem(defaults.ptr(), name.ptr()));
+    definition->is_variadic |= nb::cast<const char*>(name)[0] == '*';
     definition->names.push_back(interned(nb::cast<const char*>(name)).ptr());
   }
   auto* target = reinterpret_cast<Function*>(function.ptr());

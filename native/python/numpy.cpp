@@ -24,12 +24,19 @@ class NumPy : public Framework {
   }
 
   nb::object empty(const std::vector<int64_t>& shape, Type type, int, char*& data) override {
+    return empty_strided(shape, {}, type, kHost, data);
+  }
+
+  nb::object empty_strided(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                           Type type, int, char*& data) override {
     nb::handle& dtype = dtypes_[int(type)];
     if (!dtype) dtype = numpy_dtype_(python_type(type)).release();
     static_assert(sizeof(npy_intp) == sizeof(int64_t));
     nb::object result = checked(PyArray_NewFromDescr(
         &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.inc_ref().ptr()), int(shape.size()),
-        reinterpret_cast<const npy_intp*>(shape.data()), nullptr, nullptr, 0, nullptr));
+        reinterpret_cast<const npy_intp*>(shape.data()),
+        reinterpret_cast<const npy_intp*>(strides.empty() ? nullptr : strides.data()), nullptr, 0,
+        nullptr));
     data = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(result.ptr()));
     return result;
   }

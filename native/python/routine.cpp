@@ -77,7 +77,10 @@ nb::object run_job(const Job& job, Framework& framework, const Arrays& arrays, A
     result = nb::borrow(out), arguments[Role::c] = arrays.each[arrays.count - 1].data;
     framework.mark_written(out);
   } else {
-    result = framework.empty(job.shape, job.dtype, job.home, arguments[Role::c]);
+    char*& data = arguments[Role::c];
+    result = job.strides.empty()
+                 ? framework.empty(job.shape, job.dtype, job.home, data)
+                 : framework.empty_strided(job.shape, job.strides, job.dtype, job.home, data);
     if (job.buffered && job.reads_result) framework.copy(result, out);
   }
   if (job.plan) {

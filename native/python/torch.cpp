@@ -104,11 +104,17 @@ class PyTorch : public Framework {
   }
 
   nb::object empty(const std::vector<int64_t>& shape, Type type, int device, char*& data) override {
-    const nb::object tensor = allocate(shape, type, device);
+    return empty_strided(shape, {}, type, device, data);
+  }
+
+  nb::object empty_strided(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                           Type type, int device, char*& data) override {
+    const nb::object tensor = allocate(shape, strides, type, device);
     dlpack::Tensor view;
     if (!tensor || table_.view(tensor.ptr(), &view) != 0) {
       PyErr_Clear();
-      return Framework::empty(shape, type, device, data);
+      if (strides.empty()) return Framework::empty(shape, type, device, data);
+      return Framework::empty_strided(shape, strides, type, device, data);
     }
     data = static_cast<char*>(view.data) + view.byte_offset;
     if (device == kHost) ask_for_huge_pages(data, shape, type);
@@ -131,12 +137,14 @@ class PyTorch : public Framework {
   nb::handle torch_dtype(Type type) const { return PyTuple_GET_ITEM(dtypes_.ptr(), int(type)); }
 
   // Null where the adapter must: on a GPU that is not the current one, or to word an error.
-  nb::object allocate(const std::vector<int64_t>& shape, Type type, int device) {
+  nb::object allocate(const std::vector<int64_t>& shape, const std::vector<int64_t>& given,
+                      Type type, int device) {
     if (device != kHost && device != read_integer(current_gpu_())) return {};
     const nb::object strides = checked(PyTuple_New(shape.size()));
     int64_t stride = 1;
     for (size_t axis = shape.size(); axis-- > 0;) {
-      PyTuple_SET_ITEM(strides.ptr(), axis, checked(PyLong_FromLongLong(stride)).release().ptr());
+      const int64_t own = given.empty() ? stride : given[axis] / size_of(type);
+      PyTuple_SET_ITEM(strides.ptr(), axis, checked(PyLong_FromLongLong(own)).release().ptr());
       if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride)) return {};
     }
     const nb::object sizes = python_shape(shape);

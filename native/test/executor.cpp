@@ -25,7 +25,7 @@ Recipe plan_update(Tape& tape) {
   const Register is_long = *tape.operation(Op::less, run, kSize);
   tape.pin(is_long);
 
-  fixed({0, kFloat, kHost, false, true, true, 1, int64_t(Role::a), 0, true});  // The job.
+  fixed({0, 0, kFloat, kHost, false, true, true, 1, int64_t(Role::a), 0, true});  // The job.
   fixed({int64_t(PlanKind::update), int64_t(Isa::portable), kFloat});
   for (int operand = 0; operand < 2; ++operand) fixed({kFloat, false, false, false, 4, true});
   blank(kSize), fixed({4, 4, 0, 0, 0, 0}), blank(*tape.operation(Op::minimum, kSize, run));

@@ -9,6 +9,7 @@ from types import ModuleType
 
 from tilewise.api import pickles as _pickles
 from tilewise.api.accelerate import accelerate
+from tilewise.api.contractions import einsum, tensordot
 from tilewise.api.copies import to_device, to_host
 from tilewise.api.devices import Device as _Device
 from tilewise.api.devices import devices
@@ -33,6 +34,7 @@ __all__ = [
     "axpy",
     "defaults",
     "devices",
+    "einsum",
     "explain",
     "gemm",
     "get_num_threads",
@@ -46,6 +48,7 @@ __all__ = [
     "release",
     "set_num_threads",
     "sum",
+    "tensordot",
     "to_device",
     "to_host",
     "var",

@@ -31,3 +31,11 @@ def test_blocks_merge(target, monkeypatch, name, dtype, axis, precision, skip_na
     lazy = getattr(tw, name)(da.from_array(target.put(x), (7, 4), asarray=False), axis, **options)
     assert any("partial" in layer for layer in lazy.dask.layers)
     assert_statistic(target.get(lazy.compute(scheduler="sync")), name, x, axis, **options)
+
+
+def test_contractions_are_refused_by_name():
+    x = da.ones((2, 2))
+    with pytest.raises(TypeError, match="einsum takes no Dask arrays"):
+        tw.einsum("ij,jk", x, x)
+    with pytest.raises(TypeError, match="tensordot takes no Dask arrays"):
+        tw.tensordot(x, x)

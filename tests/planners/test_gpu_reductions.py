@@ -69,7 +69,7 @@ def test_every_plan_is_within_the_limits(term, dtype, sides, exact):
     plan = plan_for(term, dtype, shape, axes, exact=exact)
     assert plan.workspace <= 32 << 20
     for launch in plan.launches:
-        arguments = launch.arguments
+        arguments = getattr(launch.arguments, "reduction", launch.arguments)
         roles = arguments.output_role, arguments.run_role, arguments.along_role
         assert sum(((1 << role.bits) - 1) << role.shift for role in roles) == 255
         assert launch.kernel in KERNELS

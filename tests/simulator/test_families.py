@@ -5,6 +5,7 @@ import pytest
 
 import tilewise as tw
 from support import quantized
+from support.contractions import assert_einsum
 from support.data import assert_same_bits, random_array, random_operands
 from support.gpu_methods import every_option, forced, kind_of
 from support.oracle import assert_product
@@ -48,6 +49,12 @@ def statistics(target):
     x = random_array((301, 68), "float32") + np.float32(1000)
     for axis in 0, 1:
         assert_statistic(target.run(tw.var, x, axis), "var", x, axis)
+
+
+def contraction(target):
+    a, b = random_array((3, 16, 9, 5), "float32"), random_array((7, 5, 2, 16), "float32")
+    result = target.run(lambda a, b: tw.einsum("aibj,cjdi->acbd", a, b), a, b)
+    assert_einsum(result, "aibj,cjdi->acbd", [a, b])
 
 
 def update(target, step):
@@ -110,6 +117,7 @@ PORTABLE = {
     "measure_lines": (exact,),
     "settle_sums": (exact,),
     "copy_reals": (exact,),
+    "gather": (contraction,),
     "reduce": (sums, ["tuned"], "float32"),
     "reduce_statistic": (statistics,),
     "plain_sum": (sums, RUNGS, "float32"),

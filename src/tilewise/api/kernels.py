@@ -17,6 +17,8 @@ _FAMILIES: dict[str, list[Family]] = {
     "sum": ["reductions"],
     "vecdot": ["reductions"],
     "norm": ["reductions"],
+    "einsum": [],
+    "tensordot": [],
     "mean": [],
     "var": [],
     "axpy": [],

@@ -21,7 +21,7 @@ framework_of(DeviceArray)
 
 
 def shortcut(
-    operation_of: Callable[..., Operation],
+    operation_of: Callable[..., Operation | None],
     *,
     operands: str,
     optional: str = "",
@@ -34,16 +34,19 @@ def shortcut(
 
     `optional` has the operands that may be None. `operation_of` takes whether each scalar is
     nonzero, the options, and whether each optional operand is given. If the first two operands may
-    be `quantized`, it then takes the Scheme of each, or None.
+    be `quantized`, it then takes the Scheme of each, or None. If it returns None itself, the body
+    runs.
     """
 
     optional_count = len(optional.split()) + 2 * quantized
 
     @recent
-    def routine_for(framework: Framework, defaults: Choice, *values: Any) -> _native.Routine:
+    def routine_for(framework: Framework, defaults: Choice, *values: Any) -> _native.Routine | None:
         """The defaults are in force, and are here only to tell the answers apart."""
         given, (*settings, device) = values[:optional_count], values[optional_count:]
         operation = operation_of(*settings, *given)
+        if operation is None:
+            return None
         return routine(operation, framework, None if device is None else str(device))
 
     def decorate(body: Body) -> Body:

@@ -1,7 +1,7 @@
 """What a benchmark is: a call of ours, the peers beside it, and the ratio that it should reach."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from tilewise.core.formats import Format
 from tilewise.core.problem import Precision
 from tilewise.ops import promotion
 from tilewise.ops.scheme import Block
+from tilewise.ops.subscripts import Subscripts
 
 Unit = Literal["FLOP", "OP", "B", "call"]
 
@@ -69,6 +70,11 @@ class Work:
     copies: int = 1  # Our calls take turns with so many of `b`, lest a cache hold ours alone.
     modulus: int = 0  # Of a product, whose operands are then residues.
     skip_nan: bool = False
+    subscripts: str = ""  # Of an `einsum`, with an output and no ellipsis.
+
+    @property
+    def index_sizes(self) -> dict[str, int]:
+        return Subscripts.of(self.subscripts).sizes([operand.shape for operand in self.operands])
 
     @property
     def arrays(self) -> tuple[ArraySpec, ...]:
@@ -101,6 +107,8 @@ class Work:
         first, last = self.operands[0], self.operands[-1]
         if self.function == "matmul":
             return math.prod(first.shape[:-1]) * (last.shape[-1] if len(last.shape) > 1 else 1)
+        if self.subscripts:
+            return math.prod(self.index_sizes[at] for at in Subscripts.of(self.subscripts).output)
         if self.in_place:
             return last.size
         if self.axes is None:
@@ -116,6 +124,8 @@ class Work:
             read = sum(operand.nbytes for operand in distinct)
             return read + self.result_size * self.result_type.itemsize
         per_step = 8 if self.result_type.kind is Kind.COMPLEX else 2
+        if self.subscripts:
+            return per_step * math.prod(self.index_sizes.values())
         return per_step * self.result_size * self.operands[0].shape[-1]
 
     def _product_text(self) -> str:
@@ -132,6 +142,8 @@ class Work:
             words[0] += f"→{self.dtype}"
         if self.function == "matmul":
             words.append(self._product_text())
+        elif self.subscripts:
+            words += [self.subscripts, ", ".join(map(str, self.operands))]
         else:
             words += [self.function + "²" * self.squared, str(self.operands[0])]
         if blocks := [operand.block for operand in self.operands if operand.format]:
@@ -179,6 +191,12 @@ def product(
     a = ArraySpec(dtypes.named(names[0]), (*batch, m, k), layout[0] == "t")
     b = ArraySpec(dtypes.named(names[-1]), (*batch, k, n), layout[1] == "t")
     return Work("matmul", (a, b), dtype=None if to is None else dtypes.named(to), **options)
+
+
+def contraction(dtype: str, subscripts: str, sizes: Mapping[str, int]) -> Work:
+    shapes = (tuple(sizes[index] for index in term) for term in Subscripts.of(subscripts).inputs)
+    operands = tuple(ArraySpec(dtypes.named(dtype), shape) for shape in shapes)
+    return Work("einsum", operands, subscripts=subscripts)
 
 
 def layer(work: Work, activation: Activation | None = None) -> Work:
@@ -278,7 +296,7 @@ class Case:
     def unit(self) -> Unit:
         if self.counts is not None:
             return self.counts
-        if self.work.function != "matmul":
+        if self.work.function not in ("matmul", "einsum"):
             return "B"
         return "FLOP" if self.work.result_type.kind >= Kind.FLOAT else "OP"
 

@@ -33,6 +33,9 @@ class Library(ABC):
         """Keeps the order in memory, and makes no copy if the type is the same."""
         return array.astype(self.own_type(dtype), copy=False)
 
+    def einsum(self, subscripts: str, *operands: Any) -> Any:
+        return self.xp.einsum(subscripts, *operands, optimize=True)
+
     def adopt(self, array: Any) -> Any:
         """View an array that any library has on this device."""
         return array if isinstance(array, self.xp.ndarray) else self.xp.from_dlpack(array)
@@ -117,6 +120,9 @@ class PyTorch(GpuLibrary):
 
     def convert(self, array: Any, dtype: DType) -> Any:
         return array.to(self.own_type(dtype))
+
+    def einsum(self, subscripts: str, *operands: Any) -> Any:
+        return self.xp.einsum(subscripts, *operands)
 
     def adopt(self, array: Any) -> Any:
         if isinstance(array, np.ndarray | np.generic):

@@ -236,6 +236,18 @@ def _matmul(library: Library, work: Work, a: Any, b: Any, third: Any = None) -> 
     return _Close(library, dtype, truth, tolerance)
 
 
+def _einsum(library: Library, work: Work, a: Any, b: Any) -> Oracle:
+    dtype, multiply = work.result_type, partial(library.einsum, work.subscripts)
+    if dtype.kind <= Kind.INTEGER:
+        return _Equal(library, dtype, multiply(*(library.convert(x, INT64) for x in (a, b))))
+    a, b = (_widen(library, each, dtype) for each in (a, b))
+    depth = math.prod(work.index_sizes.values()) // work.result_size
+    roundoff = _roundoff(product_accumulator(dtype, dtype, dtype)) + _roundoff(FLOAT64)
+    roundoff *= 4 if dtype.kind is Kind.COMPLEX else 2 if dtype.itemsize == 2 else 1
+    tolerance = multiply(abs(a), abs(b)) * ((depth + 8) * roundoff)
+    return _Close(library, dtype, multiply(a, b), tolerance)
+
+
 def _total(library: Library, terms: Any, axes: tuple[int, ...] | None, dtype: DType) -> Any:
     wide = library.own_type(dtype)
     if axes is None:
@@ -321,7 +333,9 @@ def _statistic(library: Library, work: Work, x: Any) -> Oracle:
         x = abs(counted(x - truth.reshape(kept)))
         x *= x
         truth = _total(library, x, work.axes, FLOAT64) / count
-    return _Close(library, work.result_type, truth, 4 * _summation_error(library, work, x) / terms)
+        # Equal squares, as of bools, are all rounded the same way.
+        return _Close(library, work.result_type, truth, truth * (terms + 16) * _roundoff(FLOAT64))
+    return _Close(library, work.result_type, truth, 2 * _summation_error(library, work, x) / terms)
 
 
 def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
@@ -342,6 +356,7 @@ def _quantize(library: Library, work: Work, x: Any) -> Oracle:
 
 _ORACLES: dict[str, Callable[..., Oracle]] = {
     "matmul": _matmul,
+    "einsum": _einsum,
     "sum": _sum,
     "vecdot": _vecdot,
     "norm": _norm,

@@ -166,6 +166,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
     if device is not None:
         keywords["device"] = device
     function = tilewise.grouped_matmul if work.grouped else getattr(tilewise, work.function)
+    if work.subscripts:
+        return partial(function, work.subscripts, *operands, **keywords)
     return _bind(function, work, operands, **keywords)
 
 
@@ -173,6 +175,8 @@ def _usual_function(library: Library, work: Work) -> Callable[..., Any]:
     """The library's fastest plain way to do the work."""
     if work.numpy_call:
         return _NUMPY_CALLS[work.numpy_call]
+    if work.subscripts:
+        return partial(library.einsum, work.subscripts)
     xp = library.xp
     functions: dict[str, Callable[..., Any]] = {
         "matmul": xp.matmul if work.out else operator.matmul,

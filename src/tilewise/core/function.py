@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import update_wrapper
+from inspect import CO_VARARGS
 from types import MethodType
 from typing import Any, TypeVar, cast
 
@@ -37,14 +38,25 @@ class Function(_native.Function):
         return f"<function {self.__module__}.{self.__qualname__}>"
 
 
+_VARIADIC = "*0", "*1"
+"""The first two of a function's `*arguments`, which are all that a shortcut takes."""
+
+
+def _positional(body: Callable[..., Any]) -> list[str]:
+    """A name with a star matches no keyword."""
+    code = body.__code__
+    names = list(code.co_varnames[: code.co_argcount])
+    return [*names, *_VARIADIC] if code.co_flags & CO_VARARGS else names
+
+
 def parameters_of(body: Callable[..., Any]) -> list[str]:
     code = body.__code__
-    return list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    return [*_positional(body), *code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]]
 
 
 def with_shortcut(body: Body, shortcut: _native.Shortcut) -> Body:
-    function, names, positional = Function(), parameters_of(body), body.__code__.co_argcount
+    function, names, positional = Function(), parameters_of(body), len(_positional(body))
     last_ones = zip(names[:positional][::-1], (body.__defaults__ or ())[::-1], strict=False)
-    defaults = {**dict(last_ones), **(body.__kwdefaults__ or {})}
+    defaults = {**dict(last_ones), _VARIADIC[1]: None, **(body.__kwdefaults__ or {})}
     _native.define_function(function, body, shortcut, names, positional, defaults)
     return cast(Body, update_wrapper(function, body))

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from tilewise.core import _native
+from tilewise.core.contraction import Contraction
 from tilewise.core.conversion import Conversion
 from tilewise.core.dtypes import DType
 from tilewise.core.problem import Product, Reduction, Role, Update
@@ -105,6 +106,10 @@ class Backend(ABC):
     @abstractmethod
     def plan_update(self, problem: Update) -> Plan: ...
 
+    def plan_contraction(self, problem: Contraction) -> Plan:
+        """No rung is asked for one."""
+        raise NotImplementedError
+
     def plan_conversion(self, problem: Conversion) -> Plan:
         """Only a device's own back end is asked for one."""
         raise NotImplementedError
@@ -142,11 +147,13 @@ def encode_job(
     writes_output: bool = False,
     roles: Sequence[Role] = (),
     footprints: Sequence[Layout] = (),
+    strides: Sequence[int] = (),
 ) -> Encoded:
     """native/executor/executor.h explains the fields."""
     touched = [(at.dtype, list(zip(at.shape, at.strides, strict=True))) for at in footprints]
     flags = buffered, reads_result, writes_output
-    return list(shape), dtype, home, flags, list(roles), touched, plan is not None and (True, plan)
+    work = plan is not None and (True, plan)
+    return list(shape), list(strides), dtype, home, flags, list(roles), touched, work
 
 
 def host_memory(size: int) -> tuple[Any, int]:

@@ -70,6 +70,14 @@ class Coding(NamedTuple):
         )
 
 
+class Modes(NamedTuple):
+    """Makes a Matrix one whose rows and columns are each several axes of a tensor, with one stride
+    for each. The Matrix's own strides are those of the innermost."""
+
+    rows: tuple[Axis, ...]
+    columns: tuple[Axis, ...]
+
+
 class Matrix(NamedTuple):
     """The stride of an axis of size one is zero.
 
@@ -84,6 +92,7 @@ class Matrix(NamedTuple):
     tabled: bool = False
     shift: int = 0
     coding: Coding | None = None
+    modes: Modes | None = None  # Only a back end's `plan_contraction` meets these.
 
     @property
     def dtype(self) -> DType:
@@ -92,7 +101,9 @@ class Matrix(NamedTuple):
     def transposed(self) -> "Matrix":
         strides = self.column_stride, self.row_stride
         coding = self.coding and self.coding.transposed()
-        return Matrix(self.encoding, *strides, self.alignment, self.tabled, self.shift, coding)
+        modes = self.modes and Modes(self.modes.columns, self.modes.rows)
+        place = self.alignment, self.tabled, self.shift
+        return Matrix(self.encoding, *strides, *place, coding, modes)
 
 
 class Epilogue(NamedTuple):
@@ -170,6 +181,10 @@ class Product(NamedTuple):
     @property
     def batch_size(self) -> int:
         return count(self.batch)
+
+    @property
+    def has_modes(self) -> bool:
+        return bool(self.a.modes or self.b.modes)
 
     def with_epilogue(self, epilogue: Epilogue) -> "Product":
         """For one that has no bias."""

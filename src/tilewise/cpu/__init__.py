@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tilewise.core.contraction import Contraction, as_reduction, lowered
 from tilewise.core.conversion import Conversion
 from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Backend, Plan
@@ -36,6 +37,14 @@ class Cpu(Backend):
         if wants_dot_products(problem):
             return self.plan_reduction(dot_products(problem))
         return plan(problem, self.machine, self.threads)
+
+    def plan_contraction(self, problem: Contraction) -> Plan:
+        found = lowered(problem)
+        if isinstance(found, Reduction):
+            return self.plan_reduction(found)
+        if found.has_modes and found.precision == "exact":
+            return self.plan_reduction(as_reduction(problem))
+        return self.plan_product(found)
 
     def plan_reduction(self, problem: Reduction) -> Plan:
         from tilewise.cpu.reduction import ReductionPlan

@@ -22,6 +22,10 @@ def encode_coding(matrix: Matrix) -> Encoded:
     return matrix.coding.format.code, matrix.coding.packs_rows, lines.row_stride, *fields
 
 
+def _encode_modes(matrix: Matrix) -> Encoded:
+    return (True, *map(list, matrix.modes)) if matrix.modes else (False,)
+
+
 def encode_product(problem: Product) -> Encoded:
     epilogue = problem.epilogue
     coefficients, logistic = tail_of(epilogue.activation, problem.c.dtype)
@@ -36,4 +40,5 @@ def encode_product(problem: Product) -> Encoded:
         *map(_encode_optional, (epilogue.bias, problem.resumed)),
         problem.c.tabled,
         *((True, encode_coding(x)) if x.coding else False for x in (problem.a, problem.b)),
+        *map(_encode_modes, (problem.a, problem.b)),
     )

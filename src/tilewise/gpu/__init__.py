@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tilewise.core.caching import forget_plans, plan_cache
+from tilewise.core.contraction import Contraction, lowered
 from tilewise.core.conversion import Conversion
 from tilewise.core.errors import DeviceError
 from tilewise.core.exact import dot_products, wants_dot_products
@@ -60,6 +61,14 @@ class Gpu(Backend):
         if wants_dot_products(problem):
             return self.plan_reduction(dot_products(problem))
         return plan_product(problem, self.card)
+
+    def plan_contraction(self, problem: Contraction) -> Plan:
+        from tilewise.gpu.products.contractions import plan_contraction
+
+        found = lowered(problem)
+        if isinstance(found, Reduction):
+            return self.plan_reduction(found)
+        return plan_contraction(problem, found, self.card, self.plan_product)
 
     def plan_reduction(self, problem: Reduction) -> Plan:
         from tilewise.gpu.reductions import plan_reduction

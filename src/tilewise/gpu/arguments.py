@@ -6,7 +6,7 @@ the types Address, TensorMap and Scalars at each launch. A field that is left ou
 """
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import cache
 from typing import Annotated, Any, NamedTuple, Self, get_args, get_type_hints
@@ -142,6 +142,21 @@ def _collect(values: Any, places: Any, found: list[tuple[int, Any]]) -> None:
             _collect(value, place, found)
         elif type(value) is _native.Symbol or value:
             found.append((place, value))
+
+
+def relocated(struct: tuple[Any, ...], moves: Mapping[Role, int]) -> Any:
+    """With other placeholders in place of those of some roles."""
+
+    def moved(value: Any, place: Any) -> Any:
+        if type(place) is not int:
+            items = list(map(moved, value, place))
+            return type(value)(*items) if hasattr(value, "_fields") else items
+        if place & 7 not in (Fill.ADDRESS, Fill.TENSOR_MAP):
+            return value
+        role = int((value + (1 << _ROLE_SHIFT - 1)) >> _ROLE_SHIFT) - 1
+        return value - pointer(Role(role)) + moves[Role(role)] if role in moves else value
+
+    return moved(struct, _places(type(struct), 0))
 
 
 def encode_struct(struct: tuple[Any, ...]) -> tuple[int, list[tuple[int, Any]]]:

@@ -2,7 +2,15 @@
 
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.ladder import kernels as ladder
-from tilewise.gpu.products import bare, code_kernels, exact, groups, modular, tensor_kernels
+from tilewise.gpu.products import (
+    bare,
+    code_kernels,
+    contractions,
+    exact,
+    groups,
+    modular,
+    tensor_kernels,
+)
 from tilewise.gpu.products import kernels as products
 from tilewise.gpu.reductions import kernels as reductions
 
@@ -23,6 +31,7 @@ KERNELS: tuple[Kernel, ...] = (
     *code_kernels.CONVERSIONS.values(),
     *modular.KERNELS,
     *exact.KERNELS,
+    *contractions.KERNELS,
     *reductions.ALL,
     *ladder.ALL,
 )

@@ -40,10 +40,10 @@ class LaunchPlan(NativePlan):
     def __init__(
         self, card: Card, launches: Sequence[Launch], workspace: int, notes: Callable[[], list[str]]
     ) -> None:
-        self.card, self.launches, self.workspace, self._notes = card, launches, workspace, notes
+        self.card, self.launches, self.workspace, self.notes = card, launches, workspace, notes
 
     def describe(self) -> list[str]:
-        lines = [*self._notes(), *map(str, self.launches[:_LAUNCHES_SHOWN])]
+        lines = [*self.notes(), *map(str, self.launches[:_LAUNCHES_SHOWN])]
         if len(self.launches) > _LAUNCHES_SHOWN:
             lines.append(f"and {len(self.launches) - _LAUNCHES_SHOWN} more launches")
         return [*lines, f"workspace: {self.workspace:,} bytes"]

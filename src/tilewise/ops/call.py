@@ -43,6 +43,7 @@ def _plan(
         job.result.dtype,
         job.home,
         shape=job.result.shape,
+        strides=job.permuted_strides,
         buffered=job.buffered,
         reads_result=operation.reads_result,
         writes_output=out is not None and not job.buffered,

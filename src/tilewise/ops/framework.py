@@ -31,6 +31,10 @@ class Framework(ABC):
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> tuple[Any, int]:
         """A fresh row-major array and its address."""
 
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        """An array from `empty`, with its axes in another order in memory. Strides count bytes."""
+        raise NotImplementedError
+
     @abstractmethod
     def copy(self, target: Any, source: Any) -> None:
         """Copy between arrays of one shape, type and device."""

@@ -14,6 +14,7 @@ from tilewise.core.plan import Backend, Nothing, Plan
 from tilewise.core.problem import Role
 from tilewise.core.view import HOST, Layout, device_name
 from tilewise.ops import backends, ladder, staging
+from tilewise.ops.contractions import Contract
 from tilewise.ops.framework import Framework
 from tilewise.ops.operation import Operation, Procedure
 
@@ -34,6 +35,14 @@ class Job(NamedTuple):
     def homes(self) -> dict[Role, int]:
         operands = zip(self.operation.roles, self.operands, strict=True)
         return {**{role: layout.device for role, layout in operands}, Role.C: self.home}
+
+    @property
+    def permuted_strides(self) -> tuple[int, ...]:
+        """Those of a fresh result, or none if it is sure to be row-major."""
+        if not isinstance(self.operation, Contract) or 0 in self.result.shape:
+            return ()
+        subscripts = self.operation.subscripts(self.operands)
+        return () if subscripts.order_in_memory == subscripts.output else self.result.strides
 
     @property
     def staged(self) -> bool:
@@ -109,11 +118,15 @@ def make_job(
     in_place = home in staging.within_reach(operation, device)
     result = Layout.dense(shape, dtype, home if in_place else device)
     buffered = False
+    if isinstance(operation, Contract) and 0 not in shape:
+        result = operation.arranged(operands, result)
     if out is not None:
         travels_in_pieces = not in_place and out.steps != result.steps
         buffered = bool(
             out_overlaps or travels_in_pieces or not (out.encoding.plain and out.aligned)
         )
+        if isinstance(operation, Contract) and 0 not in shape:
+            buffered |= not operation.suits(operands, out)
         if in_place and not buffered:
             result = out
     return Job(operation, framework, operands, result, home, device, buffered, kernel)

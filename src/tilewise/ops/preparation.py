@@ -1,13 +1,17 @@
 """From the arguments of each public function, by position, to its Call."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tilewise.core.activation import Activation
 from tilewise.core.problem import Precision
 from tilewise.ops.call import Call
+from tilewise.ops.contractions import step_operation, tensordot_operation
 from tilewise.ops.grouped import grouped_operation
+from tilewise.ops.job import choose_devices
 from tilewise.ops.operation import Operation
 from tilewise.ops.options import parse_scalar
+from tilewise.ops.paths import Step, steps_of
 from tilewise.ops.products import gemm_operation, matmul_operation
 from tilewise.ops.quantized import unwrap
 from tilewise.ops.reductions import (
@@ -18,6 +22,7 @@ from tilewise.ops.reductions import (
     vecdot_operation,
 )
 from tilewise.ops.registry import common_framework
+from tilewise.ops.subscripts import check_subscripts
 from tilewise.ops.updates import Axpy
 
 # fmt: off
@@ -54,6 +59,27 @@ def prepare_grouped_matmul(
     biases = [] if bias is None else [bias]
     operation = grouped_operation(dtype, precision, activation, bool(biases), of_a, of_b, cuts_k)
     return prepare(operation, (a, b, ends, *biases, *scales), out, device)
+
+
+def prepare_tensordot(
+    a: Any, b: Any, axes: Any, out: Any, dtype: Any, precision: Precision | None, device: Any
+) -> Call:
+    return prepare(tensordot_operation(axes, dtype, precision), (a, b), out, device)
+
+
+def prepare_steps(
+    subscripts: Any, operands: Sequence[Any], out: Any,
+    dtype: Any, precision: Precision | None, device: Any,
+) -> tuple[Call, tuple[Step, ...]]:
+    """For an `einsum`, checked as a whole. The Call has all its arrays, and cannot run."""
+    text = check_subscripts(subscripts, len(operands))
+    operation = step_operation(text, dtype, precision)
+    call = prepare(operation, tuple(operands), out, device)
+    layouts, target = [view.layout for view in call.operands], call.out and call.out.layout
+    _, result = operation.check(layouts, target, call.framework)
+    choose_devices(layouts, target, device)
+    shapes, types = zip(*((layout.shape, layout.dtype) for layout in layouts), strict=True)
+    return call, steps_of(text, shapes, types, result, operation.choice.precision)
 
 
 def prepare_sum(

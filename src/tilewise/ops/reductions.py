@@ -96,7 +96,7 @@ class Reduce(NamedTuple):
         offsets = [0, 0, 0]
         return Reduction(
             term=self.term,
-            method=self._method(x.dtype, y.dtype, result.dtype, count(reduced)),
+            method=self.method(x.dtype, y.dtype, result.dtype, count(reduced)),
             root=self.root,
             kept=walk_forwards(kept, offsets),
             reduced=walk_forwards(reduced, offsets) if count(reduced) else (Axis(0, (0, 0)),),
@@ -162,7 +162,7 @@ class Reduce(NamedTuple):
             return BOOL
         return promotion.default_result(types, framework.shuns_uint64)
 
-    def _method(self, x: DType, y: DType, result: DType, terms: int) -> Method:
+    def method(self, x: DType, y: DType, result: DType, terms: int) -> Method:
         if self.term.is_statistic:
             return self._statistic_method(x, result)
         if result.kind <= Kind.INTEGER:

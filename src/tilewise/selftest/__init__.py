@@ -12,6 +12,7 @@ from tilewise.bench.libraries import NumPy
 from tilewise.bench.oracles import make_oracle
 from tilewise.bench.peers import our_call
 from tilewise.bench.results import describe_failure
+from tilewise.core.dtypes import COMPLEX64, FLOAT32
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.gpu.card import Card
 from tilewise.selftest.coverage import in_every_way
@@ -56,6 +57,8 @@ class Trial:
     def outcomes(self, device: str, card: Card | None) -> Iterator[Outcome]:
         work = self._work
         has_ways = work.function == "matmul" and work.kernel is None
+        # Only the float32 split has kernels of its own for tensors.
+        has_ways |= work.function == "einsum" and work.result_type in (FLOAT32, COMPLEX64)
         return _outcomes(str(work), lambda: self._fault(device), card if has_ways else None)
 
 

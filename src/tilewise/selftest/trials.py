@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import tilewise
 from tilewise.api.vendor import VENDOR
-from tilewise.bench.cases import Work, layer, product, streaming
+from tilewise.bench.cases import Work, contraction, layer, product, streaming
 from tilewise.core import dtypes
 from tilewise.core.activation import ACTIVATIONS
 from tilewise.core.dtypes import DType, Kind
@@ -64,6 +64,14 @@ def _epilogues(dtype: DType) -> Iterator[Work]:
     yield from (layer(ragged, activation) for activation in ACTIVATIONS)
 
 
+def _contractions(dtype: DType) -> Iterator[Work]:
+    """A product, with enough terms for float32 to be split; and a reduction."""
+    yield contraction(
+        dtype.name, "aibj,cjdi->acbd", {"a": 5, "b": 9, "c": 7, "d": 11, "i": 17, "j": 16}
+    )
+    yield contraction(dtype.name, "iaj,jia->a", {"a": 50, "i": 9, "j": 13})
+
+
 def _mixed(work: Work) -> Work:
     """With a first operand of another type."""
     x, y = work.operands
@@ -119,6 +127,7 @@ def trials(device: str) -> list[Work]:
         for work in (
             *_products(dtype),
             *_epilogues(dtype),
+            *_contractions(dtype),
             *_reductions(dtype),
             *_ladder(dtype, device),
         )

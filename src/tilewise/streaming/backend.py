@@ -5,10 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from tilewise.core.contraction import Contraction, lowered
 from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Addresses, Backend, Plan, Resources, Scalar
 from tilewise.core.problem import Product, Reduction, Role, Update
 from tilewise.core.view import HOST, device_name
+from tilewise.streaming.contractions import ContractionWork
 from tilewise.streaming.cutting import Cutter
 from tilewise.streaming.loop import PanelLoop, Progress
 from tilewise.streaming.places import CpuStation, Station, Store
@@ -41,6 +43,14 @@ class PanelBackend(Backend):
         if wants_dot_products(problem):  # Their partial sums are exact, so k can be cut.
             return self.plan_reduction(dot_products(problem))
         return PanelPlan(ProductWork(problem, self.base), self)
+
+    def plan_contraction(self, problem: Contraction) -> "PanelPlan":
+        found = lowered(problem)
+        if isinstance(found, Reduction):
+            return self.plan_reduction(found)
+        if found.has_modes:
+            return PanelPlan(ContractionWork(problem, self.base), self)
+        return self.plan_product(found)
 
     def plan_reduction(self, problem: Reduction) -> "PanelPlan":
         return PanelPlan(ReductionWork(problem, self.base), self)

@@ -8,6 +8,7 @@ arrays reach it, and `schedule` how the work is cut up. The values of integers, 
 from operator import attrgetter
 from typing import NamedTuple
 
+from tilewise.core.contraction import modes_of
 from tilewise.core.dtypes import BOOL, Kind
 from tilewise.core.plan import Encoded, NativePlan, PlanKind
 from tilewise.core.problem import Axis, Matrix, Product, count, simplify
@@ -37,7 +38,7 @@ class _Values(NamedTuple):
         matrix = (problem.a, problem.b)[operand]
         rows, columns = ((problem.m, problem.k), (problem.k, problem.n))[operand]
         loops = [(axis.size, axis.strides[operand]) for axis in problem.batch]
-        loops += [(rows, matrix.row_stride), (columns, matrix.column_stride)]
+        loops += [(n, step) for side in modes_of(matrix, rows, columns) for n, (step,) in side]
         return cls(matrix, simplify((Axis(size, (step,)) for size, step in loops if step), 0))
 
     @property
@@ -140,6 +141,7 @@ def _describe_schedule(route: Route, schedule: Schedule) -> list[str]:
     operands = zip(names, (problem.a, problem.b), (route.packs_a, route.packs_b), strict=True)
     moves = [
         f"{name} is {'decoded' if matrix.coding else 'packed' if packs else 'read in place'}"
+        + " from several axes" * bool(matrix.modes)
         for name, matrix, packs in operands
     ]
     moves.append("sums " + ("grow in the result" if route.direct else "pass through a buffer"))

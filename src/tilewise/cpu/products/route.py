@@ -104,7 +104,7 @@ def _expands(kernel: Kernel, problem: Product) -> bool:
 def _a_serves_in_place(kernel: Kernel, problem: Product) -> bool:
     a, k = problem.a, problem.k
     element = problem.accumulator if _is_complex(problem) else kernel.element
-    if kernel.group > 1 or not holds(a, element):
+    if kernel.group > 1 or a.modes or not holds(a, element):
         return False
     if kernel.dot or _expands(kernel, problem):
         return (a.column_stride == element.itemsize) | (k == 1)
@@ -114,7 +114,7 @@ def _a_serves_in_place(kernel: Kernel, problem: Product) -> bool:
 
 def _b_serves_in_place(kernel: Kernel, problem: Product) -> bool:
     b, n, k, size = problem.b, problem.n, problem.k, kernel.element.itemsize
-    if kernel.group > 1 or _expands(kernel, problem) or not holds(b, kernel.element):
+    if kernel.group > 1 or b.modes or _expands(kernel, problem) or not holds(b, kernel.element):
         return False
     if kernel.dot:
         return (b.row_stride == size) | (k == 1)
@@ -144,7 +144,7 @@ def _can_stack(kernel: Kernel, problem: Product) -> bool:
     m, n, k = problem.m, problem.n, problem.k
     return (
         bool(problem.batch)
-        and not (problem.c.tabled or problem.a.coding or problem.b.coding)
+        and not (problem.c.tabled or problem.a.coding or problem.b.coding or problem.has_modes)
         and problem.batch[-1].size >= 4
         and kernel.group == 1
         and not kernel.dot

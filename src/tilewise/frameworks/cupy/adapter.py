@@ -38,6 +38,11 @@ class CuPy(Framework):
                 array = cupy.ndarray(shape, numpy_dtype(dtype))
         return array, array.data.ptr
 
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        order = sorted(range(fresh.ndim), key=lambda axis: -strides[axis])
+        dense = fresh.reshape([fresh.shape[axis] for axis in order])
+        return dense.transpose([order.index(axis) for axis in range(fresh.ndim)])
+
     def copy(self, target: Any, source: Any) -> None:
         with target.device:
             cupy.copyto(target, source)

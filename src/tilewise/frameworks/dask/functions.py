@@ -28,6 +28,14 @@ def grouped_matmul(*arguments: Any) -> NoReturn:
     raise TypeError("grouped_matmul takes no Dask arrays; compute() them first")
 
 
+def einsum(*arguments: Any) -> NoReturn:
+    raise TypeError("einsum takes no Dask arrays; compute() them first, or use matmul and sum")
+
+
+def tensordot(*arguments: Any) -> NoReturn:
+    raise TypeError("tensordot takes no Dask arrays; compute() them first, or use matmul")
+
+
 def gemm(*arguments: Any) -> NoReturn:
     raise TypeError(
         "gemm works in place, so it takes no Dask arrays; write alpha * matmul(a, b) + beta * c"

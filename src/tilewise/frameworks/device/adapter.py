@@ -36,6 +36,12 @@ class Tilewise(NumPy):
         array = DeviceArray(allocate(Layout.dense(shape, dtype, device)))
         return array, array._view.pointer
 
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        if type(fresh) is not DeviceArray:
+            return super().restrided(fresh, strides)
+        pointer, layout, owner = fresh._view
+        return DeviceArray(View(pointer, layout._replace(strides=strides), owner))
+
     def copy(self, target: Any, source: Any) -> None:
         if type(target) is DeviceArray:
             copy_bits(target._view, source._view)

@@ -13,6 +13,7 @@ from tilewise.core.view import Layout, View, make_view
 from tilewise.frameworks.device.adapter import Tilewise
 from tilewise.frameworks.jax.adapter import FRAMEWORK, dtype_of
 from tilewise.ops.call import Call
+from tilewise.ops.contractions import Contract
 from tilewise.ops.grouped import GroupedMultiply
 from tilewise.ops.operation import Expression
 from tilewise.ops.products import Multiply
@@ -20,7 +21,7 @@ from tilewise.ops.reductions import Reduce
 
 
 class Task(NamedTuple):
-    operation: Multiply | GroupedMultiply | Reduce
+    operation: Multiply | GroupedMultiply | Reduce | Contract
     device: str | None  # The caller's `device=`.
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from tilewise.core.view import HOST, device_name
 from tilewise.frameworks.by_operation import functions_of, refuse_quantized
-from tilewise.frameworks.jax import gradients, grouped
+from tilewise.frameworks.jax import contractions, gradients, grouped
 from tilewise.frameworks.jax.adapter import (
     FRAMEWORK,
     JaxOutline,
@@ -23,10 +23,12 @@ from tilewise.frameworks.jax.primitive import bind
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
 from tilewise.ops import backends
 from tilewise.ops.call import Call
+from tilewise.ops.contractions import Contract, step_operation, tensordot_operation
 from tilewise.ops.grouped import GroupedMultiply, grouped_operation
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
 from tilewise.ops.registry import common_framework, framework_of
+from tilewise.ops.subscripts import check_subscripts
 
 gradients.register()
 
@@ -51,8 +53,22 @@ def grouped_matmul(a: Any, b: Any, ends: Any, *options: Any) -> Any:
     return _call(operation, (a, b, ends) if bias is None else (a, b, ends, bias), out, device)
 
 
+def einsum(subscripts: Any, operands: Sequence[Any], out: Any, *options: Any) -> Any:
+    dtype, precision, device = options
+    text = check_subscripts(subscripts, len(operands))
+    return _call(step_operation(text, dtype, precision), operands, out, device)
+
+
+def tensordot(a: Any, b: Any, axes: Any, out: Any, *options: Any) -> Any:
+    dtype, precision, device = options
+    return _call(tensordot_operation(axes, dtype, precision), (a, b), out, device)
+
+
 def _call(
-    operation: Multiply | GroupedMultiply | Reduce, arrays: Sequence[Any], out: Any, device: Any
+    operation: Multiply | GroupedMultiply | Reduce | Contract,
+    arrays: Sequence[Any],
+    out: Any,
+    device: Any,
 ) -> Any:
     if out is not None:
         _refuse_output(arrays, out, "out")
@@ -116,6 +132,8 @@ def _jitted(task: Task) -> Callable[..., Any]:
     def tilewise(*arrays: Any) -> Any:
         if isinstance(task.operation, GroupedMultiply):
             return grouped.multiply(task, *arrays)
+        if isinstance(task.operation, Contract):
+            return contractions.evaluate(task, arrays)
         layouts = [dense_layout(array, HOST) for array in arrays]
         shape, dtype = task.operation.check(layouts, None, FRAMEWORK)
         check_result(dtype)

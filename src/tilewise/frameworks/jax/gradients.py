@@ -15,10 +15,12 @@ from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.problem import Term
 from tilewise.frameworks.jax.adapter import dtype_of
 from tilewise.frameworks.jax.execution import Task
-from tilewise.frameworks.jax.primitive import PRIMITIVE, bind
+from tilewise.frameworks.jax.primitive import PRIMITIVE, bind, contract
+from tilewise.ops.contractions import Contract
 from tilewise.ops.grouped import GroupedMultiply
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
+from tilewise.ops.subscripts import Subscripts
 
 _ACTIVATIONS = {
     "gelu": partial(jax.nn.gelu, approximate=False),
@@ -131,10 +133,9 @@ def _push_forward(arrays: Sequence[Any], tangents: Sequence[Any], *, task: Task)
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     if isinstance(task.operation, Multiply):
         return result, _product_tangent(task, arrays, {at: tangents[at] for at in moving}, result)
-    assert isinstance(task.operation, Reduce)
-    if task.operation.term.is_statistic:
+    if isinstance(task.operation, Reduce) and task.operation.term.is_statistic:
         return result, _statistic_tangent(task, arrays[0], tangents[0], result)
-    if task.operation.term is Term.SQUARE:
+    if isinstance(task.operation, Reduce) and task.operation.term is Term.SQUARE:
         return result, _norm_tangent(task, arrays[0], tangents[0], result)
     parts = [bind(task, *arrays[:at], tangents[at], *arrays[at + 1 :]) for at in moving]
     return result, reduce(jnp.add, parts)
@@ -150,6 +151,10 @@ def _pull_back(cotangent: Any, *arrays: Any, task: Task) -> list[Any]:
 
 def _cotangent_of(at: int, cotangent: Any, arrays: Sequence[Any], task: Task) -> Any:
     operand = arrays[at].aval
+    if isinstance(task.operation, Contract):
+        return _contraction_cotangent(
+            task, at, operand, [cotangent, *arrays[:at], *arrays[at + 1 :]]
+        )
     if len(arrays) == 1:
         return jnp.broadcast_to(cotangent, operand.shape)
     if isinstance(task.operation, Reduce):
@@ -160,6 +165,15 @@ def _cotangent_of(at: int, cotangent: Any, arrays: Sequence[Any], task: Task) ->
         return bias_cotangent(task, operand, cotangent)
     factors = (cotangent.mT, arrays[1].mT) if at == 0 else (arrays[0], cotangent)
     return _matmul_cotangent(_changed(task, has_bias=False), operand, *factors)
+
+
+def _contraction_cotangent(task: Task, at: int, operand: Any, factors: Sequence[Any]) -> Any:
+    assert isinstance(task.operation, Contract)
+    whole = Subscripts.of(str(task.operation.spelling))
+    own = whole.of_gradient(at, operand.shape)
+    found = contract(task, own, factors, narrowest(dtype_of(operand), wide_type(operand, *factors)))
+    lacking = [axis for axis, index in enumerate(whole.inputs[at]) if index not in own.output]
+    return jnp.broadcast_to(jnp.expand_dims(found, lacking), operand.shape)
 
 
 def _broadcast_axes(operand: Any, factor: Any, end: int) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """The one primitive behind every function.
 
-Its operands and its result have one rank. A reduction keeps its axes and counts them from the end,
-so a new leading axis changes nothing, which is all that `vmap` needs.
+But for a contraction, its operands and its result have one rank. A reduction keeps its axes and
+counts them from the end, so a new leading axis changes nothing, which is all that `vmap` needs.
 """
 
 import atexit
@@ -15,11 +15,14 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from tilewise.core.caching import memoized
+from tilewise.core.dtypes import DType
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.view import HOST
-from tilewise.frameworks.jax.adapter import FRAMEWORK, SHARDED, number_of
+from tilewise.frameworks.jax.adapter import FRAMEWORK, SHARDED, check_result, number_of
 from tilewise.frameworks.jax.execution import Task, call_back, dense_layout
+from tilewise.ops.contractions import Contract, step_operation
 from tilewise.ops.grouped import GroupedMultiply
+from tilewise.ops.subscripts import Subscripts
 
 PRIMITIVE = Primitive("tilewise")
 
@@ -32,6 +35,16 @@ def bind(task: Task, *arrays: Any) -> Any:
             cast = jax.lax.pcast(arrays[at], tuple(missing), to="varying")
             arrays = (*arrays[:at], cast, *arrays[at + 1 :])
     return PRIMITIVE.bind(*arrays, task=task)
+
+
+def contract(task: Task, subscripts: Subscripts, arrays: Sequence[Any], dtype: DType) -> Any:
+    """A callback's result is row-major, so any other order of its axes is left to XLA."""
+    check_result(dtype)
+    order = subscripts.order_in_memory
+    written = subscripts._replace(output=order)
+    operation = step_operation(written, dtype.name, task.operation.choice.precision)
+    result = bind(task._replace(operation=operation), *arrays)
+    return jnp.transpose(result, [order.index(index) for index in subscripts.output])
 
 
 @partial(jax.jit, static_argnames="task")
@@ -49,7 +62,10 @@ def _describe(*operands: Any, task: Task) -> Any:
         raise ValueError(SHARDED)
     layouts = [dense_layout(operand, HOST) for operand in operands]
     shape, dtype = task.operation.check(layouts, None, FRAMEWORK)
-    return operands[0].update(shape=shape, dtype=numpy_dtype(dtype), weak_type=False)
+    whole = operands[0].sharding.update(spec=jax.P(*[None] * len(shape)))
+    return operands[0].update(
+        shape=shape, dtype=numpy_dtype(dtype), weak_type=False, sharding=whole
+    )
 
 
 @memoized
@@ -77,6 +93,12 @@ def _lower(platform: str, context: Any, *operands: Any, task: Task) -> Any:
 def _batch(arrays: Sequence[Any], axes: Sequence[int | None], *, task: Task) -> tuple[Any, int]:
     if isinstance(task.operation, GroupedMultiply):
         raise TypeError("grouped_matmul does not work under vmap; use jax.lax.map")
+    if isinstance(operation := task.operation, Contract):
+        subscripts = Subscripts.of(str(operation.spelling)).mapped([at is not None for at in axes])
+        pairs = zip(arrays, axes, strict=True)
+        moved = [array if axis is None else jnp.moveaxis(array, axis, 0) for array, axis in pairs]
+        assert operation.dtype
+        return contract(task, subscripts, moved, operation.dtype), 0
     leading = [
         jnp.expand_dims(array, 0) if axis is None else jnp.moveaxis(array, axis, 0)
         for array, axis in zip(arrays, axes, strict=True)

@@ -34,6 +34,9 @@ class NumPy(Framework):
         array = np.empty(shape, numpy_dtype(dtype))
         return array, _native.array_address(array)
 
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        return np.ndarray(fresh.shape, fresh.dtype, fresh.reshape(-1).view(np.uint8), 0, strides)
+
     def copy(self, target: Any, source: Any) -> None:
         np.copyto(target, source)
 

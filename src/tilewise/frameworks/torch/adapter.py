@@ -138,6 +138,10 @@ class PyTorch(Framework):
             raise
         return tensor, _address(tensor)
 
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        # A view could not be changed in place once autograd has recorded it.
+        return fresh.as_strided_(fresh.shape, [stride // fresh.itemsize for stride in strides])
+
     def copy(self, target: Any, source: Any) -> None:
         target.copy_(source)
 

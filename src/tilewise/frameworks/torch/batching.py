@@ -15,6 +15,13 @@ def vectorise(
 ) -> tuple[Any, int]:
     """`mapped` has each input's mapped axis, or None. Returns the result and its own."""
     request, x, y, bias, activation = unpack(inputs)
+    if subscripts := request.subscripts:
+        pairs = [
+            (each, axis) for each, axis in zip((x, y), mapped, strict=False) if each is not None
+        ]
+        function = f"einsum:{subscripts.mapped([axis is not None for _, axis in pairs])}"
+        moved = [each if axis is None else each.movedim(axis, 0) for each, axis in pairs]
+        return compute(request._replace(function=function), *moved), 0
     operation = request.operation(activation, bias is not None)
     operands = with_leading_axis(operation, (x, y, bias), mapped)
     if request.function == "matmul":

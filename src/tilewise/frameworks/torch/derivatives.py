@@ -142,6 +142,15 @@ def _vecdot_gradients(ctx: Any, grad: Any, x: Any, y: Any) -> list[Any]:
     ]
 
 
+def _contraction_gradient(ctx: Any, at: int, grad: Any, saved: Sequence[Any]) -> Any:
+    whole, like = ctx.request.subscripts, ctx.operands[at]
+    own = whole.of_gradient(at, like.shape)
+    others = [saved[1 - at].conj()] if len(ctx.operands) == 2 else []
+    gradient = like.compute(ctx.request._replace(function=f"einsum:{own}"), grad, *others)
+    places = (slice(None) if index in own.output else None for index in whole.inputs[at])
+    return gradient[tuple(places)].expand(like.shape)
+
+
 def _with_reduced_axes(request: Request, result: Any, rank: int) -> Any:
     for axis in () if request.keepdims else sorted(request.reduced_axes(rank), reverse=True):
         result = result.unsqueeze(axis)
@@ -192,6 +201,9 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     elif request.function == "sum":
         grad = _with_reduced_axes(request, like_x.fit(grad), len(like_x.shape))
         gradients = [grad.expand(like_x.shape)]
+    elif request.subscripts:
+        wanted = enumerate(ctx.needs_input_grad[: len(ctx.operands)])
+        gradients = [_contraction_gradient(ctx, at, grad, saved) if w else None for at, w in wanted]
     elif statistic := request.statistic:
         slope = _statistic_slope(ctx, saved[0])
         grad = grad.real if statistic.term is Term.VARIANCE else grad
@@ -206,6 +218,11 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     return *gradients, *[None] * (ctx.input_count - len(gradients))
 
 
+def _is_linear(request: Request) -> bool:
+    """For a function of one operand."""
+    return request.function in ("sum", "mean") or request.subscripts is not None
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     """Only what the gradients read, so that all else may be freed or changed in place."""
     request, x, y, bias, ctx.activation = unpack(inputs)
@@ -213,7 +230,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.operands = [Outline.of(operand) for operand in (x, y, bias) if operand is not None]
     ctx.result, ctx.input_count = Outline.of(output), len(inputs)
     if y is None:
-        is_linear, is_norm = request.function in ("sum", "mean"), request.function == "norm"
+        is_linear, is_norm = _is_linear(request), request.function == "norm"
         saved = None if is_linear else x, None, output if is_norm else None
     elif ctx.activation in (None, "relu"):
         wants_x, wants_y = ctx.needs_input_grad[:2] if not state.is_transformed() else (True, True)
@@ -235,11 +252,11 @@ def _nested_tangent(ctx: Any, *tangents: Any) -> Any:
 
 def _tangent(ctx: Any, saved: Sequence[Any], dx: Any, dy: Any, dbias: Any) -> Any:
     request, (x, y, norm) = ctx.request, saved
-    if request.function in ("sum", "mean"):
+    if len(ctx.operands) == 1 and _is_linear(request):
         return differentiable(request, dx)
     if request.function == "nanmean":
         return differentiable(request, dx.masked_fill(x.isnan(), torch.nan))
-    if request.function in ("matmul", "vecdot"):
+    if len(ctx.operands) > 1:
         pairs = [pair for pair in ((dx, y), (x, dy)) if all(each is not None for each in pair)]
         parts = [ctx.result.compute(request, *pair) for pair in pairs]
         if dbias is not None:

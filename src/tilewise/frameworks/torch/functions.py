@@ -10,7 +10,7 @@ import torch
 from numpy import generic, ndarray
 
 from tilewise.core.numpy_types import parse_dtype
-from tilewise.frameworks.torch import conversions, layers, modular, operators, state
+from tilewise.frameworks.torch import contractions, conversions, layers, modular, operators, state
 from tilewise.frameworks.torch.adapter import NO_GRADIENT
 from tilewise.frameworks.torch.derivatives import differentiable
 from tilewise.frameworks.torch.request import Request
@@ -18,6 +18,7 @@ from tilewise.ops.call import Call
 from tilewise.ops.options import check_activation, parse_axes, parse_correction
 from tilewise.ops.quantized import Coded, Parts, unwrap
 from tilewise.ops.registry import common_framework, package_of
+from tilewise.ops.subscripts import check_subscripts
 
 must_record = state.must_record
 
@@ -38,6 +39,16 @@ def grouped_matmul(a: Any, b: Any, ends: Any, out: Any, *options: Any) -> Any:
     _refuse_other_arrays([ends, *unwrap(a, b)[:2]])
     request = _request("grouped_matmul", None, False, dtype, precision, device, None)
     return _layer(request, a, b, bias, ends, activation, out)
+
+
+def einsum(subscripts: Any, operands: Sequence[Any], *options: Any) -> Any:
+    if not isinstance(subscripts, str):
+        check_subscripts(subscripts, len(operands))
+    return _contract(subscripts, operands, *options)
+
+
+def tensordot(a: Any, b: Any, axes: Any, *options: Any) -> Any:
+    return _contract(axes, (a, b), *options)
 
 
 def quantize(x: Any, format: str, block: Any, device: Any) -> Parts:
@@ -155,6 +166,29 @@ def _modular(
     return modular.multiply(request, a, b, bias, check_activation(activation), modulus, out)
 
 
+def _contract(spelling: Any, operands: Sequence[Any], out: Any, *options: Any) -> Any:
+    arrays = [*operands] if out is None else [*operands, out]
+    _refuse_other_arrays(arrays)
+    _refuse_float8_gradients(operands)
+    _refuse_compiled_transforms()
+    request = _request("einsum", None, False, *(*options, None))
+    if out is None:
+        return contractions.contract(request, spelling, operands)
+    if state.needs_gradient(arrays):
+        raise ValueError(NO_GRADIENT)
+    if request.dtype not in (None, held := parse_dtype(out.dtype).name):
+        raise TypeError(f"dtype={request.dtype} contradicts out, which holds {held}")
+    result = contractions.contract(request._replace(dtype=held), spelling, operands)
+    if result.shape != out.shape:
+        raise ValueError(f"the result has shape {result.shape}, but out has shape {out.shape}")
+    return out.copy_(result)
+
+
+def _refuse_compiled_transforms() -> None:
+    if torch.compiler.is_dynamo_compiling() and not state.suits_an_operator():
+        raise TypeError("tilewise cannot be compiled under forward mode or torch.func.grad")
+
+
 def _compute(request: Request, operands: list[Any], out: Any, activation: Any = None) -> Any:
     if out is not None:
         return _write(request, operands, out, activation=activation)
@@ -163,8 +197,7 @@ def _compute(request: Request, operands: list[Any], out: Any, activation: Any = 
     x, y, bias = (*operands, None, None)[:3]
     if not torch.compiler.is_dynamo_compiling():
         return differentiable(request, x, y, bias, activation)
-    if not state.suits_an_operator():
-        raise TypeError("tilewise cannot be compiled under forward mode or torch.func.grad")
+    _refuse_compiled_transforms()
     return operators.recorded(request, x, y, bias, activation)
 
 

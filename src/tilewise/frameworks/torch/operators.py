@@ -9,6 +9,7 @@ from tilewise.core.view import Layout, device_name
 from tilewise.frameworks.torch.adapter import FRAMEWORK, device_number
 from tilewise.frameworks.torch.request import SCHEMA, Request, unpack
 from tilewise.ops.job import make_job
+from tilewise.ops.subscripts import Subscripts
 
 
 def _compute(*inputs: Any) -> Any:
@@ -49,16 +50,27 @@ def _reduction_shape(request: Request, operands: list[Any]) -> list[Any]:
     return shape
 
 
+def _contraction_shape(subscripts: Subscripts, operands: list[Any]) -> list[Any]:
+    pairs = list(zip(subscripts.inputs, operands, strict=True))
+    sizes = (
+        [(x.shape[term.index(at)],) for term, x in pairs if at in term] for at in subscripts.output
+    )
+    return [torch.broadcast_shapes(*own)[0] for own in sizes]
+
+
 def _predict(*inputs: Any) -> Any:
     request, x, y, bias, activation = unpack(inputs)
     operands = [each for each in (x, y, bias) if each is not None]
     stand_ins = [stand_in(each, each.ndim) for each in operands]
     operation = request.operation(activation, bias is not None)
     job = make_job(operation, FRAMEWORK, request.device, stand_ins)
+    place = {"dtype": getattr(torch, job.result.dtype.name), "device": device_name(job.home)}
+    if subscripts := request.subscripts:
+        order = list(map(subscripts.output.index, subscripts.order_in_memory))
+        return torch.empty_permuted(_contraction_shape(subscripts, operands), order, **place)
     is_product = request.function == "matmul"
     shape = product_shape(x, y) if is_product else _reduction_shape(request, operands)
-    dtype = getattr(torch, job.result.dtype.name)
-    return x.new_empty(shape, dtype=dtype, device=device_name(job.home))
+    return x.new_empty(shape, **place)
 
 
 compute = torch.library.custom_op(

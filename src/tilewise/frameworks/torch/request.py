@@ -8,10 +8,11 @@ from torch._C import DisableTorchFunction
 
 from tilewise.core.activation import Activation
 from tilewise.core.problem import Precision, Term
-from tilewise.ops import preparation, products, reductions
+from tilewise.ops import contractions, preparation, products, reductions
 from tilewise.ops.call import Call
 from tilewise.ops.defaults import resolve, using
 from tilewise.ops.operation import Choice, Operation
+from tilewise.ops.subscripts import Subscripts
 
 # The term that each adds up, and whether it takes the root.
 _REDUCTIONS = {
@@ -32,7 +33,8 @@ SCHEMA = (
 
 class Request(NamedTuple):
     # "matmul", "gemm", "axpy", one of the reductions, or one of layers.py. Exported programs hold
-    # the fields, so further options follow the name: "nanvar:1" has skip_nan and a correction.
+    # the fields, so further options follow the name: "nanvar:1" has skip_nan and a correction,
+    # and "einsum:ij,j->i" has subscripts.
     function: str
     axes: Sequence[int] | None
     keepdims: bool
@@ -52,6 +54,12 @@ class Request(NamedTuple):
         skip_nan = name.startswith("nan")
         return reductions.statistic_operation(term, float(correction or 0), skip_nan, *options)
 
+    @property
+    def subscripts(self) -> Subscripts | None:
+        """If it is a step of an `einsum`."""
+        name, _, text = self.function.partition(":")
+        return Subscripts.of(text) if name == "einsum" else None
+
     def reduced_axes(self, rank: int) -> tuple[int, ...]:
         """Counted from the end, for an operand that has passed the checks."""
         if self.axes is None or rank == 0:
@@ -64,6 +72,8 @@ class Request(NamedTuple):
             return products.matmul_operation(self.dtype, self.precision, None, activation, has_bias)
         if statistic := self.statistic:
             return statistic
+        if subscripts := self.subscripts:
+            return contractions.step_operation(subscripts, self.dtype, self.precision)
         options = self._axis(), self.keepdims, self.dtype, self.precision, None
         term, root = _REDUCTIONS[self.function]
         return reductions.reduce_operation(term, root, *options)
@@ -103,10 +113,11 @@ class Request(NamedTuple):
                 return preparation.prepare_sum(x, self._axis(), self.keepdims, *options)
             case "vecdot":
                 return preparation.prepare_vecdot(x, y, self._axis(), self.keepdims, *options)
-        if statistic := self.statistic:
-            return preparation.prepare(statistic, (x,), out, self.device)
-        squared = self.function == "squared_norm"
-        return preparation.prepare_norm(x, self._axis(), squared, self.keepdims, *options)
+            case "norm" | "squared_norm":
+                squared = self.function == "squared_norm"
+                return preparation.prepare_norm(x, self._axis(), squared, self.keepdims, *options)
+        operands = (x,) if y is None else (x, y)
+        return preparation.prepare(self.operation(None, False), operands, out, self.device)
 
 
 def unpack(inputs: Sequence[Any]) -> tuple[Request, Any, Any, Any, Any]:

@@ -44,6 +44,18 @@ class RowPart {
 
   TW_DEVICE float real(int i) const { return real_at(values_, i); }
 
+  // Memory is slow at single sectors, and the blocks beside this one want the others.
+  static TW_DEVICE T load_with_neighbours(const T* at) {
+    Vector<float, sizeof(T) / sizeof(float)> parts;
+#pragma unroll
+    for (int i = 0; i < sizeof(T) / sizeof(float); ++i) {
+      asm volatile("ld.global.L2::256B.f32 %0, [%1];"
+                   : "=f"(parts.at[i])
+                   : "l"((const float*)at + i));
+    }
+    return bit_cast<T>(parts);
+  }
+
  private:
   TW_DEVICE void fetch_group(T* values, const char* at, int left) const {
     using Group = Vector<T, kTerms>;
@@ -58,18 +70,6 @@ class RowPart {
     for (int i = 0; i < kTerms; ++i, at += source_.k_stride) {
       values[i] = i < left ? load_with_neighbours((const T*)at) : T{};
     }
-  }
-
-  // Memory is slow at single sectors, and the blocks beside this one want the others.
-  static TW_DEVICE T load_with_neighbours(const T* at) {
-    Vector<float, sizeof(T) / sizeof(float)> parts;
-#pragma unroll
-    for (int i = 0; i < sizeof(T) / sizeof(float); ++i) {
-      asm volatile("ld.global.L2::256B.f32 %0, [%1];"
-                   : "=f"(parts.at[i])
-                   : "l"((const float*)at + i));
-    }
-    return bit_cast<T>(parts);
   }
 
   const Operand& source_;
@@ -89,9 +89,9 @@ TW_DEVICE Extent merged_in_row(Extent own) {
   return own;
 }
 
-template <class T>
-TW_DEVICE void split_rows(const PrepassArguments& arguments) {
-  using Part = RowPart<T>;
+// `modes` is for the Part of split_tensors.cuh.
+template <class T, class Part = RowPart<T>, class... Modes>
+TW_DEVICE void split_rows(const PrepassArguments& arguments, const Modes&... modes) {
   __shared__ Extent found[kSplitRows][kMostSplitWarps + kLanesPerRow];
 
   const Task task = task_at<kSplitRows>(arguments, blockIdx.x);
@@ -100,7 +100,7 @@ TW_DEVICE void split_rows(const PrepassArguments& arguments) {
   const int place = threadIdx.x % kLanesPerRow, own = (warp * kLanesPerRow + place) * Part::kTerms;
   const int terms = arguments.k, turn = Part::kGroups * Part::stride();
   const int padded = (terms + kPrepassTile - 1) / kPrepassTile * kPrepassTile;
-  Part part(task, row, terms);
+  Part part(task, row, terms, modes...);
 
   Tally tally;
   int start = padded > turn ? (padded - 1) / turn * turn : 0;

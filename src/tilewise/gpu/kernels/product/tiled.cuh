@@ -150,17 +150,18 @@ struct ThreadSums {
   }
 };
 
-template <class T, class Tiles>
-TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) {
+template <class T, class Tiles, template <class, int, int, int> class Loader, class... Modes>
+TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile,
+                             const Modes&... modes) {
   constexpr int kDepth = Tiles::kDepth, kTermsPerLevel = 64;
-  using ALoader = SliceLoader<T, Tiles::kRows, kDepth, Tiles::kThreads>;
-  using BLoader = SliceLoader<T, Tiles::kColumns, kDepth, Tiles::kThreads>;
+  using ALoader = Loader<T, Tiles::kRows, kDepth, Tiles::kThreads>;
+  using BLoader = Loader<T, Tiles::kColumns, kDepth, Tiles::kThreads>;
   __shared__ __align__(16) typename ALoader::Slice a_slices[2];
   __shared__ __align__(16) typename BLoader::Slice b_slices[2];
 
   const Shape& shape = arguments.shape;
-  ALoader a(arguments.a, tile.offset.a, tile.row, tile.offset.k, row_end(shape, tile));
-  BLoader b(arguments.b, tile.offset.b, tile.column, tile.offset.k, shape.n);
+  ALoader a(arguments.a, tile.offset.a, tile.row, tile.offset.k, row_end(shape, tile), modes[0]...);
+  BLoader b(arguments.b, tile.offset.b, tile.column, tile.offset.k, shape.n, modes[1]...);
   ThreadSums<T, Tiles> sums, total;
   const bool two_level = Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.two_level;
   if (Tiles::kRoomForTwoLevels && !kIsInteger<T> && arguments.start) sums.resume(arguments, tile);
@@ -210,12 +211,15 @@ TW_DEVICE void multiply_tile(const TiledArguments& arguments, const Tile& tile) 
   sums.store(arguments, tile);
 }
 
-template <class T, class Tiles>
-TW_DEVICE void tiled_product(const TiledArguments& arguments) {
+// `modes` is for the Loader of tiled_tensors.cuh.
+template <class T, class Tiles, template <class, int, int, int> class Loader = SliceLoader,
+          class... Modes>
+TW_DEVICE void tiled_product(const TiledArguments& arguments, const Modes&... modes) {
   const Tile tile =
       locate<Order::kBands>(arguments.shape, blockIdx.x, Tiles::kRows, Tiles::kColumns);
   if (is_empty(arguments.shape, tile)) return;
-  if (strips_to_do<Tiles>(arguments.redo, tile)) multiply_tile<T, Tiles>(arguments, tile);
+  if (strips_to_do<Tiles>(arguments.redo, tile))
+    multiply_tile<T, Tiles, Loader>(arguments, tile, modes...);
 }
 
 }  // namespace tw

@@ -1,0 +1,82 @@
+"""`einsum` and `tensordot`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tilewise.api.handover import integration_for, run, untraced
+from tilewise.api.shortcut import shortcut
+from tilewise.core.problem import Precision
+from tilewise.ops.contractions import einsum_operation, tensordot_operation
+from tilewise.ops.paths import Step, follow
+from tilewise.ops.preparation import prepare, prepare_steps, prepare_tensordot
+from tilewise.ops.subscripts import parse_paired_axes
+
+
+def _operation_of(subscripts: Any, dtype: Any, precision: Any, has_second: bool) -> Any:
+    return einsum_operation(subscripts, dtype, precision, 1 + has_second)
+
+
+@shortcut(_operation_of, operands="*0", optional="*1", options="subscripts dtype precision")
+def einsum(
+    subscripts: str,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    precision: Precision | None = None,
+    device: Any = None,
+) -> Any:
+    """Multiply the operands, and add up over each index that the output lacks.
+
+    The result is a new array, whose axes lie in memory in the order that was quickest to write.
+    Between operands, sums stay in the accumulator's type. All else is as for `matmul`.
+
+    Args:
+        subscripts: As in `numpy.einsum`, such as "ij,jk->ik", "...ii->..." or "ij,j".
+        operands: Any number of arrays. opt_einsum chooses the order for more than two.
+    """
+    if integration := integration_for(*operands, out):
+        return integration.einsum(subscripts, operands, out, dtype, precision, device)
+    result = untraced(_evaluate, subscripts, operands, out, dtype, precision, device)
+    return result if out is None else out
+
+
+def _evaluate(
+    subscripts: str, operands: Sequence[Any], out: Any, dtype: Any, precision: Any, device: Any
+) -> Any:
+    if operation := einsum_operation(subscripts, dtype, precision, len(operands)):
+        return prepare(operation, tuple(operands), out, device).run()
+    _, steps = prepare_steps(subscripts, operands, out, dtype, precision, device)
+
+    def take(step: Step, arrays: Sequence[Any]) -> Any:
+        text, target = str(step.subscripts), out if step is steps[-1] else None
+        name = step.dtype.name
+        return einsum(text, *arrays, out=target, dtype=name, precision=precision, device=device)
+
+    return follow(steps, operands, take)
+
+
+@shortcut(tensordot_operation, operands="a b", options="axes dtype precision")
+def tensordot(
+    a: Any,
+    b: Any,
+    axes: int | Sequence[int | Sequence[int]] = 2,
+    *,
+    out: Any = None,
+    dtype: Any = None,
+    precision: Precision | None = None,
+    device: Any = None,
+) -> Any:
+    """Add up products over pairs of axes, as `numpy.tensordot` does. All else is as for `matmul`.
+
+    `axes` counts the last ones of `a`, which meet the first ones of `b`. Or it lists those of `a`,
+    and then those of `b`. The result has the other axes of `a`, and then those of `b`.
+    """
+    pairs = parse_paired_axes(axes)
+    if integration := integration_for(a, b, out):
+        return integration.tensordot(a, b, pairs, out, dtype, precision, device)
+    if type(axes) in (list, tuple) and list in (type(axes), *map(type, axes)):  # type: ignore[misc]
+        # The executor takes only options that cannot change.
+        return tensordot(a, b, pairs, out=out, dtype=dtype, precision=precision, device=device)
+    result = run(prepare_tensordot, a, b, pairs, out, dtype, precision, device)
+    return result if out is None else out

@@ -1,0 +1,109 @@
+"""The two ways in which a GPU's pre-pass permutes a tensor: as it splits floats, or by a gather."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from support.contractions import assert_einsum, shapes_of
+from support.data import assert_same_bits, random_array
+from support.gpu_methods import every_option, forced, kind_of, limited_workspace, replanned
+from support.layouts import lay_out
+from support.targets import TORCH_CUDA, on
+from tilewise.gpu.products import contractions
+
+CROSSED = "aibj,cjdi->acbd"
+CASES = [
+    (CROSSED, {"a": 5, "b": 29, "c": 7, "d": 11, "i": 20, "j": 16}),
+    (CROSSED, {"a": 3, "b": 5, "c": 7, "d": 3, "i": 19, "j": 15}),
+    (CROSSED, {"a": 3, "b": 3, "c": 2, "d": 5, "i": 75, "j": 64}),  # Too long for the registers.
+    ("ziajb,jzcid->zcdab", {"z": 2, "a": 3, "b": 24, "c": 2, "d": 37, "i": 9, "j": 31}),
+    ("ai,cid->adc", {"a": 33, "c": 3, "d": 10, "i": 300}),
+]
+
+
+def operands_of(text, sizes, dtype):
+    return [random_array(shape, dtype, at) for at, shape in enumerate(shapes_of(text, **sizes))]
+
+
+def explained(target, text, operands, **options):
+    return tw.explain(tw.einsum, text, *map(target.put, operands), **options)
+
+
+@pytest.fixture(autouse=True)
+def with_tensor_cores():
+    if tw.devices()[-1].tier == "portable":
+        pytest.skip("no tensor cores")
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+class TestSplit:
+    @pytest.mark.parametrize(("text", "sizes"), CASES)
+    def test_it_reads_tensors(self, target, text, sizes, dtype):
+        operands = operands_of(text, sizes, dtype)
+        with forced("tensor"):
+            words = explained(target, text, operands)
+            result = target.run(partial(tw.einsum, text), *operands)
+        is_too_long = sizes.get("j") == 64 and "find_extents" in words
+        assert is_too_long or ("_of_tensors" in words and "gather" not in words)
+        assert_einsum(result, text, operands)
+
+    def test_every_way_to_cut_k_and_redo_strips(self, target, dtype):
+        a, b = operands_of(CROSSED, {"a": 2, "b": 19, "c": 3, "d": 5, "i": 63, "j": 24}, dtype)
+        a[1, 3, 7, 5], b[2, 1, 4, 60] = np.nan, 3e37
+        for _ in every_option(lambda option: kind_of(option) == "tensor"):
+            result = target.run(partial(tw.einsum, CROSSED), lay_out(a, "sliced"), b / 16)
+            assert_einsum(result, CROSSED, [a, b / 16])
+
+    def test_fast(self, target, dtype):
+        operands = operands_of(CROSSED, dict.fromkeys("abcdij", 6), dtype)
+        with forced("tensor"):
+            assert "_of_tensors" in explained(target, CROSSED, operands, precision="fast")
+            result = target.run(partial(tw.einsum, CROSSED), *operands, precision="fast")
+        assert_einsum(result, CROSSED, operands, "fast")
+
+    def test_subproblems_read_gathered_planes(self, target, dtype):
+        operands = operands_of(CROSSED, {"a": 9, "b": 61, "c": 3, "d": 5, "i": 17, "j": 16}, dtype)
+        with forced("tensor"), limited_workspace(500_000):
+            assert "subproblems" in explained(target, CROSSED, operands)
+            assert_einsum(target.run(partial(tw.einsum, CROSSED), *operands), CROSSED, operands)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.real_gpu
+def test_the_split_takes_lazy_conjugates(target):
+    a, b = operands_of(*CASES[0], "complex64")
+    a[0, 0, 0, 0] = 1e37  # Its strip is redone.
+    with forced("tensor"):
+        result = tw.einsum(CROSSED, target.put(a).conj(), target.put(b / 64))
+    assert_einsum(target.get(result), CROSSED, [a.conj(), b / 64])
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "int32", "float64", "complex128"])
+@pytest.mark.parametrize(("text", "sizes"), [CASES[0], CASES[1], CASES[3]])
+def test_a_gather_in_several_launches(target, text, sizes, dtype):
+    operands = operands_of(text, sizes, dtype)
+    whole = target.run(partial(tw.einsum, text), *operands)
+    assert_einsum(whole, text, operands)
+    with replanned(contractions, "_MOST_WORDS", 1500):
+        assert explained(target, text, operands).count("gather:") > 2
+        assert_same_bits(target.run(partial(tw.einsum, text), *operands), whole)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "bfloat16"])
+def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
+    sizes = {"a": 40, "b": 33, "c": 24, "d": 56, "i": 48, "j": 40}
+    a, b = (
+        np.rint(x.real.astype(np.float32)).astype(dtype) for x in operands_of(CROSSED, sizes, dtype)
+    )
+    wide = "float32" if dtype == "bfloat16" else dtype
+    rows = a.transpose(0, 2, 1, 3).reshape(40 * 33, -1).astype(wide)
+    columns = b.transpose(3, 1, 0, 2).reshape(-1, 24 * 56).astype(wide)
+    result = target.run(partial(tw.einsum, CROSSED), a, b, dtype=wide)
+    expected = (rows @ columns).reshape(40, 33, 24, 56).transpose(0, 2, 1, 3)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=0.05)
