@@ -39,12 +39,19 @@ class DeviceArrays : public Framework {
   nb::object empty(const std::vector<int64_t>& shape, Type type, int device, char*& data) override {
     if (device == kHost) return Framework::empty(shape, type, device, data);
     std::vector<int64_t> strides(shape.size());
-    int64_t stride = size_of(type), bytes = stride;
+    int64_t stride = size_of(type);
     for (size_t axis = shape.size(); axis-- > 0;) {
       strides[axis] = stride;
       stride = uint64_t(stride) * std::max<int64_t>(shape[axis], 1);
-      bytes = uint64_t(bytes) * shape[axis];
     }
+    return empty_strided(shape, strides, type, device, data);
+  }
+
+  nb::object empty_strided(const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
+                           Type type, int device, char*& data) override {
+    if (device == kHost) return Framework::empty_strided(shape, strides, type, device, data);
+    uint64_t bytes = size_of(type);
+    for (const int64_t size : shape) bytes *= size;
     const nb::object block = workspace(bytes, device, data);
     Array array;
     array.data = data, array.layout.encoding = {type}, array.layout.device = device;

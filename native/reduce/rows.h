@@ -4,7 +4,7 @@
 // instruction set gives the same bits.
 #pragma once
 
-#include "reduce/terms.h"
+#include "reduce/groups.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
 
@@ -42,6 +42,18 @@ template <class T, Term kTerm, int kRows, class Lane>
       store(lanes + i, load<Four>(lanes + i) + terms);
     }
     for (int left = width & 3; left > 0; --left) add_lane(width - left);
+  } else if constexpr (kParts == 2 && std::is_same_v<Lane, double>) {
+    // Two complex products at a time, with the operations of `term`.
+    for (int64_t i = 0; i + 2 <= width; i += 2) {
+      const Four terms = tree<0, kRows>([&](int row) {
+        const auto own = terms_of(row);
+        if (i % (kLineBytes / sizeof(T)) == 0) own.prefetch_after(i);
+        const Four x = load_four(&own.x[i].re), y = load_four(&own.y[i].re);
+        return add_neighbours(x * y, x * shuffle<1, 0, 3, 2>(y, y) * Four{1, -1, 1, -1});
+      });
+      store(lanes + 2 * i, load<Four>(lanes + 2 * i) + terms);
+    }
+    if (width & 1) add_lane(width - 1);
   } else {
     TILEWISE_INDEPENDENT
     for (int64_t i = 0; i < width; ++i) add_lane(i);

@@ -31,6 +31,7 @@ from tilewise.core.view import alignment_of
 # The outer modes of the rows or the columns join the batch if the innermost is this long.
 _LONG_MODE = 512
 _LONG_MODE_OF_THIN, _THIN = 32, 16  # If the other side is so short, memory sets the pace.
+_LONG_RUN = 32  # A reduction is slow if fewer elements lie side by side.
 
 
 class Contraction(NamedTuple):
@@ -156,15 +157,19 @@ def as_reduction(problem: Contraction) -> Reduction:
 
 
 def lowered(problem: Contraction) -> Product | Reduction:
-    """Without both rows and columns nothing is reused, so a reduction takes all that is not a
-    plain matrix times a vector. Which it is follows the strides, and so may not change bits."""
+    """Without both rows and columns nothing is reused, and a reduction needs no packing. Which it
+    is follows the strides, so a precision that promises bits always gets a product."""
     product = as_product(problem, ordered_terms(problem))
     if problem.promises_bits or (product.m > 1) & (product.n > 1):
         return product
     array, matrix = (0, product.a) if product.m > 1 else (1, product.b)
-    if product.has_modes or (product.m * product.n == 1) | (product.k == 1):
+    if (product.m * product.n == 1) | (product.k == 1) or lies_along_batch(product, array, matrix):
         return as_reduction(problem)
-    return as_reduction(problem) if lies_along_batch(product, array, matrix) else product
+    if not product.has_modes:
+        return product
+    axes = *merge(problem.kept), *simplify(problem.summed, array)
+    inner = min(axes, key=lambda axis: closest([axis], array))
+    return as_reduction(problem) if inner.size >= _LONG_RUN else product
 
 
 def modes_of(matrix: Matrix, rows: int, columns: int) -> Modes:

@@ -135,10 +135,11 @@ def einsum_operation(
     subscripts: Any, dtype: Any, precision: Precision | None, operands: int
 ) -> Contract | None:
     """None if the call takes several steps."""
+    if operands > 2:
+        return None
     operation = _contract(check_subscripts(subscripts, operands), operands, dtype, precision)
     may_reorder = operation.choice.precision in ("full", "fast")
-    in_steps = operands > 2 or (may_reorder and sums_an_operand_alone(subscripts))
-    return None if in_steps else operation
+    return None if may_reorder and sums_an_operand_alone(subscripts) else operation
 
 
 def step_operation(

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewise.core.activation import Activation
+from tilewise.core.caching import recent
 from tilewise.core.problem import Precision
+from tilewise.core.view import Layout
 from tilewise.ops.call import Call
-from tilewise.ops.contractions import step_operation, tensordot_operation
+from tilewise.ops.contractions import Contract, step_operation, tensordot_operation
+from tilewise.ops.framework import Framework
 from tilewise.ops.grouped import grouped_operation
 from tilewise.ops.job import choose_devices
 from tilewise.ops.operation import Operation
@@ -72,14 +75,21 @@ def prepare_steps(
     dtype: Any, precision: Precision | None, device: Any,
 ) -> tuple[Call, tuple[Step, ...]]:
     """For an `einsum`, checked as a whole. The Call has all its arrays, and cannot run."""
-    text = check_subscripts(subscripts, len(operands))
-    operation = step_operation(text, dtype, precision)
+    operation = step_operation(check_subscripts(subscripts, len(operands)), dtype, precision)
     call = prepare(operation, tuple(operands), out, device)
-    layouts, target = [view.layout for view in call.operands], call.out and call.out.layout
-    _, result = operation.check(layouts, target, call.framework)
-    choose_devices(layouts, target, device)
-    shapes, types = zip(*((layout.shape, layout.dtype) for layout in layouts), strict=True)
-    return call, steps_of(text, shapes, types, result, operation.choice.precision)
+    layouts = (view.layout for view in call.operands)
+    form = operation, call.framework, None if device is None else str(device)
+    return call, _checked_steps(*form, call.out and call.out.layout, *layouts)
+
+
+@recent
+def _checked_steps(
+    operation: Contract, framework: Framework, device: Any, out: Layout | None, *operands: Layout
+) -> tuple[Step, ...]:
+    _, result = operation.check(operands, out, framework)
+    choose_devices(operands, out, device)
+    shapes, types = zip(*((layout.shape, layout.dtype) for layout in operands), strict=True)
+    return steps_of(str(operation.spelling), shapes, types, result, operation.choice.precision)
 
 
 def prepare_sum(

@@ -144,6 +144,7 @@ def check_subscripts(text: Any, operands: int) -> str:
     return text
 
 
+@recent
 def sums_an_operand_alone(text: str) -> bool:
     """Whether one of several has a summed index that no other has."""
     inputs, output = _split(text)
