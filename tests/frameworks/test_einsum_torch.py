@@ -71,7 +71,7 @@ def program(library, a, b, v):
 
 @on_both
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_compiled_in_one_graph(backend, dynamic, device):
     torch.compiler.reset()
     compiled = torch.compile(partial(program, tw), backend=backend, fullgraph=True, dynamic=dynamic)

@@ -21,7 +21,10 @@ CASES = {
 
 
 @on(*JAX_DEVICES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case",
+    ["mean", "nanvar", *(pytest.param(c, marks=pytest.mark.slow) for c in ("var", "nanmean"))],
+)
 def test_every_transform(target, case):
     *functions, dtype = CASES[case]
     x = random_array((2, 3, 4), dtype)

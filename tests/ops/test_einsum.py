@@ -13,6 +13,7 @@ from support.pairwise import pairwise
 from support.reference import reference_product
 from support.sums import assert_reduction
 from support.targets import DEVICES, FRAMEWORKS, KERNELS, NUMPY, on
+from tilewise.ops.registry import framework_of
 
 # In each, an operand's rows, columns or terms are axes that do not merge.
 MODES = {
@@ -152,6 +153,17 @@ def test_fresh_results_and_outputs(target, text, layout):
         given = map(target.put, operands)
         assert target.call(tw.einsum, text, *given, out=out.array) is out.array
     assert_einsum(out.read(), text, operands)
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch"])
+def test_an_adapter_permutes_a_fresh_result_as_the_executor_does(name):
+    x = pytest.importorskip(name).ones((2, 3, 4))
+    expected = tw.einsum("aib,ci->acb", x, x[0].T)
+    framework = framework_of(type(x))
+    layout = framework.operand(expected).layout
+    fresh, address = framework.empty(layout.shape, layout.dtype, layout.device)
+    assert framework.operand(fresh).layout != layout
+    assert framework.operand(framework.restrided(fresh, layout.strides))[:2] == (address, layout)
 
 
 @on(*DEVICES)

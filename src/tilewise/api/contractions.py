@@ -75,7 +75,7 @@ def tensordot(
     pairs = parse_paired_axes(axes)
     if integration := integration_for(a, b, out):
         return integration.tensordot(a, b, pairs, out, dtype, precision, device)
-    if type(axes) in (list, tuple) and list in (type(axes), *map(type, axes)):  # type: ignore[misc]
+    if isinstance(axes, list | tuple) and list in (type(axes), *map(type, axes)):
         # The executor takes only options that cannot change.
         return tensordot(a, b, pairs, out=out, dtype=dtype, precision=precision, device=device)
     result = run(prepare_tensordot, a, b, pairs, out, dtype, precision, device)

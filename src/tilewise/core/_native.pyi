@@ -133,7 +133,7 @@ class OperationShortcut(Shortcut):
         options: Iterable[int],
         takes_quantized: bool,
         defaults: ContextVar[Any],
-        routine_for: Callable[..., Routine],
+        routine_for: Callable[..., Routine | None],
         /,
     ) -> None: ...
 

@@ -98,7 +98,9 @@ def _longest_chain(axes: Sequence[Axis]) -> tuple[list[Axis], list[Axis]]:
 
 def _sides(problem: Contraction) -> tuple[list[Axis], list[Axis], list[Axis]]:
     """The rows, the columns and the batch."""
-    rows, columns, batch = [], [], []
+    rows: list[Axis] = []
+    columns: list[Axis] = []
+    batch: list[Axis] = []
     for axis in merge(problem.kept):
         (rows if axis.strides[1] == 0 else batch if axis.strides[0] else columns).append(axis)
     (rows, more), (columns, yet_more) = _longest_chain(rows), _longest_chain(columns)

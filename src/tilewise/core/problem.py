@@ -102,8 +102,9 @@ class Matrix(NamedTuple):
         strides = self.column_stride, self.row_stride
         coding = self.coding and self.coding.transposed()
         modes = self.modes and Modes(self.modes.columns, self.modes.rows)
-        place = self.alignment, self.tabled, self.shift
-        return Matrix(self.encoding, *strides, *place, coding, modes)
+        return Matrix(
+            self.encoding, *strides, self.alignment, self.tabled, self.shift, coding, modes
+        )
 
 
 class Epilogue(NamedTuple):

@@ -82,8 +82,9 @@ class Contract(NamedTuple):
         kept, terms = loops(subscripts.output, None), loops(summed, -1)
         axes = tuple(range(-len(terms), 0))
         if len(operands) == 1:
-            shape, strides = ([axis[at] for axis in (*kept, *terms)] for at in (0, 1))
-            x = operands[0]._replace(shape=tuple(shape), strides=tuple(own[0] for own in strides))
+            every = *kept, *terms
+            shape, strides = [axis.size for axis in every], [axis.strides[0] for axis in every]
+            x = operands[0]._replace(shape=tuple(shape), strides=tuple(strides))
             return Reduce(Term.VALUE, False, axes, False, None, self.choice).plan(
                 [x], result, backend
             )

@@ -1,6 +1,6 @@
 """The steps of an `einsum`, each of which takes one or two arrays."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tilewise.core.caching import recent
@@ -16,15 +16,15 @@ class Step(NamedTuple):
     dtype: DType
 
 
-def _pairs(whole: Subscripts, sizes: dict[str, int], in_order: bool) -> Iterator[Sequence[int]]:
+def _pairs(whole: Subscripts, sizes: dict[str, int], in_order: bool) -> list[Sequence[int]]:
     """Positions in a list, from which they leave and to whose end their result comes."""
     if in_order or len(whole.inputs) <= 2:
-        return iter([range(len(whole.inputs))])
+        return [range(len(whole.inputs))]
     from opt_einsum.paths import auto
 
     # Sets of numbers have one order in every process, and so ties fall alike.
     *inputs, output = (frozenset(map(ord, term)) for term in (*whole.inputs, whole.output))
-    return iter(auto(inputs, output, {ord(index): size for index, size in sizes.items()}))
+    return list(auto(inputs, output, {ord(index): size for index, size in sizes.items()}))
 
 
 @recent

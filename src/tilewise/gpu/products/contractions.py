@@ -119,7 +119,8 @@ def plan_contraction(
 
     inner = plan(dense)
     assert isinstance(inner, LaunchPlan)
-    workspace, gathers, moves = Workspace(round_up(inner.workspace, 256)), [], {}
+    workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
+    gathers: list[Launch] = []
     for array, (axes, size) in zip(gathered, planes, strict=True):
         role = (Role.A, Role.B)[array]
         moves[role] = workspace.reserve(size)

@@ -204,7 +204,9 @@ def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     term_bytes = problem.x.dtype.itemsize * (2 if problem.term is Term.PRODUCT else 1)
     if _rows_fit(problem, family, reduced[-1]):
         reader = family.rows[problem.term]
-        return Pass(problem, family, reader, reduced[-1], reader.pass_bytes // term_bytes, card)
+        # Moments are slow to merge, so half as many threads share a row.
+        depth = reader.pass_bytes // term_bytes * (1 + problem.term.is_statistic)
+        return Pass(problem, family, reader, reduced[-1], depth, card)
     if columns_fit(problem, family):
         reader = family.columns[problem.term]
         depth = reader.pass_bytes // term_bytes // reader.neighbours
