@@ -65,6 +65,14 @@ def test_mixed_types(target, types):
     check(target, text, [random_array(shape, dtype) for shape, dtype in pairs])
 
 
+@on(*DEVICES)
+@pytest.mark.parametrize("precision", ["full", "reproducible", "invariant"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", FLOAT8[0]])
+def test_a_few_rows_with_modes_times_weights(target, dtype, precision):
+    a, w = random_array((3, 92, 2), "float32"), random_array((128, 92), dtype)
+    check(target, "aib,ci->abc", [a, w], precision=precision)
+
+
 @on(NUMPY)
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "bfloat16", "int8", "int64", "bool"])

@@ -328,14 +328,17 @@ def _statistic(library: Library, work: Work, x: Any) -> Oracle:
         return values if present is None else xp.where(present, values, 0)
 
     x = counted(x)
-    truth = _total(library, x, work.axes, wide) / count
-    if work.function == "var":
-        x = abs(counted(x - truth.reshape(kept)))
-        x *= x
-        truth = _total(library, x, work.axes, FLOAT64) / count
-        # Equal squares, as of bools, are all rounded the same way.
-        return _Close(library, work.result_type, truth, truth * (terms + 16) * _roundoff(FLOAT64))
-    return _Close(library, work.result_type, truth, 2 * _summation_error(library, work, x) / terms)
+    mean = _total(library, x, work.axes, wide) / count
+    if work.function == "mean":
+        return _Close(
+            library, work.result_type, mean, 2 * _summation_error(library, work, x) / terms
+        )
+    x = abs(counted(x - mean.reshape(kept)))
+    x *= x
+    truth = _total(library, x, work.axes, FLOAT64) / count
+    # Equal squares, as of bools, all round the same way; and long integers were rounded at first.
+    tolerance = ((terms + 16) * truth + 4 * abs(mean) * truth**0.5) * _roundoff(FLOAT64)
+    return _Close(library, work.result_type, truth, tolerance)
 
 
 def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:

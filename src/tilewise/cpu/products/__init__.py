@@ -13,6 +13,8 @@ from tilewise.cpu.products.weights import WeightsPlan, find_weights
 def plan(problem: Product, machine: Description, threads: int) -> NativePlan:
     if problem.precision == "invariant":  # The reference loop is that, with any activation.
         problem = problem._replace(precision="reproducible")
+    if problem.has_modes:  # No other plan can read them.
+        return ProductPlan(problem, machine, threads)
     if problem.precision == "exact":
         return ExactPlan(problem, machine, threads)
     if problem.epilogue.modulus:

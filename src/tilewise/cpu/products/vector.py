@@ -51,7 +51,7 @@ def needs_compensation(problem: Product) -> bool:
         and problem.accumulator.kind >= Kind.FLOAT
         and problem.c.dtype.itemsize > 2
         and problem.precision != "reproducible"
-        and not (problem.resumed or problem.a.coding or problem.b.coding or problem.has_modes)
+        and not (problem.resumed or problem.a.coding or problem.b.coding)
     )
 
 

@@ -71,7 +71,7 @@ TILEWISE_ANY_DEVICE void share_pivot(Sum& sum, Sum& other) {
 
 template <class Doubles, class Condition>
 TILEWISE_ANY_DEVICE void make_huge_if(WideMomentsOf<Doubles>& sum, Condition condition) {
-  const Doubles one = Doubles{} + 1, scale = condition & (sum.is_huge == 0) ? one * kShrink : one;
+  const Doubles one = Doubles{} + 1, scale = (condition & (sum.is_huge == 0)) ? one * kShrink : one;
   sum.pivot *= scale, sum.first *= scale, sum.first_error *= scale;
   sum.second = sum.second * scale * scale, sum.second_error = sum.second_error * scale * scale;
   sum.is_huge = condition ? one : sum.is_huge;
