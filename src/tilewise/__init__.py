@@ -9,6 +9,7 @@ from types import ModuleType
 
 from tilewise.api import pickles as _pickles
 from tilewise.api.accelerate import accelerate
+from tilewise.api.contractions import einsum, tensordot
 from tilewise.api.copies import to_device, to_host
 from tilewise.api.devices import Device as _Device
 from tilewise.api.devices import devices
@@ -18,6 +19,7 @@ from tilewise.api.products import gemm, grouped_matmul, matmul
 from tilewise.api.quantization import Quantized, quantize
 from tilewise.api.reductions import norm, sum, vecdot
 from tilewise.api.resources import pinned_empty, release
+from tilewise.api.statistics import mean, var
 from tilewise.api.updates import axpy
 from tilewise.core.errors import DeviceError
 from tilewise.cpu import get_num_threads, set_num_threads
@@ -32,20 +34,24 @@ __all__ = [
     "axpy",
     "defaults",
     "devices",
+    "einsum",
     "explain",
     "gemm",
     "get_num_threads",
     "grouped_matmul",
     "kernels",
     "matmul",
+    "mean",
     "norm",
     "pinned_empty",
     "quantize",
     "release",
     "set_num_threads",
     "sum",
+    "tensordot",
     "to_device",
     "to_host",
+    "var",
     "vecdot",
 ]
 

@@ -5,9 +5,11 @@ import pytest
 
 import tilewise as tw
 from support import quantized
+from support.contractions import assert_einsum
 from support.data import assert_same_bits, random_array, random_operands
 from support.gpu_methods import every_option, forced, kind_of
 from support.oracle import assert_product
+from support.statistics import assert_statistic
 from support.sums import assert_reduction
 from support.targets import TORCH_CUDA
 from tilewise import gpu
@@ -41,6 +43,18 @@ def sums(target, kernels, dtype, precision="full"):
         for axis in None, 0, 1:
             result = tw.to_host(tw.sum(tight, axis=axis, precision=precision, kernel=kernel))
             assert_reduction(result, "sum", [x], axis, exact=precision == "exact")
+
+
+def statistics(target):
+    x = random_array((301, 68), "float32") + np.float32(1000)
+    for axis in 0, 1:
+        assert_statistic(target.run(tw.var, x, axis), "var", x, axis)
+
+
+def contraction(target):
+    a, b = random_array((3, 16, 9, 5), "float32"), random_array((7, 5, 2, 16), "float32")
+    result = target.run(lambda a, b: tw.einsum("aibj,cjdi->acbd", a, b), a, b)
+    assert_einsum(result, "aibj,cjdi->acbd", [a, b])
 
 
 def update(target, step):
@@ -103,7 +117,9 @@ PORTABLE = {
     "measure_lines": (exact,),
     "settle_sums": (exact,),
     "copy_reals": (exact,),
+    "gather": (contraction,),
     "reduce": (sums, ["tuned"], "float32"),
+    "reduce_statistic": (statistics,),
     "plain_sum": (sums, RUNGS, "float32"),
     "compensated_sum": (sums, RUNGS, "float64"),
     "exact_sum": (sums, RUNGS, "float64", "exact"),

@@ -17,6 +17,10 @@ _FAMILIES: dict[str, list[Family]] = {
     "sum": ["reductions"],
     "vecdot": ["reductions"],
     "norm": ["reductions"],
+    "einsum": [],
+    "tensordot": [],
+    "mean": [],
+    "var": [],
     "axpy": [],
 }
 

@@ -238,6 +238,18 @@ def _matmul(library: Library, work: Work, a: Any, b: Any, third: Any = None) -> 
     return _Close(library, dtype, truth, tolerance)
 
 
+def _einsum(library: Library, work: Work, a: Any, b: Any) -> Oracle:
+    dtype, multiply = work.result_type, partial(library.einsum, work.subscripts)
+    if dtype.kind <= Kind.INTEGER:
+        return _Equal(library, dtype, multiply(*(library.convert(x, INT64) for x in (a, b))))
+    a, b = (_widen(library, each, dtype) for each in (a, b))
+    depth = math.prod(work.index_sizes.values()) // work.result_size
+    roundoff = _roundoff(product_accumulator(dtype, dtype, dtype)) + _roundoff(FLOAT64)
+    roundoff *= 4 if dtype.kind is Kind.COMPLEX else 2 if dtype.itemsize == 2 else 1
+    tolerance = multiply(abs(a), abs(b)) * ((depth + 8) * roundoff)
+    return _Close(library, dtype, multiply(a, b), tolerance)
+
+
 def _total(library: Library, terms: Any, axes: tuple[int, ...] | None, dtype: DType) -> Any:
     wide = library.own_type(dtype)
     if axes is None:
@@ -304,6 +316,33 @@ def _norm(library: Library, work: Work, x: Any) -> Oracle:
     return _Close(library, work.result_type, truth, tolerance)
 
 
+def _statistic(library: Library, work: Work, x: Any) -> Oracle:
+    """In two passes."""
+    xp, wide = library.xp, _term_type(work)
+    x = library.convert(x, wide)
+    axes = tuple(range(x.ndim)) if work.axes is None else work.axes
+    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    present = ~xp.isnan(x) if work.skip_nan else None
+    terms = work.operands[0].size // work.result_size
+    count = terms if present is None else _total(library, present, work.axes, FLOAT64)
+
+    def counted(values: Any) -> Any:
+        return values if present is None else xp.where(present, values, 0)
+
+    x = counted(x)
+    mean = _total(library, x, work.axes, wide) / count
+    if work.function == "mean":
+        return _Close(
+            library, work.result_type, mean, 2 * _summation_error(library, work, x) / terms
+        )
+    x = abs(counted(x - mean.reshape(kept)))
+    x *= x
+    truth = _total(library, x, work.axes, FLOAT64) / count
+    # Equal squares, as of bools, all round the same way; and long integers were rounded at first.
+    tolerance = ((terms + 16) * truth + 4 * abs(mean) * truth**0.5) * _roundoff(FLOAT64)
+    return _Close(library, work.result_type, truth, tolerance)
+
+
 def _axpy(library: Library, work: Work, x: Any, y: Any) -> Oracle:
     dtype = work.result_type
     x, y = (library.convert(array, _term_type(work)) for array in (x, y))
@@ -322,9 +361,12 @@ def _quantize(library: Library, work: Work, x: Any) -> Oracle:
 
 _ORACLES: dict[str, Callable[..., Oracle]] = {
     "matmul": _matmul,
+    "einsum": _einsum,
     "sum": _sum,
     "vecdot": _vecdot,
     "norm": _norm,
+    "mean": _statistic,
+    "var": _statistic,
     "axpy": _axpy,
     "quantize": _quantize,
 }

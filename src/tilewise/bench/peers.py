@@ -102,7 +102,9 @@ OUR_PLAIN_PRODUCT = Peer(
     "tilewise",
     substitute=lambda work: replace(work, bias=False, activation=None, modulus=0),
 )
-OUR_SUM = Peer("our sum", "tilewise", substitute=lambda work: replace(work, function="sum"))
+OUR_SUM = Peer(
+    "our sum", "tilewise", substitute=lambda work: replace(work, function="sum", skip_nan=False)
+)
 OUR_WHOLE_SUM = Peer(
     "our whole sum", "tilewise", substitute=lambda work: replace(work, axes=None), by_rate=True
 )
@@ -153,6 +155,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
         keywords["modulus"] = work.modulus
     if work.squared:
         keywords["squared"] = True
+    if work.skip_nan:
+        keywords["skip_nan"] = True
     if work.kernel is not None:
         keywords["kernel"] = work.kernel
     if work.bias:
@@ -162,6 +166,8 @@ def our_call(work: Work, operands: Sequence[Any], device: str | None = None) -> 
     if device is not None:
         keywords["device"] = device
     function = tilewise.grouped_matmul if work.grouped else getattr(tilewise, work.function)
+    if work.subscripts:
+        return partial(function, work.subscripts, *operands, **keywords)
     return _bind(function, work, operands, **keywords)
 
 
@@ -169,6 +175,8 @@ def _usual_function(library: Library, work: Work) -> Callable[..., Any]:
     """The library's fastest plain way to do the work."""
     if work.numpy_call:
         return _NUMPY_CALLS[work.numpy_call]
+    if work.subscripts:
+        return partial(library.einsum, work.subscripts)
     xp = library.xp
     functions: dict[str, Callable[..., Any]] = {
         "matmul": xp.matmul if work.out else operator.matmul,

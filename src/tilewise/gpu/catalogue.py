@@ -5,6 +5,7 @@ from tilewise.gpu.ladder import kernels as ladder
 from tilewise.gpu.products import (
     bare,
     code_kernels,
+    contractions,
     doubles,
     exact,
     groups,
@@ -36,6 +37,7 @@ KERNELS: tuple[Kernel, ...] = (
     *doubles.KERNELS,
     wide_integers.CHOOSE,
     *exact.KERNELS,
+    *contractions.KERNELS,
     *reductions.ALL,
     *ladder.ALL,
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import tilewise
 from tilewise.api.vendor import VENDOR
-from tilewise.bench.cases import Work, layer, product, streaming
+from tilewise.bench.cases import Work, contraction, layer, product, streaming
 from tilewise.core import dtypes
 from tilewise.core.activation import ACTIVATIONS
 from tilewise.core.dtypes import DType, Kind
@@ -66,6 +66,14 @@ def _epilogues(dtype: DType) -> Iterator[Work]:
     yield from (layer(ragged, activation) for activation in ACTIVATIONS)
 
 
+def _contractions(dtype: DType) -> Iterator[Work]:
+    """A product, with enough terms for float32 to be split; and a reduction."""
+    yield contraction(
+        dtype.name, "aibj,cjdi->acbd", {"a": 5, "b": 9, "c": 7, "d": 11, "i": 17, "j": 16}
+    )
+    yield contraction(dtype.name, "iaj,jia->a", {"a": 50, "i": 9, "j": 13})
+
+
 def _mixed(work: Work) -> Work:
     """With a first operand of another type."""
     x, y = work.operands
@@ -81,6 +89,9 @@ def _reductions(dtype: DType) -> Iterator[Work]:
             if work.result_type.kind >= Kind.FLOAT:
                 yield replace(work, precision="exact")
         yield streaming("norm", dtype.name, shape, axes=axes, squared=True)
+        for function in ("mean", "var"):
+            work = streaming(function, dtype.name, shape, axes=axes)
+            yield from (work, replace(work, precision="exact")) if axes is None else (work,)
         if dtype is dtypes.FLOAT32:
             yield streaming("norm", dtype.name, shape, axes=axes, dtype=dtypes.FLOAT64)
     yield _mixed(streaming("vecdot", dtype.name, 5001))
@@ -118,6 +129,7 @@ def trials(device: str) -> list[Work]:
         for work in (
             *_products(dtype),
             *_epilogues(dtype),
+            *_contractions(dtype),
             *_reductions(dtype),
             *_ladder(dtype, device),
         )

@@ -21,11 +21,19 @@ def _call(operation: Multiply | Reduce, arrays: Sequence[Any], out: Any, device:
     return multiply(operation, arrays, device)
 
 
-matmul, sum, vecdot, norm, quantize = functions_of(_call)
+matmul, sum, vecdot, norm, mean, var, quantize = functions_of(_call)
 
 
 def grouped_matmul(*arguments: Any) -> NoReturn:
     raise TypeError("grouped_matmul takes no Dask arrays; compute() them first")
+
+
+def einsum(*arguments: Any) -> NoReturn:
+    raise TypeError("einsum takes no Dask arrays; compute() them first, or use matmul and sum")
+
+
+def tensordot(*arguments: Any) -> NoReturn:
+    raise TypeError("tensordot takes no Dask arrays; compute() them first, or use matmul")
 
 
 def gemm(*arguments: Any) -> NoReturn:

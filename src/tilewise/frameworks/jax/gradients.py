@@ -1,5 +1,6 @@
 """Derivatives, from linearity in each operand. JAX makes both modes, of any order, from these."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -14,10 +15,12 @@ from tilewise.core.numpy_types import numpy_dtype
 from tilewise.core.problem import Term
 from tilewise.frameworks.jax.adapter import dtype_of
 from tilewise.frameworks.jax.execution import Task
-from tilewise.frameworks.jax.primitive import PRIMITIVE, bind
+from tilewise.frameworks.jax.primitive import PRIMITIVE, bind, contract
+from tilewise.ops.contractions import Contract
 from tilewise.ops.grouped import GroupedMultiply
 from tilewise.ops.products import Multiply
 from tilewise.ops.reductions import Reduce
+from tilewise.ops.subscripts import Subscripts
 
 _ACTIVATIONS = {
     "gelu": partial(jax.nn.gelu, approximate=False),
@@ -71,6 +74,30 @@ def _norm_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
     return cast(product, result.dtype)
 
 
+def _statistic_tangent(task: Task, x: Any, tangent: Any, result: Any) -> Any:
+    """From sums, which are linear. A NaN that is skipped has no slope."""
+    operation = task.operation
+    assert isinstance(operation, Reduce)
+    wide = wide_type(x, result)
+    plain = _changed(task, term=Term.VALUE, dtype=wide, correction=0.0, skip_nan=False)
+    x, tangent = (each.astype(numpy_dtype(wide)) for each in (x, tangent))
+    count: Any = math.prod(x.shape[axis] for axis in operation.reduced_axes(x.ndim))
+    present = ~jnp.isnan(x) if operation.skip_nan else True
+    if operation.skip_nan:
+        count = bind(_changed(plain, dtype=dtypes.REAL_TYPES.get(wide, wide)), present)
+    # Where there is no result, every slope is masked, or is NaN.
+    divisor = jnp.asarray(count - operation.correction, x.real.dtype)
+    divisor = jnp.where(count == 0, 1, jnp.where(divisor > 0, divisor, jnp.nan))
+    tangent = jnp.where(present, tangent, 0)
+    if operation.term is Term.MEAN:
+        return cast(bind(plain, tangent) / divisor, result.dtype)
+    mean = _changed(task, term=Term.MEAN, dtype=wide, correction=0.0)
+    deviations = x - bind(mean, x)
+    deviations -= bind(mean, deviations)  # What the rounding of a large mean has left.
+    slope = jnp.where(present, deviations, 0) * (2 / divisor)
+    return cast(bind(_changed(plain, term=Term.PRODUCT), slope, tangent), result.dtype)
+
+
 def _product_tangent(
     task: Task, arrays: Sequence[Any], tangents: dict[int, Any], result: Any
 ) -> Any:
@@ -106,8 +133,9 @@ def _push_forward(arrays: Sequence[Any], tangents: Sequence[Any], *, task: Task)
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     if isinstance(task.operation, Multiply):
         return result, _product_tangent(task, arrays, {at: tangents[at] for at in moving}, result)
-    assert isinstance(task.operation, Reduce)
-    if task.operation.term is Term.SQUARE:
+    if isinstance(task.operation, Reduce) and task.operation.term.is_statistic:
+        return result, _statistic_tangent(task, arrays[0], tangents[0], result)
+    if isinstance(task.operation, Reduce) and task.operation.term is Term.SQUARE:
         return result, _norm_tangent(task, arrays[0], tangents[0], result)
     parts = [bind(task, *arrays[:at], tangents[at], *arrays[at + 1 :]) for at in moving]
     return result, reduce(jnp.add, parts)
@@ -123,6 +151,10 @@ def _pull_back(cotangent: Any, *arrays: Any, task: Task) -> list[Any]:
 
 def _cotangent_of(at: int, cotangent: Any, arrays: Sequence[Any], task: Task) -> Any:
     operand = arrays[at].aval
+    if isinstance(task.operation, Contract):
+        return _contraction_cotangent(
+            task, at, operand, [cotangent, *arrays[:at], *arrays[at + 1 :]]
+        )
     if len(arrays) == 1:
         return jnp.broadcast_to(cotangent, operand.shape)
     if isinstance(task.operation, Reduce):
@@ -133,6 +165,15 @@ def _cotangent_of(at: int, cotangent: Any, arrays: Sequence[Any], task: Task) ->
         return bias_cotangent(task, operand, cotangent)
     factors = (cotangent.mT, arrays[1].mT) if at == 0 else (arrays[0], cotangent)
     return _matmul_cotangent(_changed(task, has_bias=False), operand, *factors)
+
+
+def _contraction_cotangent(task: Task, at: int, operand: Any, factors: Sequence[Any]) -> Any:
+    assert isinstance(task.operation, Contract)
+    whole = Subscripts.of(str(task.operation.spelling))
+    own = whole.of_gradient(at, operand.shape)
+    found = contract(task, own, factors, narrowest(dtype_of(operand), wide_type(operand, *factors)))
+    lacking = [axis for axis, index in enumerate(whole.inputs[at]) if index not in own.output]
+    return jnp.broadcast_to(jnp.expand_dims(found, lacking), operand.shape)
 
 
 def _broadcast_axes(operand: Any, factor: Any, end: int) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ from tilewise.frameworks.torch import native
 from tilewise.ops.framework import Framework
 
 NO_GRADIENT = (
-    "a tensor requires a gradient, which only matmul, grouped_matmul, sum, vecdot and norm "
+    "a tensor requires a gradient, which only the functions that return a new array "
     "compute, and only without out=; pass tensor.detach(), or call under torch.no_grad()"
 )
 
@@ -137,6 +137,10 @@ class PyTorch(Framework):
                 ) from error
             raise
         return tensor, _address(tensor)
+
+    def restrided(self, fresh: Any, strides: tuple[int, ...]) -> Any:
+        # A view could not be changed in place once autograd has recorded it.
+        return fresh.as_strided_(fresh.shape, [stride // fresh.itemsize for stride in strides])
 
     def copy(self, target: Any, source: Any) -> None:
         target.copy_(source)

@@ -5,6 +5,7 @@ The sums before an activation are never stored. ReLU's slope shows in the result
 activations the sums are computed again.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import torch
 from torch.autograd.forward_ad import _set_fwd_grad_enabled, unpack_dual
 
 from tilewise.core.numpy_types import parse_dtype
+from tilewise.core.problem import Term
 from tilewise.frameworks.torch import operators, state
 from tilewise.frameworks.torch.batching import vectorise
 from tilewise.frameworks.torch.request import Request, unpack
@@ -140,6 +142,15 @@ def _vecdot_gradients(ctx: Any, grad: Any, x: Any, y: Any) -> list[Any]:
     ]
 
 
+def _contraction_gradient(ctx: Any, at: int, grad: Any, saved: Sequence[Any]) -> Any:
+    whole, like = ctx.request.subscripts, ctx.operands[at]
+    own = whole.of_gradient(at, like.shape)
+    others = [saved[1 - at].conj()] if len(ctx.operands) == 2 else []
+    gradient = like.compute(ctx.request._replace(function=f"einsum:{own}"), grad, *others)
+    places = (slice(None) if index in own.output else None for index in whole.inputs[at])
+    return gradient[tuple(places)].expand(like.shape)
+
+
 def _with_reduced_axes(request: Request, result: Any, rank: int) -> Any:
     for axis in () if request.keepdims else sorted(request.reduced_axes(rank), reverse=True):
         result = result.unsqueeze(axis)
@@ -150,6 +161,33 @@ def _direction(request: Request, x: Any, norm: Any) -> Any:
     """x over its norm, which cannot overflow. A zero norm gives zero, as in PyTorch."""
     norm = _with_reduced_axes(request, norm.real, x.ndim).to(x.device)
     return x / norm.masked_fill(norm == 0, torch.inf)
+
+
+def _statistic_slope(ctx: Any, x: Any) -> Any:
+    """Of each term, in float32 or wider. A NaN that is skipped has none.
+
+    `x` is None for a mean that skips nothing, whose terms all have one slope.
+    """
+    request, like, operation = ctx.request, ctx.operands[0], ctx.request.statistic
+    real = torch.promote_types(like.dtype, ctx.result.dtype).to_real()
+    real = torch.promote_types(real, torch.float32)
+    request = request._replace(keepdims=True, dtype=None)
+    if operation.skip_nan:
+        count = differentiable(request._replace(function="sum"), present := ~x.isnan())
+    else:
+        terms = math.prod([like.shape[axis] for axis in request.reduced_axes(len(like.shape))])
+        count = torch.full((), terms, device=like.device)
+    divisor = count.to(real) - operation.correction
+    slope = 1 / divisor.masked_fill(divisor <= 0, torch.nan)
+    if operation.term is Term.VARIANCE:
+        mean = request._replace(function="nanmean" if operation.skip_nan else "mean")
+        deviations = x.to(torch.promote_types(x.dtype, real))
+        for _ in range(2):  # The second takes what the rounding of a large mean has left.
+            deviations = deviations - differentiable(mean, deviations)
+        if operation.skip_nan:
+            deviations, slope = deviations.where(present, 0), slope.masked_fill(count == 0, 0)
+        slope = deviations * (2 * slope)
+    return slope.where(present, 0) if operation.skip_nan else slope
 
 
 def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
@@ -163,12 +201,26 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
     elif request.function == "sum":
         grad = _with_reduced_axes(request, like_x.fit(grad), len(like_x.shape))
         gradients = [grad.expand(like_x.shape)]
+    elif request.subscripts:
+        wanted = enumerate(ctx.needs_input_grad[: len(ctx.operands)])
+        gradients = [_contraction_gradient(ctx, at, grad, saved) if w else None for at, w in wanted]
+    elif statistic := request.statistic:
+        slope = _statistic_slope(ctx, saved[0])
+        grad = grad.real if statistic.term is Term.VARIANCE else grad
+        grad = _with_reduced_axes(request, grad, len(like_x.shape))
+        grad = grad.to(like_x.device, torch.promote_types(grad.dtype, slope.dtype))
+        gradients = [like_x.fit(grad * slope).expand(like_x.shape)]
     else:
         x, _, norm = saved
         grad = _with_reduced_axes(request, grad.real, x.ndim).to(x.device)
         gradient = x * (2 * grad) if norm is None else _direction(request, x, norm) * grad
         gradients = [like_x.fit(gradient)]
     return *gradients, *[None] * (ctx.input_count - len(gradients))
+
+
+def _is_linear(request: Request) -> bool:
+    """For a function of one operand."""
+    return request.function in ("sum", "mean") or request.subscripts is not None
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -178,8 +230,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
     ctx.operands = [Outline.of(operand) for operand in (x, y, bias) if operand is not None]
     ctx.result, ctx.input_count = Outline.of(output), len(inputs)
     if y is None:
-        is_sum, is_norm = request.function == "sum", request.function == "norm"
-        saved = None if is_sum else x, None, output if is_norm else None
+        is_linear, is_norm = _is_linear(request), request.function == "norm"
+        saved = None if is_linear else x, None, output if is_norm else None
     elif ctx.activation in (None, "relu"):
         wants_x, wants_y = ctx.needs_input_grad[:2] if not state.is_transformed() else (True, True)
         saved = x if wants_y else None, y if wants_x else None, output if ctx.activation else None
@@ -200,15 +252,20 @@ def _nested_tangent(ctx: Any, *tangents: Any) -> Any:
 
 def _tangent(ctx: Any, saved: Sequence[Any], dx: Any, dy: Any, dbias: Any) -> Any:
     request, (x, y, norm) = ctx.request, saved
-    if request.function == "sum":
+    if len(ctx.operands) == 1 and _is_linear(request):
         return differentiable(request, dx)
-    if request.function in ("matmul", "vecdot"):
+    if request.function == "nanmean":
+        return differentiable(request, dx.masked_fill(x.isnan(), torch.nan))
+    if len(ctx.operands) > 1:
         pairs = [pair for pair in ((dx, y), (x, dy)) if all(each is not None for each in pair)]
         parts = [ctx.result.compute(request, *pair) for pair in pairs]
         if dbias is not None:
             parts.append(ctx.result.fit(dbias).expand(ctx.result.shape).clone())
         return times_slope(ctx, sum(parts[1:], parts[0]), saved)
-    slope = 2 * x if norm is None else _direction(request, x, norm)
+    if request.statistic:
+        slope = _statistic_slope(ctx, x)
+    else:
+        slope = 2 * x if norm is None else _direction(request, x, norm)
     axes = request.reduced_axes(x.ndim)
     real = ctx.result._replace(dtype=ctx.result.dtype.to_real())
     return ctx.result.fit(real.compute(request._replace(function="vecdot", axes=axes), slope, dx))
