@@ -19,10 +19,19 @@ ONE_OF_EACH_FAMILY = {
 
 
 def test_the_catalogue_stays_small_and_unambiguous():
-    assert len({kernel.name for kernel in KERNELS}) == len(KERNELS) <= 280
+    assert len({kernel.name for kernel in KERNELS}) == len(KERNELS) <= 340
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def is_a_variation(kernel):
+    """Of another kernel: with float16 for bfloat16, a transposed `a`, or a rarer format."""
+    return bool(re.search(r"_float16|_t[nt](_|$)|weights_float", kernel.name))
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [pytest.param(each, marks=[pytest.mark.slow] * is_a_variation(each)) for each in KERNELS],
+    ids=lambda kernel: kernel.name,
+)
 def test_hopper_compiles_without_spills(kernel):
     cubin, report = compiler.compile_kernel(kernel, "sm_90a")
     assert kernel.name.encode() in cubin

@@ -89,6 +89,8 @@ def _of_codes(dtype: DType) -> Iterator[ExactTrial]:
     for format, (m, terms) in zip(formats.BY_NAME, cycle([(1, 32), (9, 128), (150, None)])):
         yield ExactTrial("quantize", Content("float32"), Content(format), dtypes.FLOAT32, 9)
         yield ExactTrial("matmul", plain, Content(format, (1, terms)), dtype, m)
+        if formats.named(format).is_integer:  # Few rows and many have different kernels.
+            yield ExactTrial("matmul", plain, Content(format, (1, 128)), dtype)
     yield ExactTrial("grouped_matmul", plain, Content("int4", (1, 128)), dtype)
     for a, b in (
         (Content("float8_e4m3fn"), Content("float8_e5m2")),
@@ -96,6 +98,8 @@ def _of_codes(dtype: DType) -> Iterator[ExactTrial]:
         (Content("int8", (1, None)), Content("int8", (1, None))),
     ):
         yield ExactTrial("matmul", a, b, dtype)
+    float8 = Content("float8_e4m3fn", (1, None))
+    yield ExactTrial("grouped_matmul", float8, float8, dtype)
 
 
 def exact_trials(dtype: DType) -> Iterator[ExactTrial]:
