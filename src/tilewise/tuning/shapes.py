@@ -38,7 +38,7 @@ _CODES = [
     ("float8_e4m3fn", "float8_e4m3fn"),
     ("int8", "int8"),
 ]
-_SHARE_OF_CODES = 0.08
+_SHARE_OF_CODES, _SHARE_OF_LAYERS = 0.1, 0.15
 _BLOCK_OF_4_BITS = 128
 _LAYOUTS = "nn", "nt", "tn", "tt"
 _WIDTHS = 512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336
@@ -176,6 +176,9 @@ def draw(source: Random) -> Shape:
         return Shape(
             dtype, "float32" if dtype == "float32" else "bfloat16", "full", "nt", *sizes, format
         )
+    if source.random() < _SHARE_OF_LAYERS:  # The commonest products of all.
+        n, k = (64 * source.randint(16, 256) for _ in range(2))
+        return Shape("bfloat16", "bfloat16", "full", "nt", _between(source, 8, 2048), n, k, 1)
     return Shape(*types, source.choice(_LAYOUTS), *source.choice(_KINDS)(source, side))
 
 

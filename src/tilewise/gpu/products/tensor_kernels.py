@@ -1,5 +1,6 @@
 """The kernels on tensor cores, with the priors of their timings."""
 
+import re
 from dataclasses import dataclass, replace
 from itertools import chain, product
 
@@ -79,10 +80,11 @@ class RingKernel:
         return self.kernels[first + 2 * a_transposed + b_transposed]
 
     def row(self, height: int) -> Row:
+        name = re.sub("b?float16", "16_bit", self.name)  # Both types take the same time.
         if height == self.heights[0]:
-            return Row(self.name, self.prior)
+            return Row(name, self.prior)
         timing, unit = self.prior.timing.weighted(0.55, 0.7), self.prior.unit
-        return Row(f"{self.name} low", Prior(timing, unit, self.prior.multiply_adds / 2))
+        return Row(f"{name} low", Prior(timing, unit, self.prior.multiply_adds / 2))
 
 
 @dataclass(frozen=True)
