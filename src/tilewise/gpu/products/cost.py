@@ -131,11 +131,16 @@ class Estimate(NamedTuple):
         share += (givers > 0) * (rounds * self.resident_blocks - share)
         wait = rounds * self.tile_wait + (rounds * steps - skipped) * self.step_wait
         own_steps = share * steps - skipped * self.resident_blocks
-        work = share * self.tile_work + own_steps * self.step_work
-        memory = traffic * self.byte + self.blocks * parts * steps * self.step_fetch
-        slowest: float = (wait * wait + work * work + memory * memory) ** 0.5
+        # Nothing overlaps the stores of the last tile.
+        work = (share - 1) * self.tile_work + own_steps * self.step_work
+        memory, cache = traffic * self.byte, self.blocks * parts * steps * self.step_fetch
+        squares = wait * wait, work * work, memory * memory + cache * cache
+        slowest: float = (sum(each * each for each in squares) ** 0.5) ** 0.5 + self.tile_work
         merging = (parts > 1) * (
             self.merge_launch + part_bytes * (parts * self.merge_byte + self.turn_byte)
         )
-        relaying = (givers > 0) * self.relay_start + givers * self.relay_part
+        relayed = ((self.blocks - 1) % multiprocessors + 1) * self.sum_bytes
+        relaying = (givers > 0) * self.relay_start + givers * (
+            self.relay_part + relayed * self.byte
+        )
         return self.start + slowest + merging + relaying

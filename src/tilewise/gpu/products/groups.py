@@ -60,7 +60,12 @@ def halves_in_bands(subproblem: Subproblem, card: Card) -> Iterable[Plain]:
     if card.tier != "wgmma" or not engines.ring:
         return [Plain(card, engines.mma, dtype)]
     wide = replace(engines.ring, narrowest=RANGE_OF_WIDTHS + WIDTH_STEP)
-    return [Plain(card, tile, dtype) for tile in ring.tiles(wide, problem, card)]
+    tiles = list(ring.tiles(wide, problem, card))
+    # Two bands of a group drift apart, and then memory delivers its matrix twice.
+    rows, highest = problem.m // problem.batch_size, wide.heights[0]
+    if (rows > highest) & (rows <= highest * 9 // 4):
+        tiles = [tile for tile in tiles if tile.rows > highest] or tiles
+    return [Plain(card, tile, dtype) for tile in tiles]
 
 
 def doubles_on_mma(subproblem: Subproblem, card: Card) -> Iterable[Plain]:

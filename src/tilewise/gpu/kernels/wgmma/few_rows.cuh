@@ -35,11 +35,7 @@ class FewRowsEngine : public ScaledEngine<64, kWidthStep, 1> {
   template <class Narrow, Format kFormat, int kWidth, bool kShort>
   TW_DEVICE void run(const Tile& strip) {
     float sums[1][kWidth / 2] = {};
-#ifdef X_O
-    if constexpr (kShort || kWidth > 16) {
-#else
-    if constexpr (kShort) {
-#endif
+    if constexpr (kShort || (kFormat == Format::kInt8 && kWidth > 32)) {
       add_steps<Narrow, kFormat, kWidth, kShort>(sums[0], strip.depth);
     } else {
       add_whole_steps<Narrow, kFormat>(sums[0], strip.depth);
