@@ -127,6 +127,32 @@ def test_sparse_whole_numbers_are_exact_and_never_redone(residues, dtype):
     assert_same_bits(residues.run(tw.matmul, a, b.T) + 0, exact(a, b.T) + 0)
 
 
+@pytest.mark.parametrize("unit", [1, 1 + 1j])
+def test_a_selection_of_large_whole_numbers_is_exact(residues, unit):
+    """Scaling rounds them, by little enough for the bound."""
+    a = np.random.default_rng(0).integers(3 << 50, 1 << 52, (16, 64)) * 1.0 * unit
+    b = np.eye(64)[::-1]
+    assert_same_bits(residues.run(tw.matmul, a, b), a[:, ::-1].copy())
+
+
+@pytest.mark.parametrize("step", [1e-3, 1e-9, 1e-100])
+@pytest.mark.parametrize("turn", [1, 1j])
+@pytest.mark.parametrize("of_b", [0, 1])
+def test_each_part_of_a_complex_sum_has_its_own_bound(residues, step, turn, of_b):
+    """As a derivative by a complex step needs."""
+    a = turn * (normal((16, 128)) + 1j * step * normal((16, 128), seed=1))
+    b = normal((128, 24)) + 1j * of_b * step * normal((128, 24), seed=1)
+    error = residues.run(tw.matmul, a, b) - exact(a, b)
+    for part, x, y in (error.real, b.real, b.imag), (error.imag, b.imag, b.real):
+        assert (abs(part) <= 4 * 135 * U * (abs(a.real) @ abs(x) + abs(a.imag) @ abs(y))).all()
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_lines_with_one_part_are_not_in_doubt(residues, unit):
+    a, b = normal((16, 128)) * unit + 0j, normal((128, 24), "complex128")
+    assert redone(residues, residues.check_matmul(a, b), a, b) == [[False]]
+
+
 def _spread(a, b, binades):
     rng = np.random.default_rng(binades)
     return (x * np.exp2(rng.integers(-binades, binades + 1, x.shape)) for x in (a, b))

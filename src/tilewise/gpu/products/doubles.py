@@ -29,7 +29,8 @@ _MODULI = {
     COMPLEX128: (241, 233, 229, 221, 205, 197, 193, 181, 173, 157, 149, 137, 113, 109, 101),
 }
 _MOST_CHUNKS = 32
-_RECORD_BYTES = 8 * _MOST_CHUNKS + 12  # For a row, at most.
+_MEASURE_BYTES = 16
+_RECORD_BYTES = _MEASURE_BYTES * _MOST_CHUNKS + 12  # For a row, at most.
 _FLAG_BYTES = 1 << 16  # For all else, with the gaps that align each buffer.
 _LAUNCHES = 7  # Beside the product of the residues.
 _NARROWEST_FREE_PANEL, _LINES_OF_A_PANEL, _SHORTEST_DEPTH = 4096, 5000, 4096
@@ -38,7 +39,7 @@ _WORST_SLOWDOWN, _SHARE_OF_THE_GAIN = 2, 1 / 3
 
 
 class RowRecords(NamedTuple):
-    squares: Address
+    measures: Address
     exponents: Address
     floors: Address
     tallies: Address
@@ -134,9 +135,9 @@ def _reserve(
 ) -> tuple[TmaOperand, RowRecords]:
     per_matrix = round_up(operand.rows, crt.BAND_ROWS)
     count = operand.matrix_count * per_matrix
-    squares = workspace.reserve(count * prepass.chunks * FLOAT64.itemsize)
+    measures = workspace.reserve(count * prepass.chunks * _MEASURE_BYTES)
     exponents, floors, tallies = (workspace.reserve(count * INT32.itemsize) for _ in range(3))
-    records = RowRecords(squares, exponents, floors, tallies, per_matrix, count)
+    records = RowRecords(measures, exponents, floors, tallies, per_matrix, count)
     return prepass.planes(operand, workspace, itemsize=1, planes=planes + 1), records
 
 

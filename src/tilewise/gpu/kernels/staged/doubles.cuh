@@ -5,6 +5,9 @@
 // A row's *magnitudes* are its entries in units of s/32, rounded down and cut off at 127. So the
 // error is within K·u·|A|·|B| if their sum of products reaches 2^62/s_a + 2^62/s_b. These two terms
 // are the rows' *floors*. docs/numerics.md has the rest.
+//
+// Each part of a complex sum keeps a bound of its own, however small it is beside the other. For
+// that, an entry counts as twice its smaller part, unless the whole row is real or imaginary.
 #pragma once
 
 #include "../planes/copy_reals.cuh"
@@ -14,12 +17,19 @@
 
 namespace tw {
 
+struct alignas(16) Measure {
+  double squares;  // Their sum.
+  u32 parts;       // A bit for the real and the imaginary part, if it is not all zeros.
+
+  TW_DEVICE void add(Measure other) { squares += other.squares, parts |= other.parts; }
+};
+
 // For the rows of an operand, as [matrix][row] with whole bands.
 struct RowRecords {
-  double* squares;  // Their sum, for one chunk of k after another.
-  i32* exponents;   // Of the scale.
-  i32* floors;      // Zero if no entry was rounded.
-  i32* tallies;     // The sum of the magnitudes, each cut off at kTallyCap.
+  Measure* measures;  // For one chunk of k after another.
+  i32* exponents;     // Of the scale.
+  i32* floors;        // Zero if no entry was rounded.
+  i32* tallies;       // The sum of the magnitudes, each cut off at kTallyCap.
   i64 per_matrix, number;
 };
 
@@ -67,31 +77,30 @@ TW_DEVICE const RowRecords& records_of(const SplitDoublesArguments& arguments) {
 
 template <class T>
 TW_DEVICE void measure_rows(const SplitDoublesArguments& arguments) {
-  __shared__ double cells[kRowLanes][kBandRows];
+  __shared__ Measure cells[kRowLanes][kBandRows];
   const Task task = task_at<kBandRows>(arguments.prepass, blockIdx.x);
   const bool along_k = task.side.source.k_is_inner;
   const int row = along_k ? threadIdx.x / kRowLanes : threadIdx.x % kBandRows;
   const int lane = along_k ? threadIdx.x % kRowLanes : threadIdx.x / kBandRows;
   double squares = 0;
-  u64 bits = 0;
+  u64 bits[2] = {};
   walk_row<T>(arguments.prepass, task, row, lane, [&](int, auto& values) {
 #pragma unroll
     for (int i = 0; i < kOwnTerms * kReals<T>; ++i) {
       const double value = real_at(values, i);
-      squares = fma(value, value, squares), bits |= bit_cast<u64>(value);
+      squares = fma(value, value, squares), bits[i % kReals<T>] |= bit_cast<u64>(value);
     }
   });
-  // Squares that underflow must not pass for zeros.
-  cells[lane][row] = squares + (bits << 1 ? 0x1p-1000 : 0);
+  cells[lane][row] = {squares, u32(bits[0] << 1 != 0) + 2 * (bits[1] << 1 != 0)};
   __syncthreads();
   if (threadIdx.x >= kBandRows) return;
 
   const RowRecords& records = records_of(arguments);
   const i64 index = task.matrix * records.per_matrix + task.first_row + threadIdx.x;
-  squares = 0;
+  Measure measure = {};
 #pragma unroll
-  for (const auto& line : cells) squares += line[threadIdx.x];
-  records.squares[task.chunk * records.number + index] = squares;
+  for (const auto& line : cells) measure.add(line[threadIdx.x]);
+  records.measures[task.chunk * records.number + index] = measure;
   if (task.chunk == 0) records.floors[index] = records.tallies[index] = 0;
   if (blockIdx.x == 0 && threadIdx.x == 0) *arguments.any_doubt = 0;
 }
@@ -103,16 +112,20 @@ struct RowScaling {
   bool is_ordinary;  // Or else its floor holds whether or not an entry is rounded.
 
   // Within this range, no product of two rows overflows, and their scales can be undone exactly.
-  TW_DEVICE RowScaling(double squares, const SplitDoublesArguments& arguments)
-      : floor(squares == 0 ? kFloorOfZeros : kFloorOfUnfit),
-        is_ordinary(squares > 0x1p-900 && squares < 0x1p900) {
+  TW_DEVICE RowScaling(Measure measure, const SplitDoublesArguments& arguments)
+      : floor(measure.parts ? kFloorOfUnfit : kFloorOfZeros),
+        is_ordinary(measure.squares > 0x1p-900 && measure.squares < 0x1p900) {
     if (!is_ordinary) return;
+    const double squares = measure.squares;
     exponent = (1022 - int(bit_cast<u64>(squares * arguments.inverse_limit) >> 52)) >> 1;
     const float scaled = squares * power_of_two(2 * exponent);
     // The margins are far above the errors of all these steps.
     const float rms = sqrtf(scaled / int(arguments.prepass.k)) * (1 + 0x1p-10f);
     to_magnitude = 0x1p64f * kUnitsInRms / rms;
     floor = 0x1.01p52f * kUnitsInRms * kUnitsInRms / rms + 1;
+    // Such a row loses whole numbers. Its sums with others then pass only if |A|·|B| is over 2^53,
+    // where a loop may round too.
+    if (exponent < 0) floor *= 8;
   }
 };
 
@@ -124,12 +137,13 @@ TW_DEVICE void split_doubles(const SplitDoublesArguments& arguments) {
   const RowRecords& records = records_of(arguments);
   const int row = threadIdx.x / kRowLanes, lane = threadIdx.x % kRowLanes;
   const i64 index = task.matrix * records.per_matrix + task.first_row + row;
-  double squares = 0;
+  Measure measure = {};
 #pragma unroll 8
   for (u32 chunk = 0; chunk < arguments.prepass.chunks; ++chunk) {
-    squares += records.squares[chunk * records.number + index];
+    measure.add(records.measures[chunk * records.number + index]);
   }
-  const RowScaling scaling(squares, arguments);
+  const RowScaling scaling(measure, arguments);
+  const bool has_both_parts = kIsComplex<T> && measure.parts == 3;
   if (task.chunk == 0 && lane == 0) records.exponents[index] = scaling.exponent;
 
   const double scale = power_of_two(scaling.exponent), inverse = power_of_two(-scaling.exponent);
@@ -140,15 +154,16 @@ TW_DEVICE void split_doubles(const SplitDoublesArguments& arguments) {
     if (!target || place >= side.pitch) return;
     Raised<kReals<T>> raised[kOwnTerms];
     write_bytes(target + place + arguments.moduli.planes * side.plane_size, [&](int i) {
-      u32 high = 0;
+      u32 highs[2] = {};
 #pragma unroll
       for (int part = 0; part < kReals<T>; ++part) {
         const double value = real_at(values, i * kReals<T> + part), rounded = rint(value * scale);
         const i64 integer = rounded;
         has_floor |= rounded * inverse != value;
         raised[i].set(part, integer);
-        high = larger(high, u32(integer >> 32 ^ integer >> 63));
+        highs[part] = integer >> 32 ^ integer >> 63;
       }
+      const u32 high = has_both_parts ? 2 * smaller(highs[0], highs[1]) : highs[0] | highs[1];
       const u32 magnitude = __umulhi(high, scaling.to_magnitude);
       tally += smaller<u32>(magnitude, kTallyCap);
       return smaller<u32>(magnitude, kLargestMagnitude);
