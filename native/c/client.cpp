@@ -13,7 +13,7 @@ namespace {
 using namespace executor;
 
 Key key_of(const Question& question) {
-  Key key(question.device, {});
+  Key key(question.device, {}, question.refusals);
   key.signature.push_back(question.numbers.size());
   for (int64_t number : question.numbers) key.inputs.push_back(number);
   for (int64_t word : question.options) key.signature.push_back(word);
@@ -34,7 +34,7 @@ std::string request_for(const Question& question, size_t kernels) {
   for (const std::string& field :
        {std::to_string(kernels), std::to_string(question.device), json_list(question.options),
         json_list(question.numbers), json_list(question.alignments), json_list(question.epilogue),
-        json_list(std::string_view(question.precision))}) {
+        json_list(std::string_view(question.precision)), std::to_string(question.refusals)}) {
     line += "," + field;
   }
   return line + "]\n";

@@ -13,6 +13,7 @@ struct Question {
   // Only in a call that was meant for cuBLAS. The precision is the same for a whole process.
   executor::InlineVector<int64_t, 3> epilogue;
   const char* precision = "";
+  int refusals = 0;
 };
 
 std::shared_ptr<const executor::Job> job_for(const Question& question);

@@ -145,7 +145,13 @@ void Gemm::run(const Job& job, const void* addend) const {
   arguments[Role::b] = keep_apart(arguments[Role::b], job.footprints[1]);
   if (is_alpha_on_device_) keep_scalar_apart(arguments.alpha);
   if (is_beta_on_device_) keep_scalar_apart(arguments.beta);
-  run_with_pooled_workspace(*job.plan, arguments);
+  run_first_that_fits(
+      job, [&](const Plan& plan) { return run_with_pooled_workspace(plan, arguments); },
+      [&](int refusals) {
+        Question again = question();
+        again.refusals = refusals;
+        return job_for(again);
+      });
 }
 
 }  // namespace tilewise::c

@@ -17,18 +17,21 @@ inline int64_t factor_of(const Scalar& x, bool is_on_device) {
 }
 
 // Each call takes its workspace from the pool, in the order of its stream. So none is ever in use
-// on two streams or freed under queued work, and a captured graph gets one of its own.
-inline void run_with_pooled_workspace(const Plan& plan, Arguments& arguments) {
-  if (!plan.workspace) return plan.run(arguments);
+// on two streams or freed under queued work, and a captured graph gets one of its own. Returns
+// false if it leaves the work to a leaner plan.
+inline bool run_with_pooled_workspace(const Plan& plan, Arguments& arguments) {
   std::optional<Allocation> workspace;
   try {
-    workspace.emplace(plan.workspace, plan.device, arguments.stream);
+    if (plan.workspace) {
+      arguments[Role::workspace] =
+          workspace.emplace(plan.workspace, plan.device, arguments.stream).address();
+    }
   } catch (const DeviceMemoryError&) {
-    if (plan.leaner) return run_with_pooled_workspace(*plan.leaner, arguments);
+    if (plan.has_leaner) return false;
     throw DeviceMemoryError(no_room_for_workspace(plan));
   }
-  arguments[Role::workspace] = workspace->address();
   plan.run(arguments);
+  return true;
 }
 
 }  // namespace tilewise::executor

@@ -6,9 +6,9 @@
 
 namespace tilewise::executor {
 
-Key::Key(int64_t routine, const Numbers& numbers) {
+Key::Key(int64_t routine, const Numbers& numbers, int refusals) {
   // A tape finds its inputs by position, so all calls of a class must have as many.
-  signature.push_back(routine), signature.push_back(numbers.size());
+  signature.push_back(routine), signature.push_back(numbers.size() | int64_t{refusals} << 32);
   for (int64_t number : numbers) inputs.push_back(number);
 }
 

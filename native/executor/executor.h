@@ -21,7 +21,8 @@ using Numbers = InlineVector<int64_t, 12>;
 class Key {
  public:
   // A routine is an operation with its options. The caller gives each a number of its own.
-  Key(int64_t routine, const Numbers& numbers);
+  // `refusals` counts the call's plans that have found no room for their workspace.
+  Key(int64_t routine, const Numbers& numbers, int refusals = 0);
 
   // Null stands for an array that the call lacks.
   void add(const Array* array);
@@ -49,6 +50,13 @@ struct Job {
   std::unique_ptr<Plan> plan;  // Null if the caller must see to the work.
   int threads;                 // That the plan is for; zero if it is the same for any number.
 };
+
+// run(plan) returns false if it leaves the work to a leaner plan. job_after(refusals) finds that.
+template <class Run, class JobAfter>
+void run_first_that_fits(const Job& job, Run run, JobAfter job_after) {
+  if (run(*job.plan)) return;
+  for (int refusals = 1; !run(*job_after(refusals)->plan);) ++refusals;
+}
 
 class Executor {
  public:

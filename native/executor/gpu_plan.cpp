@@ -106,7 +106,7 @@ class Launches : public Plan {
     device = in.as<int>();
     workspace = in.integer();
     launches_ = in.list([](Reader& in) { return Launch(in); });
-    if (in.flag()) leaner = read_plan(in);
+    has_leaner = in.flag();
   }
 
   void run(const Arguments& arguments) const override {

@@ -30,9 +30,9 @@ class Plan {
   virtual void run(const Arguments& arguments) const = 0;
 
   int device = kHost;
-  int64_t workspace = 0;         // The bytes that the caller must provide on that device.
-  bool brief = false;            // It takes only microseconds, and never waits.
-  std::unique_ptr<Plan> leaner;  // Gives the same bits in a smaller workspace; or null.
+  int64_t workspace = 0;    // The bytes that the caller must provide on that device.
+  bool brief = false;       // It takes only microseconds, and never waits.
+  bool has_leaner = false;  // The planner has another, for when there is no room for the workspace.
 };
 
 // The message for a caller that cannot provide it.

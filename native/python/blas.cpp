@@ -11,14 +11,20 @@ namespace {
 // The order of a call's arrays. The last two are missing unless they lie on the GPU.
 enum Argument { kA, kB, kC, kAlpha, kBeta, kArguments };
 
-void run_on_stream(const Job& job, const Arrays& arrays, Arguments& arguments, uintptr_t stream) {
+void run_on_stream(const Routine& routine, const Numbers& numbers, const Job& job,
+                   const Arrays& arrays, Arguments& arguments, uintptr_t stream) {
   arguments[Role::a] = arrays.each[kA].data;
   arguments[Role::b] = arrays.each[kB].data;
   arguments[Role::c] = arrays.each[kC].data;
   arguments.stream = stream;
-  const Plan& plan = *job.plan;
-  plan.brief ? plan.run(arguments)
-             : without_gil([&] { run_with_pooled_workspace(plan, arguments); });
+  const auto run = [&](const Plan& plan) {
+    bool has_run = true;
+    plan.brief ? plan.run(arguments)
+               : without_gil([&] { has_run = run_with_pooled_workspace(plan, arguments); });
+    return has_run;
+  };
+  run_first_that_fits(job, run,
+                      [&](int refusals) { return routine.job(numbers, arrays, refusals); });
 }
 
 // Whether the addresses need no second look, and the result overwrites nothing that is read.
@@ -128,7 +134,7 @@ class BlasShortcut : public Shortcut {
       if (frameworks[index]) frameworks[index]->share(arrays.objects[index]);
     }
     if (job->writes_output && frameworks[kC]) frameworks[kC]->mark_written(arrays.objects[kC]);
-    run_on_stream(*job, arrays, arguments, stream);
+    run_on_stream(routine, numbers, *job, arrays, arguments, stream);
     return nb::none();
   }
 
@@ -167,7 +173,7 @@ void run_on_addresses(const Routine& routine, uintptr_t stream, nb::handle sizes
   numbers.push_back(factor_of(arguments.alpha, arrays.at(kAlpha)));
   numbers.push_back(factor_of(arguments.beta, arrays.at(kBeta)));
   for (nb::handle size : sizes) numbers.push_back(read_integer(size));
-  run_on_stream(*routine.job(numbers, arrays), arrays, arguments, stream);
+  run_on_stream(routine, numbers, *routine.job(numbers, arrays), arrays, arguments, stream);
 }
 
 }  // namespace

@@ -137,9 +137,10 @@ class OperationShortcut : public Shortcut {
     const nb::object routine = routines_.look_up(options, trusted);
     if (!routine || routine.is_none()) return {};
 
-    const auto job = unless_refused([&] { return nb::inst_ptr<Routine>(routine)->job(arrays); });
+    const Routine& own = *nb::inst_ptr<Routine>(routine);
+    const auto job = unless_refused([&] { return own.job(arrays); });
     if (!job || !job->plan) return {};
-    nb::object result = run_job(*job, *framework, arrays, arguments, {});
+    nb::object result = run_job(own, *job, *framework, arrays, arguments, {});
     if (!result) return nb::borrow(out);
     return job->shape.empty() ? framework->scalar(std::move(result)) : result;
   }

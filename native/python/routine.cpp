@@ -5,14 +5,15 @@
 
 namespace tilewise::python {
 
-std::shared_ptr<const Job> Routine::job(const Numbers& numbers, const Arrays& arrays) const {
-  Key key(number_, numbers);
+std::shared_ptr<const Job> Routine::job(const Numbers& numbers, const Arrays& arrays,
+                                        int refusals) const {
+  Key key(number_, numbers, refusals);
   for (int index = 0; index < arrays.count; ++index) key.add(arrays.at(index));
   if (std::shared_ptr<const Job> found = the_executor().find(key)) return found;
-  return ask_planner(key, numbers.size(), arrays);
+  return ask_planner(key, numbers.size(), arrays, refusals);
 }
 
-std::shared_ptr<const Job> Routine::job(const Arrays& arrays) const {
+std::shared_ptr<const Job> Routine::job(const Arrays& arrays, int refusals) const {
   bool overlaps = false;
   if (const Array* out = arrays.at(arrays.count - 1)) {
     for (const Array* operand = arrays.each; operand < out; ++operand) {
@@ -21,11 +22,11 @@ std::shared_ptr<const Job> Routine::job(const Arrays& arrays) const {
   }
   Numbers numbers;
   numbers.push_back(overlaps);
-  return job(numbers, arrays);
+  return job(numbers, arrays, refusals);
 }
 
-std::shared_ptr<const Job> Routine::ask_planner(const Key& key, size_t count,
-                                                const Arrays& arrays) const {
+std::shared_ptr<const Job> Routine::ask_planner(const Key& key, size_t count, const Arrays& arrays,
+                                                int refusals) const {
   std::vector<Number> inputs;
   for (int64_t input : key.inputs) inputs.push_back({input});
   const auto recording = std::make_shared<Recording>(std::move(inputs));
@@ -47,12 +48,12 @@ std::shared_ptr<const Job> Routine::ask_planner(const Key& key, size_t count,
     }
     layouts.append(python_layout(*array, nb::tuple(shape), nb::tuple(strides)));
   }
-  const nb::object encoded = planner_(threads_symbol(recording), numbers, layouts);
+  const nb::object encoded = planner_(threads_symbol(recording), numbers, layouts, refusals);
   Recipe recipe = make_recipe(encoded, recording.get());
   return the_executor().learn(key, recording->tape, std::move(recipe), recording->era);
 }
 
-void run_plan(const Plan& plan, Arguments& arguments, Framework& framework) {
+bool run_plan(const Plan& plan, Arguments& arguments, Framework& framework) {
   nb::object workspace;  // It may be dropped once the work is on the stream.
   if (plan.device != kHost) {
     try {
@@ -61,17 +62,18 @@ void run_plan(const Plan& plan, Arguments& arguments, Framework& framework) {
       }
     } catch (nb::python_error& error) {
       if (!error.matches(PyExc_MemoryError)) throw;
-      if (plan.leaner) return run_plan(*plan.leaner, arguments, framework);
+      if (plan.has_leaner) return false;
       nb::raise_from(error, PyExc_MemoryError, "%s", no_room_for_workspace(plan).c_str());
     }
     arguments.stream = framework.stream(plan.device);
   }
   // Getting the GIL back can take far longer than a short call.
   plan.brief ? plan.run(arguments) : without_gil([&] { plan.run(arguments); });
+  return true;
 }
 
-nb::object run_job(const Job& job, Framework& framework, const Arrays& arrays, Arguments& arguments,
-                   nb::handle instead) {
+nb::object run_job(const Routine& routine, const Job& job, Framework& framework,
+                   const Arrays& arrays, Arguments& arguments, nb::handle instead) {
   const nb::handle out = arrays.objects[arrays.count - 1];
   nb::object result;
   if (job.writes_output) {
@@ -88,7 +90,9 @@ nb::object run_job(const Job& job, Framework& framework, const Arrays& arrays, A
     for (size_t index = 0; index < job.roles.size(); ++index) {
       arguments[job.roles[index]] = arrays.each[index].data;
     }
-    run_plan(*job.plan, arguments, framework);
+    run_first_that_fits(
+        job, [&](const Plan& plan) { return run_plan(plan, arguments, framework); },
+        [&](int refusals) { return routine.job(arrays, refusals); });
   } else {
     instead(result, uintptr_t(arguments[Role::c]));
   }
@@ -130,7 +134,8 @@ nb::object run_on_views(const Routine& routine, nb::handle adapter, nb::handle o
   read_scalars(scalars, arguments);
   Framework in_python(adapter), *const native = framework_with(adapter);
   Framework& framework = native && native->is_ready() ? *native : in_python;
-  const nb::object result = run_job(*routine.job(arrays), framework, arrays, arguments, instead);
+  const nb::object result =
+      run_job(routine, *routine.job(arrays), framework, arrays, arguments, instead);
   return result ? result : nb::none();
 }
 
@@ -144,7 +149,7 @@ class Runner {
     reader.finish();
   }
 
-  void run(nb::dict addresses, nb::handle scalars, nb::handle resources) const {
+  bool run(nb::dict addresses, nb::handle scalars, nb::handle resources) const {
     Arguments arguments;
     for (const auto [role, address] : addresses) {
       if (uint64_t(read_integer(role)) >= uint64_t(Role::workspace)) throw nb::key_error();
@@ -152,7 +157,7 @@ class Runner {
     }
     read_scalars(scalars, arguments);
     Framework framework(resources);
-    run_plan(*plan_, arguments, framework);
+    return run_plan(*plan_, arguments, framework);
   }
 
  private:

@@ -20,16 +20,18 @@ using executor::Numbers;
 
 class Routine {
  public:
-  // The planner takes the thread count, the numbers and the layouts, and returns an encoded Job.
+  // The planner takes the thread count, the numbers, the layouts and the count of refusals, and
+  // returns an encoded Job.
   explicit Routine(nb::object planner) : planner_(std::move(planner)), number_(++routines_) {}
 
-  std::shared_ptr<const Job> job(const Numbers& numbers, const Arrays& arrays) const;
+  std::shared_ptr<const Job> job(const Numbers& numbers, const Arrays& arrays,
+                                 int refusals = 0) const;
   // For an operation, whose one number says whether the output overlaps an operand.
-  std::shared_ptr<const Job> job(const Arrays& arrays) const;
+  std::shared_ptr<const Job> job(const Arrays& arrays, int refusals = 0) const;
 
  private:
-  std::shared_ptr<const Job> ask_planner(const Key& key, size_t numbers,
-                                         const Arrays& arrays) const;
+  std::shared_ptr<const Job> ask_planner(const Key& key, size_t numbers, const Arrays& arrays,
+                                         int refusals) const;
 
   static inline int64_t routines_ = 0;
 
@@ -37,12 +39,13 @@ class Routine {
   const int64_t number_;
 };
 
-// On the framework's stream, with its workspace.
-void run_plan(const Plan& plan, Arguments& arguments, Framework& framework);
+// On the framework's stream, with its workspace. Returns false if it leaves the work to a leaner
+// plan.
+bool run_plan(const Plan& plan, Arguments& arguments, Framework& framework);
 
 // Returns the fresh result, or null if it went to the output. If the job has no plan, then
 // `instead(result, address)` does the work.
-nb::object run_job(const Job& job, Framework& framework, const Arrays& arrays, Arguments& arguments,
-                   nb::handle instead);
+nb::object run_job(const Routine& routine, const Job& job, Framework& framework,
+                   const Arrays& arrays, Arguments& arguments, nb::handle instead);
 
 }  // namespace tilewise::python

@@ -89,6 +89,24 @@ def test_64_bit_floats_are_taken_where_residues_are_ahead(tmp_path):
     assert reasons(run_hooked(code, tmp_path)) == expected
 
 
+def test_on_a_full_card_the_hook_leaves_what_the_library_takes_in_panels(tmp_path):
+    code = """
+        from support.c_library import CURRENT_GPU, Handle
+        arguments = arguments_for("cublasDgemm_v2")
+        handle, counts = Handle(CURRENT_GPU), []
+        def with_room(mebibytes, call):
+            taken = tw.core._native.Block((1 << 40) - (mebibytes << 20), 0, 0)
+            return call()
+        for room in 1000, 500, 150:
+            assert with_room(room, lambda: handle.call("gemm_ex", arguments, "float64")) == 0
+            counts.append(len(launches()))
+            assert with_room(room, lambda: gemm("cublasDgemm_v2")) == (LEFT, TAKEN)[room == 1000]
+            launches()
+        assert 0 < counts[0] < counts[1] < counts[2]
+    """
+    assert reasons(run_hooked(code, tmp_path)) == ["faster", "memory", "memory"]
+
+
 def test_large_calls_that_are_left(tmp_path):
     code = """
         assert gemm(math_mode=2) == gemm("cublasGemmEx", compute_type=69) == LEFT

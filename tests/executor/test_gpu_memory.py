@@ -162,23 +162,37 @@ def test_a_card_with_no_room_for_the_workspace_says_so():
     assert printed.count("cuda:0 has no room for this call's workspace of 515 MiB") == 2
 
 
-@pytest.mark.parametrize("dtype", ["float64", "int64"])
-def test_a_product_by_residues_shrinks_where_the_card_is_full(dtype):
-    run_on_stand_in(f"""
+def test_a_product_by_residues_shrinks_where_the_card_is_full():
+    run_on_stand_in("""
     from tilewise import blas
     from tilewise.core import _native
-    n, a, c = 8192, 1 << 50, 1 << 51
-    x, out = phantom((n, n), "{dtype}"), phantom((n, n), "{dtype}", c)
+    from tilewise.frameworks.device.adapter import FRAMEWORK
+    from tilewise.ops.call import Call
+    from tilewise.ops.products import matmul_operation
+    n, a, c = 4096, 1 << 50, 1 << 51
+    x, out = phantom((n, n), "float64"), phantom((n, n), "float64", c)
+    i, j = phantom((n, n), "int64"), phantom((n, n), "int64", c)
+    views = [FRAMEWORK.operand(each) for each in (x, x, out)]
+    held = Call(matmul_operation(None, "full", None), FRAMEWORK, views[:2], views[2])
+
+    def counts(call, *rooms):
+        found = []
+        for mebibytes in rooms:
+            taken = _native.Block((1 << 40) - (mebibytes << 20), 0, 0)
+            call()
+            found.append(len(launches()))
+            del taken
+        return found
+
     for call in (
         lambda: tw.matmul(x, x, out=out),
         lambda: blas.dgemm(blas.create(), 0, 0, n, n, n, 1, a, n, a, n, 0, c, n),
+        lambda: held._run_in_python(FRAMEWORK, out, c),
     ):
-        call()
-        roomy = launches()
-        taken = _native.Block((1 << 40) - (3 << 29), 0, 0)  # All but 1.5 GiB.
-        call()
-        del taken
-        assert len(launches()) > len(roomy) > 0
+        roomy, tight, tighter, full, again = counts(call, 2000, 500, 200, 16, 2000)
+        assert full == 1 < roomy == again < tight < tighter
+    roomy, tight = counts(lambda: tw.matmul(i, i, out=j), 2000, 300)
+    assert roomy < tight
     """)
 
 

@@ -29,7 +29,7 @@ class Recorded:
     def __init__(self, function):
         self.plannings = 0
 
-        def planner(threads, numbers, layouts):
+        def planner(threads, numbers, layouts, refusals):
             self.plannings += 1
             return encode_job(None, UINT8, HOST, shape=function(*layouts[0].shape))
 

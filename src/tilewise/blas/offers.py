@@ -75,7 +75,9 @@ class Offer(NamedTuple):
         way = by_residues(option, card)
         if (way or option).time >= cublas_time(problem, card):
             return None
-        return way.plan() if way else plan_product(problem, card, lambda *_: option)
+        if way is None:
+            return plan_product(problem, card, lambda *_: option)
+        return way.plan_in(way.sizes)  # With no room for it, cuBLAS is faster than small panels.
 
     def _amended(self, problem: Product) -> Product:
         if self.precision and problem.accumulator.kind >= Kind.FLOAT:

@@ -39,10 +39,15 @@ def routine_for(device: int, *options: Any) -> tuple[_native.Routine, DType]:
 
 
 def _plan(
-    device: int, options: tuple[Any, ...], threads: int, numbers: list[int], arrays: list[Argument]
+    device: int,
+    options: tuple[Any, ...],
+    threads: int,
+    numbers: list[int],
+    arrays: list[Argument],
+    refusals: int,
 ) -> Encoded:
     def encode(problem: Product) -> Encoded:
-        return plan_for(problem, device, threads).encode()
+        return plan_for(problem, device, threads).after(refusals).encode()
 
     try:
         return plan_call(device, options, numbers, arrays, encode)

@@ -40,6 +40,7 @@ class Request(NamedTuple):
     alignments: list[int]  # Zero for a scalar on the host.
     epilogue: list[int]  # Empty, unless the call was meant for cuBLAS.
     precision: list[int]  # The characters of the name that the hook was given.
+    refusals: int  # How many of the call's plans have found no room for their workspace.
 
 
 class _Session:
@@ -68,7 +69,7 @@ class _Session:
             return plan_call(device, options, numbers, arrays, lambda x: self._encode(plan(x)))
 
         if not request.epilogue:
-            return job(numbers, partial(plan_for, device=device, threads=threads))
+            return job(numbers, lambda x: plan_for(x, device, threads).after(request.refusals))
         precision = bytes(code % 256 for code in request.precision).decode(errors="replace")
         offer = Offer.of(device, precision, request.epilogue, numbers)
         try:

@@ -73,10 +73,11 @@ class Routine:
     """An operation with its options. The executor keeps its jobs.
 
     The planner takes the thread count, a list of numbers, and a list with an entry for each array:
-    its Layout; or only the alignment, of an address; or None. It returns an encoded job.
+    its Layout; or only the alignment, of an address; or None. Last comes the number of the call's
+    plans that have found no room for their workspace. It returns an encoded job.
     """
 
-    def __init__(self, planner: Callable[[int, list[int], list[Any]], Encoded], /) -> None: ...
+    def __init__(self, planner: Callable[[int, list[int], list[Any], int], Encoded], /) -> None: ...
     def check(self, operands: Sequence[View], out: View | None, /) -> None: ...
     def run(
         self,
@@ -94,9 +95,8 @@ class Routine:
 
 class Runner:
     def __init__(self, plan: Encoded, /) -> None: ...
-    def run(
-        self, addresses: Addresses, scalars: Sequence[Scalar], resources: Resources, /
-    ) -> None: ...
+    def run(self, addresses: Addresses, scalars: Sequence[Scalar], resources: Resources, /) -> bool:
+        """False if it leaves the work to a leaner plan."""
 
 def run_blas(
     routine: Routine,

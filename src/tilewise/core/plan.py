@@ -1,7 +1,7 @@
 """What a back end makes of a Problem. native/executor/plan.h has the other side."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
@@ -67,16 +67,29 @@ class PlanKind(IntEnum):
 class NativePlan(Plan):
     """One that is plain data, which the executor runs."""
 
+    leaner: Callable[[], "NativePlan"] | None = None
+    """Makes the plan that runs if there is no room for this one's workspace."""
+
     @abstractmethod
     def encode(self) -> Encoded:
         """Its PlanKind comes first. A GPU's kernels are compiled and loaded now."""
+
+    def after(self, refusals: int) -> "NativePlan":
+        """The plan to try when so many have found no room."""
+        return self._next.after(refusals - 1) if refusals and self.leaner else self
+
+    @cached_property
+    def _next(self) -> "NativePlan":
+        assert self.leaner
+        return self.leaner()
 
     @cached_property
     def _runner(self) -> _native.Runner:
         return _native.Runner(self.encode())
 
     def run(self, addresses: Addresses, scalars: Sequence[Scalar], resources: Resources) -> None:
-        self._runner.run(addresses, scalars, resources)
+        if not self._runner.run(addresses, scalars, resources):
+            self._next.run(addresses, scalars, resources)
 
 
 class Nothing(NativePlan):

@@ -41,8 +41,6 @@ class LaunchPlan(NativePlan):
         self, card: Card, launches: Sequence[Launch], workspace: int, notes: Callable[[], list[str]]
     ) -> None:
         self.card, self.launches, self.workspace, self.notes = card, launches, workspace, notes
-        self.leaner: LaunchPlan | None = None
-        """Runs if there is no room for the workspace. It has the same kernels and bits."""
 
     def describe(self) -> list[str]:
         lines = [*self.notes(), *map(str, self.launches[:_LAUNCHES_SHOWN])]
@@ -64,5 +62,4 @@ class LaunchPlan(NativePlan):
             )
             for launch in self.launches
         ]
-        leaner = self.leaner is not None and (True, self.leaner.encode_with(loaded))
-        return PlanKind.LAUNCHES, self.card.index, self.workspace, launches, leaner
+        return PlanKind.LAUNCHES, self.card.index, self.workspace, launches, bool(self.leaner)

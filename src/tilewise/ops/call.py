@@ -33,13 +33,14 @@ def _plan(
     threads: int,
     numbers: list[int],
     layouts: list[Any],
+    refusals: int,
 ) -> Encoded:
     (out_overlaps,), (*operands, out) = numbers, layouts
     job = make_job(operation, framework, device, operands, out, bool(out_overlaps))
     needs_python = job.staged or job.in_panels or job.kernel in ladder.DELEGATES
     plan = None if needs_python else job.plan(threads)
     return encode_job(
-        plan.encode() if isinstance(plan, NativePlan) else None,
+        plan.after(refusals).encode() if isinstance(plan, NativePlan) else None,
         job.result.dtype,
         job.home,
         shape=job.result.shape,

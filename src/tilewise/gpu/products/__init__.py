@@ -60,7 +60,7 @@ def plan_product(
 
     option = choose(whole, card)
     if choose is choice.choose and (way := by_residues(option, card)):
-        return way.plan()
+        return staged.shrinking_plan(way, lambda: plan_product(problem, card, lambda *_: option))
     longest_k = cutting.LONGEST_TENSOR_K if option.on_tensor_cores else problem.k
     _, method, whole, part_k = option
     launches, size, count = cutting.cut(whole, method, part_k, longest_k, card, workspace.size)

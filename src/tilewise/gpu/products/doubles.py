@@ -280,6 +280,5 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     allowed = maximum(_WORST_SLOWDOWN, _SHARE_OF_THE_GAIN * option.time / time)
     is_ahead = (time < option.time) & (worst < allowed * option.time)
     if residue_product.is_forced() or is_ahead:
-        plan_in = partial(_plan, whole, card)
-        return staged.Way(time, lambda: staged.with_leaner(plan_in, whole, sizes, _need(whole)))
+        return staged.Way(time, whole, sizes, _need(whole), partial(_plan, whole, card))
     return None

@@ -19,8 +19,8 @@ from tilewise.gpu.products.subproblem import Array, Subproblem
 
 _MOST_WORKSPACE = 2 << 30
 _SHARE_OF_THE_CARD = 8
-_SMALL_WORKSPACE, _LEANER_BY = 128 << 20, 3
-_MOST_LEANER_PANELS = 64  # Each is planned and kept, though it seldom runs.
+_LEANER_BY = 2
+_MOST_LEANER_PANELS = 1024  # Each takes a millisecond to plan.
 
 Need = Callable[[Subproblem], int]
 """The workspace of a panel."""
@@ -30,7 +30,10 @@ class Way(NamedTuple):
     """A staged product in place of an ordinary one."""
 
     time: float
-    plan: Callable[[], LaunchPlan]
+    whole: Subproblem
+    sizes: Sizes  # Of its panels, where there is room.
+    need: Need
+    plan_in: Callable[[Sizes], LaunchPlan]
 
 
 def product_of_planes(
@@ -124,17 +127,17 @@ def plan_of(panels: list[tuple[list[Launch], Workspace]], card: Card, method: st
     return LaunchPlan(card, launches, size, lambda: notes)
 
 
-def with_leaner(
-    plan_in: Callable[[Sizes], LaunchPlan], whole: Subproblem, sizes: Sizes, need: Need
-) -> LaunchPlan:
-    """Beside a plan with a large workspace, one in smaller panels, for a card that is full."""
-    plan = plan_in(sizes)
-    if plan.workspace > _SMALL_WORKSPACE:
-        smaller = fitted(whole, sizes, need, plan.workspace // _LEANER_BY)
-        if panel_count(whole, sizes) < panel_count(whole, smaller) <= _MOST_LEANER_PANELS:
-            leaner = plan_in(smaller)
-            if {each.kernel for each in leaner.launches} <= {each.kernel for each in plan.launches}:
-                plan.leaner = leaner
+def shrinking_plan(way: Way, ordinary: Callable[[], LaunchPlan]) -> LaunchPlan:
+    """On a full card it takes ever smaller panels, which keep its bits; and at last `ordinary`."""
+    plan = way.plan_in(way.sizes)
+
+    def leaner() -> LaunchPlan:
+        sizes = fitted(way.whole, way.sizes, way.need, plan.workspace // _LEANER_BY)
+        if panel_count(way.whole, way.sizes) < panel_count(way.whole, sizes) <= _MOST_LEANER_PANELS:
+            return shrinking_plan(way._replace(sizes=sizes), ordinary)
+        return ordinary()
+
+    plan.leaner = leaner
     return plan
 
 

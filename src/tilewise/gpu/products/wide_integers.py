@@ -83,4 +83,4 @@ def way_ahead_of(option: choice.Option, card: Card) -> staged.Way | None:
     need = staged.simple_need(basis.planes, basis.planes)
     sizes = staged.in_few_matrices(whole, staged.even_sizes(problem, crt.LONGEST_DEPTH), need, card)
     sizes = staged.fitted(whole, sizes, need, limit)
-    return staged.Way(time, lambda: staged.with_leaner(plan_in, whole, sizes, need))
+    return staged.Way(time, whole, sizes, need, plan_in)
