@@ -117,19 +117,27 @@ def plan_contraction(
     if not any(across) and (fused := _plan_split(problem, dense, card)):
         return fused
 
-    inner = plan(dense)
-    assert isinstance(inner, LaunchPlan)
-    workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
-    gathers: list[Launch] = []
-    for array, (axes, size) in zip(gathered, planes, strict=True):
-        role = (Role.A, Role.B)[array]
-        moves[role] = workspace.reserve(size)
-        gathers += _gathers(pointer(role), moves[role], axes, operands[array][1])
-    launches = [
-        each._replace(arguments=relocated(each.arguments, moves)) for each in inner.launches
-    ]
-    note = f"the pre-pass gathers the axes of {' and '.join('ab'[at] for at in gathered)} in planes"
-    return LaunchPlan(card, [*gathers, *launches], workspace.size, lambda: [note, *inner.notes()])
+    def after_gathers(inner: Plan) -> LaunchPlan:
+        assert isinstance(inner, LaunchPlan)
+        workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
+        gathers: list[Launch] = []
+        for array, (axes, size) in zip(gathered, planes, strict=True):
+            role = (Role.A, Role.B)[array]
+            moves[role] = workspace.reserve(size)
+            gathers += _gathers(pointer(role), moves[role], axes, operands[array][1])
+        launches = [
+            each._replace(arguments=relocated(each.arguments, moves)) for each in inner.launches
+        ]
+        names = " and ".join("ab"[at] for at in gathered)
+        note = f"the pre-pass gathers the axes of {names} in planes"
+        whole = LaunchPlan(
+            card, [*gathers, *launches], workspace.size, lambda: [note, *inner.notes()]
+        )
+        if leaner := inner.leaner:
+            whole.leaner = lambda: after_gathers(leaner())
+        return whole
+
+    return after_gathers(plan(dense))
 
 
 def _operand(product: Product, array: int) -> Array:
