@@ -315,7 +315,7 @@ def test_subproblems_cover_the_work_once(problem, terms_per_step):
 @pytest.mark.parametrize(
     ("dtype", "side", "batch", "expected"),
     [
-        ("float32", 4, 1_000_000, ["stacks_float32"]),
+        ("float32", 5, 1_000_000, ["stacks_float32"]),
         ("float32", 128, 1000, ["wgmma_pieces_128x128"]),
         ("float16", 1024, 64, ["copy_halves_float16", "wgmma_float16_wide_nt"]),
     ],

@@ -60,7 +60,7 @@ def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
     kernel, arguments = launch.kernel, launch.arguments
     is_fed_by_tma = isinstance(arguments, structs.TensorArguments) and bool(arguments.a.box)
     if isinstance(arguments, structs.SplitKArguments) or is_fed_by_tma:
-        types = [subproblem.c.dtype, subproblem.a.dtype]
+        types = [subproblem.c.dtype, subproblem.a.dtype, BFLOAT16]  # The last is for FP8.
     else:
         has_twin = (kernel, subproblem.a.dtype) in TWINS
         types = [dtype] if has_twin and (dtype := _operand_type(subproblem)) else []
