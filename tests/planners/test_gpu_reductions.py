@@ -18,12 +18,12 @@ from tilewise.ops.reductions import Reduce
 CARD = Card(0, "H100", (9, 0), 132, 80 << 30, 227 << 10, "portable")
 
 
-def plan_for(term, dtype, shape, axes, *, exact=False, alignment=16):
+def plan_for(term, dtype, shape, axes, *, exact=False, alignment=16, card=CARD):
     x = Layout.dense(shape, dtypes.named(dtype), 0)._replace(alignment=alignment)
     kept = tuple(size for axis, size in enumerate(shape) if axis not in axes)
     operands = [x, x] if term is Term.PRODUCT else [x]
     operation = Reduce(term, False, axes, False, None, Choice("exact" if exact else "full"))
-    return operation.plan(operands, Layout.dense(kept, x.dtype, 0), Gpu(CARD))
+    return operation.plan(operands, Layout.dense(kept, x.dtype, 0), Gpu(card))
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ class Work:
     modulus: int = 0  # Of a product, whose operands are then residues.
     skip_nan: bool = False
     subscripts: str = ""  # Of an `einsum`, with an output and no ellipsis.
+    float_float: bool | None = None  # Whether a GPU adds as if its float64 were slow.
 
     @property
     def index_sizes(self) -> dict[str, int]:
@@ -165,6 +166,8 @@ class Work:
             words.append(self.values)
         if self.chunks is not None:
             words.append(f"Dask chunks of {self.chunks}")
+        if self.float_float is not None:
+            words.append("in float-float" if self.float_float else "in float64")
         if self.by_pointers:
             words.append("by pointers")
         if self.numpy_call is not None:

@@ -119,7 +119,8 @@ class Arena:
             score.turns.append(seconds / score.share_timed)
         if work == case.work and score.share_timed == 1 and peer.gives_array and not work.in_place:
             score.error = oracle.error(self._take_back(value))
-        return Entry(score, call)
+        block = our_block(work) if peer.library == "tilewise" else nullcontext()
+        return Entry(score, call, block=block)
 
     def _enter_ours(
         self, case: Case, operands: tuple[Any, ...], oracle: Oracle, result: CaseResult

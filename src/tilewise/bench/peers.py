@@ -18,6 +18,7 @@ from tilewise.bench.cases import ArraySpec, Peer, Work
 from tilewise.bench.libraries import Library
 from tilewise.core import platforms
 from tilewise.core.dtypes import FLOAT32
+from tilewise.gpu import float_float
 
 Call = Callable[[], Any]
 
@@ -130,6 +131,8 @@ def _bind(function: Callable[..., Any], work: Work, arrays: Sequence[Any], **key
 
 def our_block(work: Work, device: str | None = None) -> AbstractContextManager[Any]:
     """What our call runs in. It may be entered many times."""
+    if work.float_float is not None:
+        return float_float.Forced(work.float_float)
     return tilewise.accelerate("numpy", device=device) if work.numpy_call else nullcontext()
 
 

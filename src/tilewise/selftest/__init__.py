@@ -10,7 +10,7 @@ from tilewise.bench.cases import Work
 from tilewise.bench.data import make_operands
 from tilewise.bench.libraries import NumPy
 from tilewise.bench.oracles import make_oracle
-from tilewise.bench.peers import our_call
+from tilewise.bench.peers import our_block, our_call
 from tilewise.bench.results import describe_failure
 from tilewise.core.dtypes import COMPLEX64, FLOAT32
 from tilewise.core.numpy_types import numpy_dtype
@@ -27,7 +27,8 @@ class Outcome(NamedTuple):
 
 
 def _result(work: Work, device: str) -> Any:
-    return np.asarray(our_call(work, make_operands(_NUMPY, work), device)())
+    with our_block(work):
+        return np.asarray(our_call(work, make_operands(_NUMPY, work), device)())
 
 
 class Trial:

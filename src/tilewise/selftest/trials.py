@@ -99,6 +99,19 @@ def _reductions(dtype: DType) -> Iterator[Work]:
     yield from (update, _mixed(update))
 
 
+def _both_ways_to_add(dtype: DType, device: str) -> Iterator[Work]:
+    """In float-float and in float64, of which a card would take only one."""
+    if device == "cpu" or dtype.kind is not Kind.FLOAT or dtype.itemsize > 4:
+        return
+    works = [
+        streaming(function, dtype.name, shape, axes=axes)
+        for shape, axes in _REDUCED[:2]
+        for function in ("sum", "vecdot", "norm")
+    ]
+    works += (product(dtype.name, (1, 200, 700), layout) for layout in ("nn", "tt"))
+    yield from (replace(work, float_float=taken) for work in works for taken in (True, False))
+
+
 def _ladder(dtype: DType, device: str) -> Iterator[Work]:
     def names(function: str) -> list[str]:
         # The vendor is NumPy here, which runs on the CPU and keeps our bounds in float64 only.
@@ -131,6 +144,7 @@ def trials(device: str) -> list[Work]:
             *_epilogues(dtype),
             *_contractions(dtype),
             *_reductions(dtype),
+            *_both_ways_to_add(dtype, device),
             *_ladder(dtype, device),
         )
     ]

@@ -18,7 +18,13 @@ from tilewise.gpu.products.cutting import LONGEST_TENSOR_K
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
 from tilewise.gpu.products.plain import Plain, plain_type
-from tilewise.gpu.products.portable import Thin, Tiled, thin_methods, tiny_methods
+from tilewise.gpu.products.portable import (
+    Thin,
+    Tiled,
+    float64_slows_tiny,
+    thin_methods,
+    tiny_methods,
+)
 from tilewise.gpu.products.stacks import stack_methods
 from tilewise.gpu.products.subproblem import Method, Subproblem, Tile
 from tilewise.gpu.products.tensor import AnyTile
@@ -92,6 +98,8 @@ def why_no_tensor_cores(problem: Product, card: Card) -> str | None:
 
 
 def tiny(subproblem: Subproblem, card: Card) -> Iterable[Method]:
+    if float64_slows_tiny(subproblem, card):
+        return ()
     return tiny_methods(subproblem, is_careful(subproblem.problem))
 
 
@@ -100,7 +108,7 @@ def thin(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     most = where(problem.k < _SHORTEST_THIN_K, kernels.RUN, _MOST_THIN_VECTORS)
     most = 1 if is_careful(problem) else most
     fits = problem.precision != "reproducible" and problem.m <= most
-    return thin_methods(subproblem) if fits else ()
+    return thin_methods(subproblem, card) if fits else ()
 
 
 def _tiles(engines: Engines, problem: Product, card: Card) -> Iterable[AnyTile]:

@@ -141,6 +141,14 @@ THIN = {
     for dtype, vectors, along_k in product(LARGE_TILED, (1, 4), (True, False))
     if vectors == 1 or dtype.kind is not Kind.COMPLEX
 }
+FLOAT_FLOAT_THIN = {  # In place of those for float32 sums and one vector.
+    THIN[FLOAT32, 1, along_k]: replace(
+        THIN[FLOAT32, 1, along_k],
+        name=f"{THIN[FLOAT32, 1, along_k].name}_float_float",
+        function=f"thin_product<float, 1, {int(along_k)}, true>",
+    )
+    for along_k in (True, False)
+}
 _THIN = {  # By the number of vectors, with the multiply-adds of a thread in a step.
     1: (Timing(6.89, 0.29, 1.17, 0.20, 0.35, 2.59, 0.10), 16),
     4: (Timing(6.17, 1.59, 0.69, 0.26, 0.49, 1.32, 0.68), 64),
@@ -247,6 +255,7 @@ CLEAR_RANGES = Kernel(
 
 _OTHERS = (
     THIN,
+    FLOAT_FLOAT_THIN,
     TINY,
     MERGE_SPLIT_K,
     COPY,

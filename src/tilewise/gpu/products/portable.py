@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tilewise.core.dtypes import BFLOAT16, FLOAT16, INT8, UINT8
+from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
 from tilewise.core.sizes import ceil_div, maximum, minimum, where
+from tilewise.gpu import float_float
 from tilewise.gpu.arguments import Workspace
+from tilewise.gpu.card import Card
+from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import kernels, structs
 from tilewise.gpu.products.cost import Cost
@@ -27,6 +30,8 @@ _SECTOR_BYTES = 32
 _CACHED_BYTES = 16 << 20
 _LONGEST_CARELESS_K = 64
 _MOST_LAYERED_RESULTS = 2**18
+_FEWEST_FLOAT_FLOAT_BYTES = 2 << 20  # With less, a bare kernel's quick start counts for more.
+_SHORTEST_FLOAT_FLOAT_SIDE = 64
 
 
 def _has_whole_runs(rows: Array) -> bool:
@@ -75,14 +80,25 @@ class Tiled:
 class Thin:
     """The rows of `a` are the vectors."""
 
+    card: Card
     tile: ProductKernel
     along_k: bool
     log_threads_along_k: int
     terms_per_step: int
 
     def describe(self, subproblem: Subproblem) -> str:
-        vectors = self.tile.rows
-        return f"{subproblem.sum_type} multiply-adds, {vectors} vector(s) to a pass over the matrix"
+        sums, vectors = subproblem.sum_type, self.tile.rows
+        text = f"{sums} multiply-adds, {vectors} vector(s) to a pass over the matrix"
+        is_usual = self._kernel(subproblem) is self.tile.kernel
+        return text if is_usual else f"{text}; {float_float.DESCRIPTION}"
+
+    def _kernel(self, subproblem: Subproblem) -> Kernel:
+        """The usual one takes a conversion and an addition in float64 for each two terms."""
+        usual, b = self.tile.kernel, subproblem.b
+        takes_other = usual in kernels.FLOAT_FLOAT_THIN and float_float.is_wanted(
+            self.card, 1 / b.dtype.itemsize, is_large=b.size >= _FEWEST_FLOAT_FLOAT_BYTES
+        )
+        return kernels.FLOAT_FLOAT_THIN[usual] if takes_other else usual
 
     def _lines(self, subproblem: Subproblem) -> Array:
         return subproblem.b if self.along_k else subproblem.b.transposed()
@@ -117,10 +133,10 @@ class Thin:
             streams=self._streams(subproblem),
             shape=shape_struct(subproblem, self.tile),
         )
-        return [Launch(self.tile.kernel, arguments.shape.tiles, arguments)]
+        return [Launch(self._kernel(subproblem), arguments.shape.tiles, arguments)]
 
 
-def thin_methods(subproblem: Subproblem) -> Iterator[Thin]:
+def thin_methods(subproblem: Subproblem, card: Card) -> Iterator[Thin]:
     """One for each way to spread a block's threads that keeps their loads coalesced."""
     problem, sums, along_k = (
         subproblem.problem,
@@ -140,7 +156,7 @@ def thin_methods(subproblem: Subproblem) -> Iterator[Thin]:
         tile = ProductKernel(
             kernels.THIN[sums, vectors, along_k], vectors, width, kernels.THIN_PRIORS[sums, vectors]
         )
-        yield Thin(tile, along_k, log_k, own_terms << log_k)
+        yield Thin(card, tile, along_k, log_k, own_terms << log_k)
 
 
 @dataclass(frozen=True)
@@ -204,6 +220,22 @@ class Tiny:
             shape=shape_struct(subproblem, tile),
         )
         return [Launch(tile.kernel, self._blocks(subproblem), arguments)]
+
+
+def float64_slows_tiny(subproblem: Subproblem, card: Card) -> bool:
+    """For a large matrix times a vector. The cost model does not count the totals' float64."""
+    problem = subproblem.problem
+    may_be_thin = subproblem.sum_type is FLOAT32 and problem.precision != "reproducible"
+    if not (may_be_thin and float_float.is_considered(card) and 1 in (problem.m, problem.n)):
+        return False
+    # A thread adds up a whole run of columns, even if the result has only one.
+    matrix, per_term = (subproblem.b, 1) if problem.m == 1 else (subproblem.a, RUN)
+    side, size = problem.m * problem.n, matrix.dtype.itemsize
+    return (
+        minimum(side, problem.k) >= _SHORTEST_FLOAT_FLOAT_SIDE
+        and side * problem.k * size >= _FEWEST_FLOAT_FLOAT_BYTES
+        and float_float.is_wanted(card, per_term / size)
+    )
 
 
 def tiny_methods(subproblem: Subproblem, careful: bool) -> Iterator[Tiny]:

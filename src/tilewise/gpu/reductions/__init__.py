@@ -6,6 +6,7 @@ from dataclasses import replace
 from tilewise.core.dtypes import INT64, REAL_TYPES, UINT64, Kind
 from tilewise.core.problem import Axis, Elements, Method, Reduction, Role, Term, count, merge, nests
 from tilewise.core.sizes import gcd
+from tilewise.gpu import float_float
 from tilewise.gpu.arguments import Workspace, check_axis_count, pointer
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch, LaunchPlan
@@ -32,6 +33,8 @@ def plan_reduction(
 
     joined = _rows_to_join(problem, family) if reading is first_pass else 1
     main = reading(_join_rows(problem, joined), family, card)
+    if main.reader in kernels.FLOAT_FLOAT.values():
+        method += f"; {float_float.DESCRIPTION}"
     if joined == 1 and main.division.slices == 1:
         return LaunchPlan(card, (main.launch(at),), 0, lambda: [method])
 

@@ -94,6 +94,23 @@ COMPLEX = _family(
     "complex", "Parts<Compensated>", 32, "Complex<double>", "Complexes", (Term.PRODUCT,)
 )
 
+
+def _in_stretches(term: Term, usual: Reader) -> Reader:
+    word = term.name.lower()
+    reader, blocks = f"RowStretches<Term::{word}>", 4
+    if usual.neighbours > 1:
+        reader = f"ColumnStretches<Term::{word}, {usual.neighbours}>"
+        blocks = 4 if term is Term.VALUE else 3
+    kernel = _kernel(usual.kernel.name.replace("plain", "float_float"), "double", reader, blocks)
+    return replace(usual, kernel=replace(kernel, header="reduce/stretches.cuh"))
+
+
+FLOAT_FLOAT = {
+    usual: _in_stretches(term, usual)
+    for term, usual in (*PLAIN.rows.items(), *PLAIN.columns.items())
+}
+"""What stands in for a reader on a card with slow float64."""
+
 _EXACT_MERGE = Reader(_kernel("exact_merge", "Expansion", "ExactPartials", blocks=2))
 
 
@@ -219,6 +236,7 @@ _FAMILIES = (
 
 ALL = (
     *dict.fromkeys(kernel for family in _FAMILIES for kernel in family.kernels()),
+    *(reader.kernel for reader in FLOAT_FLOAT.values()),
     UPDATE_DENSE,
     *UPDATE_SCATTERED.values(),
 )

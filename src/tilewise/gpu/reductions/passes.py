@@ -7,11 +7,12 @@ from typing import NamedTuple
 from tilewise.core.problem import FIXED_POINT_WORDS, Axis, Method, Reduction, Term, count, spacing
 from tilewise.core.sizes import ceil_div, maximum, minimum
 from tilewise.core.view import alignment_of
+from tilewise.gpu import float_float
 from tilewise.gpu.arguments import Encoding
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.reductions.division import Division, Extent, divide
-from tilewise.gpu.reductions.kernels import THREADS, VECTOR_BYTES, Family, Reader
+from tilewise.gpu.reductions.kernels import FLOAT_FLOAT, THREADS, VECTOR_BYTES, Family, Reader
 from tilewise.gpu.reductions.structs import (
     Loop,
     ReduceArguments,
@@ -36,6 +37,9 @@ _MOST_PARTIAL_BYTES = 24 << 20
 _TERMS_PER_PARTIAL = 256  # At least, where partial sums are many.
 _MOST_EXACT_TERMS = 1 << 25  # For one block and output: its fixed-point words must not overflow.
 _MOST_TERMS_PER_PIVOT = 1 << 13  # If that is an outlier, the error grows as their square.
+# With fewer, the error bound has no room for float-float. See kernels/reduce/stretches.cuh.
+_FEWEST_FLOAT_FLOAT_TERMS, _SHORTEST_FLOAT_FLOAT_RUN = 1024, 128
+_FLOAT64_OPERATIONS = {Term.VALUE: 2, Term.SQUARE: 3, Term.PRODUCT: 2}  # For each element read.
 
 
 class Addresses(NamedTuple):
@@ -197,6 +201,21 @@ def inner_axis(problem: Reduction) -> Axis:
     )
 
 
+def _dense_pass(
+    problem: Reduction, family: Family, reader: Reader, along: Axis, depth: int, card: Card
+) -> Pass:
+    if (
+        reader in FLOAT_FLOAT
+        and float_float.is_wanted(
+            card, _FLOAT64_OPERATIONS[problem.term] / problem.x.dtype.itemsize
+        )
+        and count(problem.reduced) >= _FEWEST_FLOAT_FLOAT_TERMS
+        and along.size >= _SHORTEST_FLOAT_FLOAT_RUN
+    ):
+        reader = FLOAT_FLOAT[reader]
+    return Pass(problem, family, reader, along, depth, card)
+
+
 def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
     """The pass that reads the operands, with the fastest reader that can."""
     reduced = problem.reduced or (_ONCE,)
@@ -206,11 +225,11 @@ def first_pass(problem: Reduction, family: Family, card: Card) -> Pass:
         reader = family.rows[problem.term]
         # Moments are slow to merge, so half as many threads share a row.
         depth = reader.pass_bytes // term_bytes * (1 + problem.term.is_statistic)
-        return Pass(problem, family, reader, reduced[-1], depth, card)
+        return _dense_pass(problem, family, reader, reduced[-1], depth, card)
     if columns_fit(problem, family):
         reader = family.columns[problem.term]
         depth = reader.pass_bytes // term_bytes // reader.neighbours
-        return Pass(problem, family, reader, along, depth, card)
+        return _dense_pass(problem, family, reader, along, depth, card)
     reader = family.scattered
     has_outputs_to_spare = count(reduced) <= _FEW_TERMS or count(problem.kept) >= _MANY_OUTPUTS
     if has_outputs_to_spare and problem.term in family.short and _is_typed(problem, family):

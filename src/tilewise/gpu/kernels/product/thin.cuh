@@ -4,6 +4,9 @@
 // each reads a patch of short runs at a time. At the end the block adds up along k. With one
 // vector, only pairs of terms are added in the working type, which keeps the error within 4u for
 // any k. Small products of any shape come here too, since all their loads are in flight at once.
+//
+// With kFloatFloat, for cards with slow float64, the totals of one vector are two floats each. If
+// one of them leaves float32's range, the block starts again in float64.
 #pragma once
 
 #include "epilogue.cuh"
@@ -24,13 +27,23 @@ struct ThinArguments {
   Shape shape;
 };
 
-template <class T, int kVectors, bool kAlongK>
+// Both attempts of a block use the same memory.
+template <class Cells>
+TW_DEVICE Cells& in_shared_memory() {
+  __shared__ Cells cells;
+  return cells;
+}
+
+template <class T, int kVectors, bool kAlongK, bool kFloatFloat = false>
 TW_DEVICE void thin_product(const ThinArguments& arguments) {
   constexpr int kRun = 4, kLines = sizeof(T) == 4 && kVectors == 1 ? 8 : 4;
   constexpr int kOwnRows = kAlongK ? kLines : kRun, kOwnTerms = kAlongK ? kRun : kLines;
   constexpr int kGroup = kVectors == 1 ? 2 : kOwnTerms;
-  using Sum = Total<T, kVectors == 1>;
-  __shared__ Layers<Sum, kThinThreads * kVectors * kOwnRows> layers;
+  constexpr int kCells = kThinThreads * kVectors * kOwnRows;
+  using Usual = Total<T, kVectors == 1>;
+  using Sum = Either<kFloatFloat, FloatFloatTotal, Usual>;
+  static_assert(sizeof(Sum) == sizeof(Usual));
+  auto& layers = (Layers<Sum, kCells>&)in_shared_memory<Layers<Usual, kCells>>();
 
   const Operand &a = arguments.a, &b = arguments.b;
   const Shape& shape = arguments.shape;
@@ -60,6 +73,9 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
 #pragma unroll
       for (int term = 0; term < kOwnTerms; ++term) {
         const T entry = patch[kAlongK ? own * kRun + term : term * kRun + own];
+        if constexpr (kFloatFloat) {
+          if (term % kGroup == 0) group = sums[vector][own].lost();
+        }
         group = multiply_add(factors[vector * kOwnTerms + term], entry, group);
         if (term % kGroup == kGroup - 1) sums[vector][own].add(group), group = {};
       }
@@ -105,6 +121,12 @@ TW_DEVICE void thin_product(const ThinArguments& arguments) {
     load_runs<kOwnTerms>(factors, a, a_at, a.row_stride, vectors, terms);
     load_runs<kRun>(patch, b, b_at, line_stride, kAlongK ? rows : terms, kAlongK ? terms : rows);
     add_patch();
+  }
+  if constexpr (kFloatFloat) {
+    bool fails = tile.depth >> log_k > Sum::kMostTerms;
+#pragma unroll
+    for (const Sum& sum : sums[0]) fails |= !sum.is_in_range();
+    if (__syncthreads_or(fails)) return thin_product<T, kVectors, kAlongK>(arguments);
   }
 
 #pragma unroll

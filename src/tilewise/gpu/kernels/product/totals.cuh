@@ -1,7 +1,7 @@
 // Sums whose error does not grow with the number of terms, and their merging across a block.
 #pragma once
 
-#include "../types.cuh"
+#include "../float_float.cuh"
 
 namespace tw {
 
@@ -22,6 +22,19 @@ struct Total<float> {
   TW_DEVICE void add(float term) { sum += term; }
   TW_DEVICE void add(Total other) { sum += other.sum; }
   TW_DEVICE float value() const { return sum; }
+};
+
+// Stands in for Total<float>, with no float64. The caller starts each term from `lost`.
+struct FloatFloatTotal {
+  static constexpr int kMostTerms = 1 << 20;  // Each costs up to 2⁻²⁴·u of the sum that way.
+  FloatFloat sum;
+
+  TW_DEVICE float lost() const { return sum.low; }
+  TW_DEVICE void add(float term) { sum = FloatFloat::sum(sum.high, term); }
+  TW_DEVICE void add(FloatFloatTotal other) { sum = sum + other.sum; }
+  // It is finite, and so is any sum of 256 like it.
+  TW_DEVICE bool is_in_range() const { return sum.is_finite() && fabsf(sum.high) < 0x1p119f; }
+  TW_DEVICE float value() const { return sum.high + sum.low; }
 };
 
 template <>

@@ -76,6 +76,26 @@ TW_DEVICE void for_each_pass(const char* x, const char* y, const Loop& loop, Sha
   }
 }
 
+// The part of a dense run that lies in aligned vectors.
+struct Body {
+  const char *x, *y;
+  Loop vectors;
+};
+
+// Adds the elements before and after it.
+template <Term kTerm, class Sum, class S>
+TW_DEVICE Body add_ends(Sum& sum, const S* x, const S* y, i64 size, Share along) {
+  constexpr int kWidth = 16 / sizeof(S);
+  const int head = smaller<i64>((0 - u64(x)) % 16 / sizeof(S), size);
+  const i64 vectors = u64(size - head) / kWidth;
+#pragma unroll 1
+  for (i64 end = along.first; end < size - vectors * kWidth; end += along.step) {
+    const i64 at = end < head ? end : end + vectors * kWidth;
+    add_terms<kTerm, 1>(sum, [&](int) { return x[at]; }, [&](int) { return y[at]; });
+  }
+  return {(const char*)(x + head), (const char*)(y + head), {vectors, {16, 16}}};
+}
+
 // The run is dense. It is read in aligned vectors, but for a few elements at each end.
 template <Term kTerm, class Types, int kPassBytes = 64>
 struct Rows {
@@ -88,21 +108,13 @@ struct Rows {
       using S = decltype(stored);
       constexpr int kWidth = 16 / sizeof(S);
       const S *x = (const S*)(x_run + starts[0].x), *y = (const S*)(y_run + starts[0].y);
-      const i64 size = arguments.along.size;
-      const int head = smaller<i64>((0 - u64(x)) % 16 / sizeof(S), size);
-      const Loop body = {i64(u64(size - head) / kWidth), {16, 16}};
-#pragma unroll 1
-      for (i64 end = along.first; end < size - body.size * kWidth; end += along.step) {
-        const i64 at = end < head ? end : end + body.size * kWidth;
-        add_terms<kTerm, 1>(sums[0], [&](int) { return x[at]; }, [&](int) { return y[at]; });
-      }
+      const Body body = add_ends<kTerm>(sums[0], x, y, arguments.along.size, along);
       const auto use = [&](auto depth, auto xs, auto ys) {
         add_terms<kTerm, decltype(depth)::value * kWidth>(
             sums[0], [&](int i) { return xs(i / kWidth, i % kWidth); },
             [&](int i) { return ys(i / kWidth, i % kWidth); });
       };
-      for_each_pass<S, kWidth, kTerm, kPassBytes>((const char*)(x + head), (const char*)(y + head),
-                                                  body, along, use);
+      for_each_pass<S, kWidth, kTerm, kPassBytes>(body.x, body.y, body.vectors, along, use);
     });
   }
 };
