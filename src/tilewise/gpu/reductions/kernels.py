@@ -99,8 +99,7 @@ def _in_stretches(term: Term, usual: Reader) -> Reader:
     word = term.name.lower()
     reader, blocks = f"RowStretches<Term::{word}>", 4
     if usual.neighbours > 1:
-        reader = f"ColumnStretches<Term::{word}, {usual.neighbours}>"
-        blocks = 4 if term is Term.VALUE else 3
+        reader, blocks = f"ColumnStretches<Term::{word}, {usual.neighbours}>", 3
     kernel = _kernel(usual.kernel.name.replace("plain", "float_float"), "double", reader, blocks)
     return replace(usual, kernel=replace(kernel, header="reduce/stretches.cuh"))
 
