@@ -255,7 +255,6 @@ CLEAR_RANGES = Kernel(
 
 _OTHERS = (
     THIN,
-    FLOAT_FLOAT_THIN,
     TINY,
     MERGE_SPLIT_K,
     COPY,
