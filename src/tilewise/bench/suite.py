@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilewise.bench import contractions, low_precision, residues, workloads
+from tilewise.bench import contractions, low_precision, residues, slow_float64, workloads
 from tilewise.bench.cases import (
     Case,
     NewShapes,
@@ -376,6 +376,7 @@ GPU_ROWS = [
         mean_floor=1, mean_goal=1.08, group_size=10),
     *low_precision.gpu_rows(_layers(60)),
     *residues.gpu_rows(),
+    *slow_float64.gpu_rows(),
     *contractions.gpu_rows(),
     _shape_sweep("bfloat16", 1.15),
     _shape_sweep("float32", 1.4),
