@@ -1,4 +1,4 @@
-// The inner loop for short rows: add each of many groups of real terms to a sum of its own.
+// The inner loop for short rows: add each of many groups of terms to a sum of its own.
 //
 // The vectors have four lanes in every instruction set, so that all give the same bits.
 #pragma once
@@ -15,35 +15,29 @@ struct Groups {
   int64_t count, length;
 };
 
-using FourIndices [[gnu::vector_size(32)]] = int64_t;
-
-// Picks from the eight lanes of a and b. Before version 12, GCC has only a builtin of its own.
-template <int... kLanes>
-inline Four shuffle(Four a, Four b) {
-#if defined(__clang__)
-  return __builtin_shufflevector(a, b, kLanes...);
-#else
-  return __builtin_shuffle(a, b, FourIndices{kLanes...});
-#endif
-}
-
 // a0 + a1, b0 + b1, a2 + a3, b2 + b3.
 inline Four add_neighbours(Four a, Four b) {
   return shuffle<0, 4, 2, 6>(a, b) + shuffle<1, 5, 3, 7>(a, b);
 }
 
-// Lane i is the sum of the lanes of v[i].
-inline Four sum_each(const Four (&v)[4]) {
-  const Four a = add_neighbours(v[0], v[1]), b = add_neighbours(v[2], v[3]);
+// Lane i is the sum of the lanes of v[i]. With two parts, of those that hold this part.
+template <int kParts>
+inline Four sum_each(const Four (&v)[4], int part) {
+  const auto pairs = [&](Four a, Four b) {
+    if (kParts == 1) return add_neighbours(a, b);
+    return part == 0 ? shuffle<0, 4, 2, 6>(a, b) : shuffle<1, 5, 3, 7>(a, b);
+  };
+  const Four a = pairs(v[0], v[1]), b = pairs(v[2], v[3]);
   return shuffle<0, 1, 6, 7>(a, b) + shuffle<2, 3, 4, 5>(a, b);
 }
 
-// Four groups at a time, of at least four floats each. `terms_of(group)(i)` is a term.
+// Four groups at a time, each of which fills a vector at least. `terms_of(group)` has its Terms.
 template <class Lane, class TermsOf>
 inline void add_float_groups(Lane* sums, TermsOf terms_of, int64_t count, int64_t length) {
   constexpr bool kCompensated = std::is_same_v<Lane, Compensated>;
+  constexpr int kParts = decltype(terms_of(0))::kParts, kStep = 4 / kParts;
   // The last vector ends with the group, and leaves out the terms that the one before it took.
-  const auto is_new = FourIndices{0, 1, 2, 3} >= (-length & 3);
+  const auto is_new = FourIndices{0, 1, 2, 3} >= (-length * kParts & 3);
   // The four lie a quarter of the way apart, which makes four plain streams for the prefetcher.
   const int64_t quarter = (count + 3) / 4;
   for (int64_t first = 0; first < quarter; ++first) {
@@ -51,8 +45,8 @@ inline void add_float_groups(Lane* sums, TermsOf terms_of, int64_t count, int64_
     const decltype(group(0)) term[4] = {group(0), group(1), group(2), group(3)};
     Four high[4], low[4] = {};
 #pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k) high[k] = Four(FourIndices(term[k].four(length - 4)) & is_new);
-    for (int64_t i = 0; i < length - 4; i += 4) {
+    for (int k = 0; k < 4; ++k) high[k] = Four(FourIndices(term[k].four(length - kStep)) & is_new);
+    for (int64_t i = 0; i < length - kStep; i += kStep) {
 #pragma GCC unroll 4
       for (int k = 0; k < 4; ++k) {
         if constexpr (kCompensated) {
@@ -62,15 +56,18 @@ inline void add_float_groups(Lane* sums, TermsOf terms_of, int64_t count, int64_
         }
       }
     }
-    const Four highs = sum_each(high), lows = sum_each(low);
+#pragma GCC unroll 2
+    for (int part = 0; part < kParts; ++part) {
+      const Four highs = sum_each<kParts>(high, part), lows = sum_each<kParts>(low, part);
 #pragma GCC unroll 4
-    for (int k = 0; k < 4; ++k) {
-      const int64_t at = first + k * quarter;
-      if (at >= count) break;
-      if constexpr (kCompensated) {
-        merge(sums[at], Compensated{highs[k], lows[k]});
-      } else {
-        sums[at] += highs[k];
+      for (int k = 0; k < 4; ++k) {
+        const int64_t at = first + k * quarter;
+        if (at >= count) break;
+        if constexpr (kCompensated) {
+          merge(sums[at * kParts + part], Compensated{highs[k], lows[k]});
+        } else {
+          sums[at * kParts + part] += highs[k];
+        }
       }
     }
   }
@@ -111,7 +108,9 @@ template <class T, Term kTerm, class Lane>
     return Terms<T, kTerm>(groups.x + group * groups.x_pitch, groups.y + group * groups.y_pitch,
                            scale);
   };
-  if constexpr (std::is_same_v<Lane, double>) {
+  if constexpr (Terms<T, kTerm>::kParts == 2) {
+    return add_float_groups(sums, terms_of, groups.count, groups.length);
+  } else if constexpr (std::is_same_v<Lane, double>) {
     const bool dense = groups.x_pitch == 2 * sizeof(T) && groups.y_pitch == groups.x_pitch;
     if (groups.length == 2 && dense) return add_pairs(sums, terms_of(0), groups.count);
   }

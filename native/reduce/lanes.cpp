@@ -5,14 +5,15 @@
 //   3. The `fold` lanes that belong to one output are added pairwise.
 //
 // So a long vector is one group with a wide fold, short rows are many groups with one row, and a
-// sum over columns has a fold of one, or more if the columns are few. Short rows of real terms
+// sum over columns has a fold of one, or more if the columns are few. Short rows
 // would spend their time in step 3, so they have a kernel for steps 2 and 3 in one (groups.h).
-// The shortest sums of all skip the lanes (few.h).
+// The shortest sums of all skip the lanes (few.h), and so do lone products (lone.h).
 
 #include "core/scratch.h"
 #include "reduce/driver.h"
 #include "reduce/few.h"
 #include "reduce/groups.h"
+#include "reduce/lone.h"
 #include "reduce/rows.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -33,7 +34,7 @@ constexpr Kernels<Lane> kernels_for() {
   Kernels<Lane> kernels = {add_rows<T, kTerm, 1, Lane>, add_rows<T, kTerm, 2, Lane>,
                            add_rows<T, kTerm, rows_per_pass(kTerm), Lane>, nullptr,
                            rows_per_pass(kTerm)};
-  if constexpr (!is_complex<T> || kTerm == Term::square)
+  if constexpr (!is_complex<T> || kTerm != Term::value)
     kernels.by_group = add_groups<T, kTerm, Lane>;
   return kernels;
 }
@@ -110,7 +111,7 @@ class LaneAdder {
         records_(arrays.x),
         type_(kernel_type(plan)),
         kernels_(find_kernels<Lane>(type_, plan.term)),
-        x_(plan.x, type_, arrays.x),
+        x_(unconjugated(plan), type_, arrays.x),
         y_(plan.y, type_, arrays.y),
         lane_bytes_(padded(most_sums(plan) * plan.fold.piece * sizeof(Lane))),
         sum_bytes_(padded(most_sums(plan) * sizeof(Sum))),
@@ -122,7 +123,7 @@ class LaneAdder {
       char* sums = std::is_same_v<Sum, Scaled> ? sum_area() : lane_area();
       return merge_records(plan_, records_, tile, first, last, reinterpret_cast<Sum*>(sums));
     }
-    Lane* lanes = add_lanes(tile, first, last, 1.0);
+    Lane* lanes = add_lanes(tile, first, last, conjugation_sign(plan_));
     if constexpr (std::is_same_v<Sum, Scaled>) {
       return rescale_where_needed(lanes, tile, first, last);
     } else {
@@ -158,7 +159,7 @@ class LaneAdder {
 
   Lane* add_by_group(const Tile& tile, int64_t first, int64_t last, double scale) {
     Lane* sums = reinterpret_cast<Lane*>(lane_area());
-    std::fill_n(sums, tile.groups, Lane{});
+    std::fill_n(sums, tile.sums, Lane{});
     const Place& step = plan_.groups.axis.step;
     Walk walk(plan_.rows, tile.place, first);
     for (int64_t row = first; row < last; ++row, walk.advance()) {
@@ -237,6 +238,8 @@ class LaneAdder {
 void reduce_in_lanes(const Plan& plan, const Arrays& arrays, int threads) {
   if (const AddFew kernel = find_few_terms_kernel(plan))
     return add_few_terms(kernel, plan, arrays, threads);
+  if (const MultiplyRuns kernel = find_lone_products_kernel(plan, kernel_type(plan)))
+    return multiply_lone(kernel, plan, arrays, threads);
   if (plan.method == Method::integer) return drive<LaneAdder<Integer>>(plan, arrays, threads);
   if (plan.method == Method::plain) return drive<LaneAdder<double>>(plan, arrays, threads);
   if (plan.method == Method::scaled) return drive<LaneAdder<Scaled>>(plan, arrays, threads);

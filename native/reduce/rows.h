@@ -17,13 +17,23 @@ struct Rows {
   const void *x[kMostRows], *y[kMostRows];
 };
 
+inline void add_four(double* lanes, Four terms) { store(lanes, load<Four>(lanes) + terms); }
+
+inline void add_four(Compensated* lanes, Four terms) {
+  const Four a = load<Four>(lanes), b = load<Four>(lanes + 2);
+  Four high = shuffle<0, 4, 2, 6>(a, b), low = shuffle<1, 5, 3, 7>(a, b);
+  low += add_with_error(high, shuffle<0, 2, 1, 3>(terms, terms));
+  store(lanes, shuffle<0, 4, 2, 6>(high, low));
+  store(lanes + 2, shuffle<1, 5, 3, 7>(high, low));
+}
+
 template <class T, Term kTerm, int kRows, class Lane>
 [[gnu::flatten]] void add_rows(const Rows& addresses, int64_t width, double scale,
                                Lane* __restrict lanes) {
   if constexpr (is_complex<T> && kTerm == Term::value) {
     return add_rows<decltype(T::re), kTerm, kRows>(addresses, 2 * width, scale, lanes);
   }
-  constexpr int kParts = is_complex<T> && kTerm != Term::square ? 2 : 1;
+  constexpr int kParts = Terms<T, kTerm>::kParts;
   using Wide = std::conditional_t<std::is_integral_v<Lane>, Integer, double>;
   const Rows rows = addresses;
   const auto terms_of = [&](int row) { return Terms<T, kTerm>(rows.x[row], rows.y[row], scale); };
@@ -38,20 +48,15 @@ template <class T, Term kTerm, int kRows, class Lane>
       if (i % (kLineBytes / sizeof(T)) == 0) {
         for (int row = 0; row < kRows; ++row) terms_of(row).prefetch_after(i);
       }
-      const Four terms = tree<0, kRows>([&](int row) { return terms_of(row).four(i); });
-      store(lanes + i, load<Four>(lanes + i) + terms);
+      add_four(lanes + i, tree<0, kRows>([&](int row) { return terms_of(row).four(i); }));
     }
     for (int left = width & 3; left > 0; --left) add_lane(width - left);
-  } else if constexpr (kParts == 2 && std::is_same_v<Lane, double>) {
-    // Two complex products at a time, with the operations of `term`.
+  } else if constexpr (kParts == 2 && kTerm == Term::product) {
     for (int64_t i = 0; i + 2 <= width; i += 2) {
-      const Four terms = tree<0, kRows>([&](int row) {
-        const auto own = terms_of(row);
-        if (i % (kLineBytes / sizeof(T)) == 0) own.prefetch_after(i);
-        const Four x = load_four(&own.x[i].re), y = load_four(&own.y[i].re);
-        return add_neighbours(x * y, x * shuffle<1, 0, 3, 2>(y, y) * Four{1, -1, 1, -1});
-      });
-      store(lanes + 2 * i, load<Four>(lanes + 2 * i) + terms);
+      if (i % (kLineBytes / sizeof(T)) == 0) {
+        for (int row = 0; row < kRows; ++row) terms_of(row).prefetch_after(i);
+      }
+      add_four(lanes + 2 * i, tree<0, kRows>([&](int row) { return terms_of(row).four(i); }));
     }
     if (width & 1) add_lane(width - 1);
   } else {

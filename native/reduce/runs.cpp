@@ -1,5 +1,7 @@
 #include "reduce/runs.h"
 
+#include <algorithm>
+
 #include "core/load.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -9,19 +11,9 @@ template <class From, class To>
 void read(const char* __restrict run, int64_t stride, int64_t count, const Encoding& encoding,
           void* __restrict untyped) {
   To* buffer = static_cast<To*>(untyped);
-  if constexpr (is_complex<From>) {
-    // A contraction conjugates an operand, to undo what the reduction does.
-    if (encoding.conjugated && !encoding.swapped && !encoding.negated && stride == sizeof(From)) {
-      using Real = decltype(From::re);
-      auto* parts = reinterpret_cast<decltype(To::re)*>(buffer);
-      for (int64_t i = 0; i < 2 * count; i += 2) {
-        parts[i] = load<Real>(run + i * sizeof(Real));
-        parts[i + 1] = -load<Real>(run + (i + 1) * sizeof(Real));
-      }
-      return;
-    }
-  }
-  if (!is_plain(encoding)) {
+  if (stride == 0 && count > 0) {
+    std::fill_n(buffer, count, convert<To>(load<From>(run, encoding)));
+  } else if (!is_plain(encoding)) {
     for (int64_t i = 0; i < count; ++i) {
       buffer[i] = convert<To>(load<From>(run + i * stride, encoding));
     }

@@ -21,6 +21,18 @@ inline bool is_array_of(Type type, const Input& operand) {
          operand.lane_stride == size_of(type);
 }
 
+// A contraction conjugates x, to undo what the reduction does. The kernels for products can do that
+// themselves, so they read x as the first of these, and take the second as their scale.
+inline Input unconjugated(const Plan& plan) {
+  Input x = plan.x;
+  if (plan.term == Term::product) x.encoding.conjugated = false;
+  return x;
+}
+
+inline double conjugation_sign(const Plan& plan) {
+  return plan.term == Term::product && plan.x.encoding.conjugated ? -1 : 1;
+}
+
 // A complex sample of a statistic is NaN in both parts if it is in one.
 inline void share_nans(double* parts, int64_t count) {
   for (double* re = parts; re < parts + 2 * count; re += 2) {
@@ -59,7 +71,7 @@ class Source {
   }
 
  private:
-  const Input& operand_;
+  const Input operand_;
   const char* array_;
   int64_t itemsize_;
   Reader read_;

@@ -33,7 +33,8 @@ inline Doubles real_term(Doubles x, Doubles y, double scale) {
   return x * x;
 }
 
-// One part, real or imaginary, of the term that x and y make.
+// One part, real or imaginary, of the term that x and y make. In a complex product, a scale of -1
+// conjugates x once more.
 template <Term kTerm, class T>
 inline auto term(T x, T y, int part, double scale) {
   if constexpr (kind_of<T> <= Kind::integer) {
@@ -45,11 +46,24 @@ inline auto term(T x, T y, int part, double scale) {
   } else {
     const auto real = [=](auto a, auto b) { return term<kTerm>(a, b, 0, scale); };
     if (kTerm == Term::value) return double(part == 0 ? x.re : x.im);
+    if (kTerm == Term::product) x.im *= decltype(x.im)(scale);
     return part == 0 ? real(x.re, y.re) + real(x.im, y.im) : real(x.re, y.im) - real(x.im, y.re);
   }
 }
 
 using Four [[gnu::vector_size(32)]] = double;
+
+using FourIndices [[gnu::vector_size(32)]] = int64_t;
+
+// Picks from the eight lanes of a and b. Before version 12, GCC has only a builtin of its own.
+template <int... kLanes>
+inline Four shuffle(Four a, Four b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kLanes...);
+#else
+  return __builtin_shuffle(a, b, FourIndices{kLanes...});
+#endif
+}
 
 // This widens as it loads. In a plain loop the compiler would load more, and shuffle.
 template <class T>
@@ -72,6 +86,8 @@ constexpr int kLineBytes = 64;
 // The terms along one row.
 template <class T, Term kTerm>
 struct Terms {
+  static constexpr int kParts = is_complex<T> && kTerm != Term::square ? 2 : 1;
+
   const T *x, *y;
   double scale;
 
@@ -89,8 +105,13 @@ struct Terms {
     if (kTerm == Term::product) __builtin_prefetch(y + i + kAhead, 0, kToSecondLevel);
   }
 
+  // Four terms from i on, or the parts of two complex ones, with the operations of `term`.
   Four four(int64_t i) const {
-    if constexpr (is_complex<T>) {
+    if constexpr (kParts == 2) {
+      const Four a = load_four(&x[i].re), b = load_four(&y[i].re);
+      const Four imaginary = shuffle<1, 1, 3, 3>(a, a) * Four{scale, -scale, scale, -scale};
+      return shuffle<0, 0, 2, 2>(a, a) * b + imaginary * shuffle<1, 0, 3, 2>(b, b);
+    } else if constexpr (is_complex<T>) {
       return Four{(*this)(i), (*this)(i + 1), (*this)(i + 2), (*this)(i + 3)};
     } else {
       return real_term<kTerm, T>(load_four(x + i), load_four(y + i), scale);

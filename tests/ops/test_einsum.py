@@ -12,7 +12,7 @@ from support.layouts import LAYOUTS, WRITABLE_LAYOUTS, lay_out
 from support.pairwise import pairwise
 from support.reference import reference_product
 from support.sums import assert_reduction
-from support.targets import DEVICES, FRAMEWORKS, KERNELS, NUMPY, on
+from support.targets import DEVICES, FRAMEWORKS, KERNELS, NUMPY, NUMPY_BY_ISA, on
 from tilewise.ops.registry import framework_of
 
 # In each, an operand's rows, columns or terms are axes that do not merge.
@@ -71,6 +71,28 @@ def test_mixed_types(target, types):
 def test_a_few_rows_with_modes_times_weights(target, dtype, precision):
     a, w = random_array((3, 92, 2), "float32"), random_array((128, 92), dtype)
     check(target, "aib,ci->abc", [a, w], precision=precision)
+
+
+@pairwise(
+    target=NUMPY_BY_ISA,
+    text=["ij,ij->i", "ij,ij->j", "ij,ij->", "ij,ij->ij", "ij,i->ij", "j,ij->ij", "ij,ji->ij"],
+    dtype=["float32", "float64", "complex64", "complex128"],
+    length=[2, 7, 301],
+)
+def test_pairs_in_which_nothing_is_reused(target, text, dtype, length):
+    check(target, text, arrays_for(shapes_of(text, i=9, j=length), dtype))
+
+
+@on(*DEVICES)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_a_lone_product_is_a_sum_of_one_term(target, dtype):
+    x = np.array([-0.0, 3, np.inf, np.nan, 1e-30, 2e30] * 4, dtype)
+    y = np.array([1, -0.0, 0, 1, -1e-30, 2e30] * 4, dtype)
+    with np.errstate(all="ignore"):
+        true = (x.astype(np.result_type(x, np.float64)) * y + 0).astype(dtype)
+    parts = true.view(true.real.dtype)
+    parts[np.isnan(parts)] = np.nan
+    assert_same_bits(target.run(partial(tw.einsum, "i,i->i"), x, y), true)
 
 
 @on(NUMPY)

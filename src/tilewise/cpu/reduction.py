@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilewise.core.plan import Encoded, NativePlan, PlanKind
-from tilewise.core.problem import Axis, Method, Reduction, count, nests, spacing
+from tilewise.core.problem import Axis, Method, Reduction, Term, count, nests, spacing
 from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, where
 from tilewise.cpu.machine import ISA_NUMBERS, Description
 from tilewise.cpu.tiling import (
@@ -83,8 +83,9 @@ def _long_axis(axes: Sequence[Axis]) -> Axis:
 
 
 def _has_short_rows(problem: Reduction) -> bool:
-    """Whether several outputs have a few rows of real terms, too few to be added lane by lane."""
-    if not problem.kept or _columns_are_inner(problem) or problem.parts > 1:
+    """Whether several outputs have a few rows of terms, too few to be added lane by lane."""
+    is_complex_sum = problem.parts > 1 and problem.term is Term.VALUE
+    if not problem.kept or _columns_are_inner(problem) or is_complex_sum:
         return False
     length, rows = problem.reduced[-1].size, count(problem.reduced[:-1])
     enough = problem.kept[-1].size >= _GROUPS_AT_ONCE
@@ -168,7 +169,9 @@ def _sample_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
         return Side.of(axes.groups, groups), Side.of(axes.fold, _SAMPLE_RUN), Side.of(ONCE, 1)
     # The lines of a gathered row must stay in the cache for the rows after it.
     is_gathered = spacing(axes.columns) > problem.x.dtype.itemsize
-    widest = (_WIDEST_GATHER if is_gathered else _WIDEST_TILE) // problem.parts
+    # The sums of 16-bit samples are sixteen times their size, and should stay near the core.
+    widest = _WIDEST_TILE // (2 if problem.x.dtype.itemsize == 2 else 1)
+    widest = (_WIDEST_GATHER if is_gathered else widest) // problem.parts
     tiles_across = ceil_div(axes.columns.size, widest)
     columns = Side.of(axes.columns, ceil_div(axes.columns.size, 64 * tiles_across) * 64)
     # Wide rows stream from memory faster, but should leave a few slices.
