@@ -1,8 +1,11 @@
 """Contractions and statistics at sizes that no test could run, on a stand-in for the driver."""
 
+import pytest
+
 from support.stand_in import run_on_stand_in
 
 
+@pytest.mark.slow
 def test_a_replayed_plan_is_a_fresh_one():
     run_on_stand_in("""
     import random
@@ -34,6 +37,11 @@ def test_what_large_calls_launch():
     assert "split_rows_float32_of_tensors" in words and "gather" not in words, words
     huge, small = phantom((3000, 9, 3000, 65), "int8"), phantom((65, 40, 9), "int8")
     assert tw.explain(tw.einsum, "aibj,jci->abc", huge, small).count("gather:") > 4
+    from tilewise.ops.preparation import prepare_tensordot
+    x, axes = phantom((96,) * 4, "float64"), ((1, 3), (3, 1))
+    _, plan = prepare_tensordot(x, x, axes, None, None, None, None).planned()
+    assert plan.leaner.workspace < plan.workspace
+    assert plan.leaner.launches[0].kernel.name == "gather"
     # No thread adds more than 2¹³ terms about one pivot.
     words = tw.explain(tw.var, phantom((2**35,), "float16"))
     assert f"moments_rows: {2**35 // 2**13 // 256} blocks" in words, words

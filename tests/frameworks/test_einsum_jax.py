@@ -21,7 +21,9 @@ CASES = {
 
 
 @on(*JAX_DEVICES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [c if c == "chain" else pytest.param(c, marks=pytest.mark.slow) for c in CASES]
+)
 def test_every_transform(target, case):
     function_of, shapes = CASES[case]
     types = "complex128", "float64", "float64"
@@ -47,3 +49,9 @@ def test_eager_calls_and_refusals(target):
         tw.einsum("ij,jk", x, x)
     with pytest.raises(ValueError, match="read-only"):
         tw.einsum("ij->ij", x, out=x)
+
+
+@on(JAX_CPU)
+def test_wide_sums_need_x64(target):
+    with jax.enable_x64(False), pytest.raises(TypeError, match="sums between these operands"):
+        tw.einsum("i,i,i", jnp.arange(3), jnp.ones(3), jnp.ones(3), dtype="float32")

@@ -22,7 +22,7 @@ CROSSED, SHAPES = "aibj,cjdi->acbd", [(2, 3, 4, 5), (3, 5, 2, 3)]
 
 
 @on_both
-@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("count", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 3))])
 def test_gradients_of_seeded_expressions(count, device):
     for seed in range(25):
         text, shapes = random_expression(seed, count, sizes=(1, 2, 3, 4))
@@ -81,6 +81,23 @@ def test_compiled_in_one_graph(backend, dynamic, device):
         assert_equal(with_gradients(compiled, *operands), expected)
 
 
+@pytest.mark.slow
+def test_compiled_with_sizes_from_the_data_and_axes_as_a_symbol():
+    def function(einsum, tensordot, var, a, count):
+        b = a[a[:, 0] > 0]
+        return einsum("ij,ik,k->j", b, b, a[0]) + tensordot(b, b, count) + var(b, 0)
+
+    ours = partial(function, tw.einsum, tw.tensordot, partial(tw.var, correction=1))
+    theirs = partial(function, torch.einsum, torch.tensordot, torch.var)
+    torch.compiler.reset()
+    compiled = torch.compile(ours, backend="aot_eager", fullgraph=True, dynamic=True)
+    (a,) = normal((20, 3), dtype=torch.float64, grad=True)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        results = [with_gradients(partial(f, count=2), a) for f in (compiled, theirs)]
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.slow
 def test_compiled_with_an_output_and_under_vmap():
     torch.compiler.reset()
     a, b = tensors(*SHAPES, dtype=torch.int32)

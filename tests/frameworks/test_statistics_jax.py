@@ -23,7 +23,7 @@ CASES = {
 @on(*JAX_DEVICES)
 @pytest.mark.parametrize(
     "case",
-    ["mean", "nanvar", *(pytest.param(c, marks=pytest.mark.slow) for c in ("var", "nanmean"))],
+    [c if c == "nanvar" else pytest.param(c, marks=pytest.mark.slow) for c in CASES],
 )
 def test_every_transform(target, case):
     *functions, dtype = CASES[case]

@@ -75,7 +75,8 @@ def test_a_row_of_nans_has_no_gradient(function):
 
 
 @on_both
-@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("dynamic", [False, True])
 def test_compiled_in_one_graph(dynamic, device):
     def normalised(x, correction):
         spread = tw.var(x, -1, correction=correction, skip_nan=True, keepdims=True)

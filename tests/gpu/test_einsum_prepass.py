@@ -11,7 +11,7 @@ from support.data import assert_same_bits, random_array
 from support.gpu_methods import every_option, forced, kind_of, limited_workspace, replanned
 from support.layouts import lay_out
 from support.targets import TORCH_CUDA, on
-from tilewise.gpu.products import contractions
+from tilewise.gpu.products import contractions, residue_product
 
 CROSSED = "aibj,cjdi->acbd"
 CASES = [
@@ -107,3 +107,15 @@ def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
     result = target.run(partial(tw.einsum, CROSSED), a, b, dtype=wide)
     expected = (rows @ columns).reshape(40, 33, 24, 56).transpose(0, 2, 1, 3)
     np.testing.assert_allclose(result, expected, rtol=0, atol=0.05)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+def test_residues_read_gathered_planes(target, dtype):
+    text, sizes = CASES[1]
+    operands = operands_of(text, sizes, dtype)
+    with residue_product.forced():
+        words = explained(target, text, operands)
+        assert "gather" in words
+        assert "residues" in words
+        assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)

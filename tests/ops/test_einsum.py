@@ -96,7 +96,7 @@ def test_a_lone_product_is_a_sum_of_one_term(target, dtype):
 
 
 @on(NUMPY)
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("threads", [pytest.param(1, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize("dtype", ["float32", "complex128", "bfloat16", "int8", "int64", "bool"])
 def test_many_blocks_and_tasks(target, set_threads, threads, dtype):
     set_threads(threads)

@@ -195,6 +195,7 @@ def test_options(target):
         (lambda x: tw.var(x, correction="1"), TypeError, "correction must be a real number"),
         (lambda x: tw.var(x, correction=NAN), ValueError, "correction must lie"),
         (lambda x: tw.var(x, correction=10**400), ValueError, "correction must lie"),
+        (lambda x: tw.mean(np.ma.array(x)), TypeError, r"filled\(nan\) with skip_nan"),
         (lambda x: tw.var(x, 2), np.exceptions.AxisError, "axis 2"),
         (lambda x: tw.mean(x, 0, out=np.empty(2)), ValueError, "out has shape"),
     ],

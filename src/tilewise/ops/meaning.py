@@ -19,8 +19,8 @@ _SHARING = "__dlpack__", "__cuda_array_interface__"
 
 # Only for the message. By a method that the class has: what such arrays are, and the way out.
 _ADVICE = {
-    "filled": ("masked arrays", ".filled(0)"),
-    "get_mask": ("masked arrays", ".to_tensor(0)"),
+    "filled": ("masked arrays", ".filled(0), or for mean and var .filled(nan) with skip_nan"),
+    "get_mask": ("masked arrays", ".to_tensor(0), or for mean and var nan with skip_nan"),
     "to_value": ("arrays with units", ".to_value(unit)"),
     "m_as": ("arrays with units", ".m_as(unit)"),
     "rescale": ("arrays with units", ".rescale(unit).magnitude"),

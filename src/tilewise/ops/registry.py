@@ -106,7 +106,9 @@ def framework_of(array_type: type) -> Framework:
         raise TypeError(ONLY_IN_PRODUCTS)
     package = package_of(array_type)
     if package == "dask":
-        raise TypeError("only matmul, sum, vecdot and norm take a Dask array; compute() it first")
+        raise TypeError(
+            "only matmul, sum, vecdot, norm, mean and var take a Dask array; compute() it first"
+        )
     if package is None and not _may_be_foreign(array_type):
         raise not_an_array(array_type)
     adapter = import_module(f"tilewise.frameworks.{package or 'foreign'}.adapter")

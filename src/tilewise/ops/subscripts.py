@@ -180,6 +180,8 @@ def parse_paired_axes(axes: Any) -> Axes:
         return operator.index(axis)
 
     def is_sequence(value: Any) -> bool:
+        if isinstance(value, int):  # PyTorch's compiler cannot ask a symbol for an attribute.
+            return False
         return isinstance(value, (list, tuple, range)) or bool(getattr(value, "ndim", 0))
 
     if not is_sequence(axes):

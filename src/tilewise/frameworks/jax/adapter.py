@@ -21,6 +21,14 @@ def _is_narrowed(dtype: DType) -> bool:
     return dtype.real_itemsize == 8 and not jax.enable_x64.value
 
 
+def check_sums(dtype: DType) -> None:
+    if _is_narrowed(dtype):
+        raise TypeError(
+            f"the sums between these operands are {dtype}, which JAX lacks until x64 is on; "
+            "convert the integers to floats, or call jax.config.update('jax_enable_x64', True)"
+        )
+
+
 def check_result(dtype: DType) -> None:
     if _is_narrowed(dtype):
         raise TypeError(

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from tilewise.core.view import HOST
-from tilewise.frameworks.jax.adapter import FRAMEWORK
+from tilewise.frameworks.jax.adapter import FRAMEWORK, check_result, check_sums
 from tilewise.frameworks.jax.execution import Task, dense_layout
 from tilewise.frameworks.jax.primitive import contract
 from tilewise.ops.contractions import Contract
@@ -27,4 +27,8 @@ def evaluate(task: Task, arrays: Sequence[Any]) -> Any:
     def take(step: Step, operands: Sequence[Any]) -> Any:
         return contract(task, *without_diagonals(step.subscripts, operands, _diagonal), step.dtype)
 
-    return follow(steps_of(text, shapes, types, result, operation.choice.precision), arrays, take)
+    check_result(result)
+    steps = steps_of(text, shapes, types, result, operation.choice.precision)
+    for step in steps:
+        check_sums(step.dtype)
+    return follow(steps, arrays, take)

@@ -19,11 +19,6 @@ from tilewise.ops.paths import Step, follow, steps_of, without_diagonals
 from tilewise.ops.subscripts import Axes, check_subscripts, paired
 
 
-def _usual_shape(tensor: Any) -> tuple[int, ...]:
-    """Any path is right, so one that suits the present value of a symbol needs no guard."""
-    return tuple(size if isinstance(size, int) else size.node.hint for size in tensor.shape)
-
-
 def _diagonal(tensor: Any, first: int, second: int) -> Any:
     return tensor.diagonal(0, first, second).movedim(-1, first)
 
@@ -31,8 +26,11 @@ def _diagonal(tensor: Any, first: int, second: int) -> Any:
 def _evaluate(
     compute: Callable[..., Any], request: Request, spelling: str | Axes, operands: Sequence[Any]
 ) -> Any:
-    shapes = tuple(map(_usual_shape, operands))
-    text = spelling if isinstance(spelling, str) else str(paired(spelling, *shapes))
+    # Any path is right, so it needs no guard. A size of one agrees with every other.
+    shapes = tuple(operators.usual_shape(tensor.shape, unknown=1) for tensor in operands)
+    text = spelling
+    if not isinstance(text, str):
+        text = str(paired(text, *(tuple(tensor.shape) for tensor in operands)))
     types = tuple(parse_dtype(tensor.dtype) for tensor in operands)
     named = None if request.dtype is None else parse_dtype(request.dtype)
     result = result_type(types, named, None, FRAMEWORK)

@@ -144,7 +144,7 @@ def _vecdot_gradients(ctx: Any, grad: Any, x: Any, y: Any) -> list[Any]:
 
 def _contraction_gradient(ctx: Any, at: int, grad: Any, saved: Sequence[Any]) -> Any:
     whole, like = ctx.request.subscripts, ctx.operands[at]
-    own = whole.of_gradient(at, like.shape)
+    own = whole.of_gradient(at, operators.usual_shape(like.shape, unknown=2))
     others = [saved[1 - at].conj()] if len(ctx.operands) == 2 else []
     gradient = like.compute(ctx.request._replace(function=f"einsum:{own}"), grad, *others)
     places = (slice(None) if index in own.output else None for index in whole.inputs[at])

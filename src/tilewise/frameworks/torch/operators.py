@@ -33,6 +33,12 @@ def stand_in(tensor: Any, rank: int) -> Layout:
     return Layout.dense(shape, dtype, device_number(tensor.device))
 
 
+def usual_shape(shape: Any, unknown: int) -> tuple[int, ...]:
+    """With the present value of each symbol. One that follows from the data has none."""
+    hints = (size if isinstance(size, int) else size.node.hint for size in shape)
+    return tuple(unknown if hint is None else hint for hint in hints)
+
+
 def product_shape(a: Any, b: Any) -> list[Any]:
     columns = b.shape[-1:] if b.ndim > 1 else ()
     return [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns]

@@ -117,19 +117,25 @@ def plan_contraction(
     if not any(across) and (fused := _plan_split(problem, dense, card)):
         return fused
 
-    inner = plan(dense)
-    assert isinstance(inner, LaunchPlan)
-    workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
-    gathers: list[Launch] = []
-    for array, (axes, size) in zip(gathered, planes, strict=True):
-        role = (Role.A, Role.B)[array]
-        moves[role] = workspace.reserve(size)
-        gathers += _gathers(pointer(role), moves[role], axes, operands[array][1])
-    launches = [
-        each._replace(arguments=relocated(each.arguments, moves)) for each in inner.launches
-    ]
     note = f"the pre-pass gathers the axes of {' and '.join('ab'[at] for at in gathered)} in planes"
-    return LaunchPlan(card, [*gathers, *launches], workspace.size, lambda: [note, *inner.notes()])
+
+    def after_gathers(inner: LaunchPlan) -> LaunchPlan:
+        workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
+        launches: list[Launch] = []
+        for array, (axes, size) in zip(gathered, planes, strict=True):
+            role = (Role.A, Role.B)[array]
+            moves[role] = workspace.reserve(size)
+            launches += _gathers(pointer(role), moves[role], axes, operands[array][1])
+        launches += (
+            each._replace(arguments=relocated(each.arguments, moves)) for each in inner.launches
+        )
+        whole = LaunchPlan(card, launches, workspace.size, lambda: [note, *inner.notes()])
+        whole.leaner = inner.leaner and after_gathers(inner.leaner)
+        return whole
+
+    plain = plan(dense)
+    assert isinstance(plain, LaunchPlan)
+    return after_gathers(plain)
 
 
 def _operand(product: Product, array: int) -> Array:
