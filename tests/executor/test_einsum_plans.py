@@ -35,6 +35,9 @@ def test_what_large_calls_launch():
     x = phantom((64,) * 4, "float32")
     words = tw.explain(tw.einsum, "aibj,cjdi->acbd", x, x)
     assert "split_rows_float32_of_tensors" in words and "gather" not in words, words
+    long = phantom((32, 200, 32, 200), "float32")
+    words = tw.explain(tw.einsum, "aibj,cjdi->acbd", long, long)
+    assert "split_rows_float32_of_tensors" in words and "gather" not in words, words
     huge, small = phantom((3000, 9, 3000, 65), "int8"), phantom((65, 40, 9), "int8")
     assert tw.explain(tw.einsum, "aibj,jci->abc", huge, small).count("gather:") > 4
     from tilewise.ops.preparation import prepare_tensordot

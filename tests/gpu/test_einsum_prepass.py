@@ -11,6 +11,7 @@ from support.data import assert_same_bits, random_array
 from support.gpu_methods import every_option, forced, kind_of, limited_workspace, replanned
 from support.layouts import lay_out
 from support.targets import TORCH_CUDA, on
+from tilewise import gpu
 from tilewise.gpu.products import contractions, residue_product
 
 CROSSED = "aibj,cjdi->acbd"
@@ -56,6 +57,14 @@ class TestSplit:
         for _ in every_option(lambda option: kind_of(option) == "tensor"):
             result = target.run(partial(tw.einsum, CROSSED), lay_out(a, "sliced"), b / 16)
             assert_einsum(result, CROSSED, [a, b / 16])
+
+    @pytest.mark.slow
+    def test_rows_too_long_for_the_cache(self, target, dtype):
+        sizes = {"a": 8 * gpu.description(0).multiprocessors, "b": 3, "i": 130, "j": 128}
+        a, b = operands_of("iaj,jbi", sizes, dtype)
+        with forced("tensor"), limited_workspace(2**31):
+            assert "_of_tensors" in explained(target, "iaj,jbi", [a, b])
+            assert_einsum(target.run(partial(tw.einsum, "iaj,jbi"), a, b), "iaj,jbi", [a, b])
 
     def test_fast(self, target, dtype):
         operands = operands_of(CROSSED, dict.fromkeys("abcdij", 6), dtype)

@@ -26,6 +26,7 @@ from tilewise.gpu.products.subproblem import Array, Subproblem
 _MOST_MODES, _MOST_GATHER_AXES = 8, 64
 _WORDS_PER_BLOCK = 4 * kernels.THREADS
 _MOST_WORDS = _MOST_RESULTS = 2**30  # Of one launch, whose kernel counts in 32 bits.
+_LONGEST_SPLIT_ROW = 2**20  # A thread counts its part of one in 16 bits.
 _SECTOR_BYTES, _LINE_BYTES = 32, 128
 _MOST_TINY_TERMS = 512  # The threads of smaller products read along the batch anyway.
 
@@ -250,7 +251,8 @@ def _plan_split(problem: Contraction, dense: Product, card: Card) -> LaunchPlan 
     is_alike = (whole.problem.m, whole.problem.n) == (chosen.problem.m, chosen.problem.n)
     if not is_alike or any(len(modes) > _MOST_MODES for side in sides for modes in side):
         return None
-    workspace = Workspace()
+    # To read a long row twice still costs less than to gather it first.
+    workspace, method = Workspace(), replace(method, longest_row=_LONGEST_SPLIT_ROW)
     first, main, redo, *merging = split_k.launches(whole, method, part_k, workspace)
     reads_once = isinstance(redo.arguments, structs.TiledArguments)
     if not reads_once or workspace.size > whole.workspace_limit:

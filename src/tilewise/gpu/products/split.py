@@ -44,6 +44,7 @@ class Split:
     card: Card
     tile: tensor.AnyTile
     with_low: bool
+    longest_row: int = _LONGEST_CACHED_ROW  # In reals, for the pre-pass that is one launch.
 
     def _terms_per_step(self, problem: Product) -> int:
         return (32 if self.with_low else 64) // _parts(problem)
@@ -54,7 +55,7 @@ class Split:
         length = subproblem.problem.k * _parts(subproblem.problem)
         blocks = sum(band_count(each, _ROWS_AT_ONCE) for each in (subproblem.a, subproblem.b))
         fills = blocks >= self.card.multiprocessors
-        return (length <= _LONGEST_HELD_ROW) | (fills & (length <= _LONGEST_CACHED_ROW))
+        return (length <= _LONGEST_HELD_ROW) | (fills & (length <= self.longest_row))
 
     def describe(self, subproblem: Subproblem) -> str:
         products = (
