@@ -17,7 +17,7 @@ def test_a_replayed_plan_is_a_fresh_one():
     for _ in range(50):
         text = source.choice(["aibj,cjdi->acbd", "iabj,jdi->adb", "aibj,jai->ab"])
         sizes = {index: source.choice([1, 3, 24, 33, 64, 100]) for index in "abcdij"}
-        dtype = source.choice(["float32", "bfloat16"])
+        dtype = source.choice(["float32", "bfloat16", "complex64"])
         operands = tuple(phantom(shape, dtype) for shape in shapes_of(text, **sizes))
         for prepared in [
             prepare(step_operation(text, None, None), operands, None, None),
@@ -39,7 +39,7 @@ def test_what_large_calls_launch():
     words = tw.explain(tw.einsum, "aibj,cjdi->acbd", long, long)
     assert "split_rows_float32_of_tensors" in words and "gather" not in words, words
     huge, small = phantom((3000, 9, 3000, 65), "int8"), phantom((65, 40, 9), "int8")
-    assert tw.explain(tw.einsum, "aibj,jci->abc", huge, small).count("gather:") > 4
+    assert tw.explain(tw.einsum, "aibj,jci->abc", huge, small).count("gather:") > 2
     from tilewise.ops.preparation import prepare_tensordot
     x, axes = phantom((96,) * 4, "float64"), ((1, 3), (3, 1))
     _, plan = prepare_tensordot(x, x, axes, None, None, None, None).planned()

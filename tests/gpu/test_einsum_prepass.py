@@ -12,7 +12,7 @@ from support.gpu_methods import every_option, forced, kind_of, limited_workspace
 from support.layouts import lay_out
 from support.targets import TORCH_CUDA, on
 from tilewise import gpu
-from tilewise.gpu.products import contractions, residue_product
+from tilewise.gpu.products import choice, contractions, gathers, residue_product
 
 CROSSED = "aibj,cjdi->acbd"
 CASES = [
@@ -41,6 +41,11 @@ def with_tensor_cores():
 @on(TORCH_CUDA)
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 class TestSplit:
+    @pytest.fixture(autouse=True)
+    def never_in_real_form(self):
+        with replanned(contractions, "real_form", lambda *_: None):
+            yield
+
     @pytest.mark.parametrize(("text", "sizes"), CASES)
     def test_it_reads_tensors(self, target, text, sizes, dtype):
         operands = operands_of(text, sizes, dtype)
@@ -97,7 +102,7 @@ def test_a_gather_in_several_launches(target, text, sizes, dtype):
     operands = operands_of(text, sizes, dtype)
     whole = target.run(partial(tw.einsum, text), *operands)
     assert_einsum(whole, text, operands)
-    with replanned(contractions, "_MOST_WORDS", 1500):
+    with replanned(gathers, "_MOST_WORDS", 700):
         assert explained(target, text, operands).count("gather:") > 2
         assert_same_bits(target.run(partial(tw.einsum, text), *operands), whole)
 
@@ -128,3 +133,32 @@ def test_residues_read_gathered_planes(target, dtype):
         assert "gather" in words
         assert "residues" in words
         assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        *CASES[:2],
+        *CASES[3:],
+        ("ai,ib->ab", {"a": 20, "b": 33, "i": 7}),
+        ("ia,bi->ba", {"a": 21, "b": 3, "i": 41}),
+        ("aiz,ibz->zab", {"z": 3, "a": 12, "b": 10, "i": 9}),
+        ("a,b->ab", {"a": 30, "b": 35}),
+    ],
+)
+def test_complex64_in_real_form(target, text, sizes):
+    a, b = operands_of(text, sizes, "complex64")
+    a.flat[5], b.flat[9] = np.inf, complex(1, np.nan)
+
+    def choose(options):
+        real = [o for o in options if kind_of(o) in ("threads", "fragments")]
+        return min(real, key=lambda o: o.time) if real else options[0]._replace(time=np.inf)
+
+    for layout in "contiguous", "sliced":
+        operands = [a, lay_out(b, layout)]
+        with choice.steered(choose):
+            assert "real 2×2" in explained(target, text, operands)
+            result = target.run(partial(tw.einsum, text), *operands)
+        with np.errstate(invalid="ignore"):
+            assert_einsum(result, text, operands)

@@ -1,33 +1,32 @@
 """Plans for products whose operands are tensors. The pre-pass does the permutation.
 
 The float32 split has a pre-pass anyway, and a twin of it reads the tensors. For the other methods,
-which would read a matrix in place, the pre-pass is a gather into one plane.
+which would read a matrix in place, the pre-pass is a gather into one plane (gathers.py), which may
+also turn a complex product into a real one (real_form.py).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 from tilewise.core import contraction
-from tilewise.core.contraction import Contraction, closest, lies_along_batch, modes_of
+from tilewise.core.contraction import Contraction, lies_along_batch, modes_of
 from tilewise.core.dtypes import COMPLEX64, FLOAT32
 from tilewise.core.plan import Plan
-from tilewise.core.problem import Axis, Matrix, Product, Role, count, merge
-from tilewise.core.sizes import ceil_div, round_up, where
-from tilewise.core.view import MAX_ALIGNMENT, alignment_of
-from tilewise.gpu.arguments import I32, I64, U32, Address, Workspace, pointer, relocated
+from tilewise.core.problem import Axis, Product, count, merge
+from tilewise.core.view import alignment_of
+from tilewise.gpu.arguments import I32, I64, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
-from tilewise.gpu.launch import Launch, LaunchPlan
-from tilewise.gpu.products import choice, kernels, split, split_k, structs
+from tilewise.gpu.launch import LaunchPlan
+from tilewise.gpu.products import choice, gathers, kernels, split, split_k, structs
+from tilewise.gpu.products.real_form import real_form
 from tilewise.gpu.products.structs import Divisor
-from tilewise.gpu.products.subproblem import Array, Subproblem
+from tilewise.gpu.products.subproblem import Subproblem
 
-_MOST_MODES, _MOST_GATHER_AXES = 8, 64
-_WORDS_PER_BLOCK = 4 * kernels.THREADS
-_MOST_WORDS = _MOST_RESULTS = 2**30  # Of one launch, whose kernel counts in 32 bits.
+_MOST_MODES = 8
+_MOST_RESULTS = 2**30  # Of one launch, whose kernel counts in 32 bits.
 _LONGEST_SPLIT_ROW = 2**20  # A thread counts its part of one in 16 bits.
-_SECTOR_BYTES, _LINE_BYTES = 32, 128
 _MOST_TINY_TERMS = 512  # The threads of smaller products read along the batch anyway.
 
 
@@ -56,21 +55,6 @@ class TiledTensorArguments(NamedTuple):
     modes: Annotated[Sequence[OperandModes], 2]
 
 
-class GatherAxis(NamedTuple):
-    size: Divisor = Divisor()
-    source_stride: I64 = 0
-    target_stride: I64 = 0
-
-
-class GatherArguments(NamedTuple):
-    source: Address
-    target: Address
-    words: U32
-    word_size: I32
-    axis_count: I32
-    axes: Annotated[Sequence[GatherAxis], _MOST_GATHER_AXES]
-
-
 def _twin(
     kernel: Kernel, header: str, function: str, arguments: type[tuple[object, ...]]
 ) -> Kernel:
@@ -79,9 +63,6 @@ def _twin(
     return replace(kernel, name=name, header=header, function=function, arguments=arguments)
 
 
-GATHER = Kernel(
-    "gather", "planes/gather.cuh", "gather", GatherArguments, kernels.THREADS, resident_blocks=6
-)
 _SPLIT_ROWS = {
     dtype: _twin(kernel, "planes/split_tensors.cuh", "split_tensor_rows", TensorPrepassArguments)
     for dtype, kernel in kernels.SPLIT_ROWS.items()
@@ -98,7 +79,7 @@ _REDO = {
     )
     for dtype in (FLOAT32, COMPLEX64)
 }
-KERNELS = GATHER, *_SPLIT_ROWS.values(), *_REDO.values()
+KERNELS = gathers.GATHER, *_SPLIT_ROWS.values(), *_REDO.values()
 
 
 def plan_contraction(
@@ -109,109 +90,29 @@ def plan_contraction(
     operands = list(enumerate((product.a, product.b)))
     across = [not is_tiny and lies_along_batch(product, *each) for each in operands]
     gathered = [array for array, matrix in operands if matrix.modes or across[array]]
-    if not gathered or product.k == 0:
+    if product.k == 0:
         return plan(product)
-    dense, planes = product, []
+    dense, planes = product, {}
     for array in gathered:
-        dense, plane = _with_plane(dense, array)
-        planes.append(plane)
-    if not any(across) and (fused := _plan_split(problem, dense, card)):
-        return fused
-
+        dense, planes[array] = gathers.with_plane(dense, array)
+    fused = _plan_split(problem, dense, card) if gathered and not any(across) else None
     note = f"the pre-pass gathers the axes of {' and '.join('ab'[at] for at in gathered)} in planes"
 
-    def after_gathers(inner: LaunchPlan) -> LaunchPlan:
-        workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
-        launches: list[Launch] = []
-        for array, (axes, size) in zip(gathered, planes, strict=True):
-            role = (Role.A, Role.B)[array]
-            moves[role] = workspace.reserve(size)
-            launches += _gathers(pointer(role), moves[role], axes, operands[array][1])
-        launches += (
-            each._replace(arguments=relocated(each.arguments, moves)) for each in inner.launches
-        )
-        whole = LaunchPlan(card, launches, workspace.size, lambda: [note, *inner.notes()])
-        whole.leaner = inner.leaner and after_gathers(inner.leaner)
-        return whole
-
-    plain = plan(dense)
-    assert isinstance(plain, LaunchPlan)
-    return after_gathers(plain)
-
-
-def _operand(product: Product, array: int) -> Array:
-    whole = Subproblem.whole(product)
-    return (whole.a, whole.b)[array]
-
-
-def _with_plane(product: Product, array: int) -> tuple[Product, tuple[list[Axis], int]]:
-    """With an operand as a dense matrix, whose lines run the way in which the tensor lies.
-
-    Also the axes of the gather, with both strides, and the plane's size.
-    """
-    operand = _operand(product, array)
-    rows, terms = modes_of(operand.matrix, operand.rows, operand.columns)
-    along_k = closest(terms, 0) <= closest(rows, 0)
-    itemsize, axes = operand.dtype.itemsize, []
-
-    def lay(modes: Sequence[Axis], step: int) -> int:
-        for size, (stride, *_) in reversed(modes):
-            axes.append(Axis(size, (stride, step)))
-            step *= size
-        return step
-
-    line = lay(terms if along_k else rows, itemsize)
-    pitch = where(line < 2 * _SECTOR_BYTES, line, round_up(line, MAX_ALIGNMENT))
-    size, batch = lay(rows if along_k else terms, pitch), []
-    for length, strides in reversed(product.batch):
-        own = size if strides[array] else 0
-        batch.append(Axis(length, (*strides[:array], own, *strides[array + 1 :])))
-        size = lay([Axis(length, strides[array:])], size) if strides[array] else size
-    steps = (pitch, itemsize) if along_k else (itemsize, pitch)
-    row_stride, k_stride = where(operand.rows > 1, steps[0], 0), where(product.k > 1, steps[1], 0)
-    plane = Matrix(operand.matrix.encoding, row_stride, k_stride, MAX_ALIGNMENT)
-    product = product._replace(b=plane.transposed()) if array else product._replace(a=plane)
-    return product._replace(batch=tuple(reversed(batch))), (axes[::-1], size)
-
-
-def _peel(axes: list[Axis], least: int) -> list[Axis]:
-    """Take the last axes, up to a little over `least` elements if their sizes divide so."""
-    taken: list[Axis] = []
-    while axes and count(taken) < least:
-        size, strides = axes.pop()
-        wanted = int(ceil_div(least, count(taken)))
-        piece = next((each for each in range(wanted, 3 * wanted) if size % each == 0), size)
-        if piece < size:
-            axes.append(Axis(size // piece, tuple(piece * stride for stride in strides)))
-        taken.insert(0, Axis(piece, strides))
-    return taken
-
-
-def _gathers(source: int, target: int, axes: list[Axis], matrix: Matrix) -> Iterator[Launch]:
-    """`axes` are in the target's order."""
-    *outer, run = merge([*axes, Axis(matrix.dtype.itemsize, (1, 1))]) or [Axis(1, (1, 1))]
-    if run.strides != (1, 1):
-        outer, run = [*outer, run], Axis(1, (1, 1))
-    strides = (stride for axis in outer for stride in axis.strides)
-    word = int(alignment_of([matrix.alignment, run.size, *strides]))
-    rest = list(merge([*outer, Axis(run.size // word, (word, word))]))
-    written = _peel(rest, _SECTOR_BYTES // word)
-    rest.sort(key=lambda axis: -closest([axis], 0))
-    read = _peel(rest, _LINE_BYTES // word)
-    rest.sort(key=lambda axis: -axis.strides[1])
-    return _in_launches(source, target, merge([*rest, *read, *written]), word)
-
-
-def _in_launches(source: int, target: int, axes: Sequence[Axis], word: int) -> Iterator[Launch]:
-    if count(axes) > _MOST_WORDS:
-        (size, strides), *inner = axes
-        for start, length in ((0, size // 2), (size // 2, size - size // 2)):
-            starts = source + start * strides[0], target + start * strides[1]
-            yield from _in_launches(*starts, merge([Axis(length, strides), *inner]), word)
-        return
-    table = [GatherAxis(Divisor.of(size), *strides) for size, strides in reversed(axes)]
-    arguments = GatherArguments(source, target, count(axes), word, len(table), table)
-    yield Launch(GATHER, ceil_div(count(axes), _WORDS_PER_BLOCK), arguments)
+    if not is_tiny and (found := real_form(product, gathered)):
+        real, real_planes = found
+        rival = choice.choose(Subproblem.whole(dense), card).time
+        rival += 0 if fused else gathers.time_of(planes, card)
+        option = choice.choose(Subproblem.whole(real), card)
+        if option.on_tensor_cores and option.time + gathers.time_of(real_planes, card) < rival:
+            dense, planes, fused = real, real_planes, None
+            note = "the pre-pass gathers one operand as real 2×2 matrices, for a float32 product"
+    if fused:
+        return fused
+    inner = plan(dense)
+    if not planes:
+        return inner
+    assert isinstance(inner, LaunchPlan)
+    return gathers.after_gathers(inner, planes, note)
 
 
 def _interleaved(terms: Sequence[Axis], itemsize: int) -> Sequence[Axis]:
@@ -222,7 +123,7 @@ def _interleaved(terms: Sequence[Axis], itemsize: int) -> Sequence[Axis]:
     dense = [axis for axis in terms[:-1] if itemsize in map(abs, axis.strides)]
     if not dense:
         return terms
-    (size, strides), grain = terms[-1], _SECTOR_BYTES // itemsize
+    (size, strides), grain = terms[-1], gathers.SECTOR_BYTES // itemsize
     piece = grain if size % grain == 0 else size
     outer = Axis(size // piece, tuple(piece * stride for stride in strides))
     others = [axis for axis in terms[:-1] if axis is not dense[-1]]
