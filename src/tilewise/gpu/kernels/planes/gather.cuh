@@ -33,12 +33,9 @@ struct GatherArguments {
   GatherJob jobs[2];
 };
 
-TW_DEVICE void gather(const GatherArguments& arguments) {
-  const bool is_second = blockIdx.x >= arguments.jobs[0].blocks;
-  const GatherJob& job = arguments.jobs[is_second];
-  const u32 block = blockIdx.x - (is_second ? arguments.jobs[0].blocks : 0);
-  u32 index = block * kGatherThreads + threadIdx.x;
-  if (index >= job.threads) return;
+TW_DEVICE void gather_block(const GatherJob& job, u32 block) {
+  const u32 thread = block * kGatherThreads + threadIdx.x;
+  u32 index = thread;
   const char* source = job.source;
   char* target = job.target;
   const auto advance = [&](const GatherAxis& axis, u32 position) {
@@ -51,6 +48,7 @@ TW_DEVICE void gather(const GatherArguments& arguments) {
     advance(axis, index - outer * axis.size.value);
     index = outer;
   }
+  if (thread >= job.threads) return;  // Not before the loop, whose loads then stay uniform.
   advance(job.outermost, index);
   const i64 source_step = job.step * job.outermost.source_stride;
   const i64 target_step = job.step * job.outermost.target_stride;
@@ -79,6 +77,12 @@ TW_DEVICE void gather(const GatherArguments& arguments) {
   const int size = job.word_size;
   if (size >= 8) return size == 8 ? move(u64{}, as_it_is) : move(Vector<u64, 2>{}, as_it_is);
   size == 4 ? move(u32{}, as_it_is) : size == 2 ? move(u16{}, as_it_is) : move(u8{}, as_it_is);
+}
+
+// A branch, since an index that is not constant would make every load of an argument slow.
+TW_DEVICE void gather(const GatherArguments& arguments) {
+  if (blockIdx.x < arguments.jobs[0].blocks) return gather_block(arguments.jobs[0], blockIdx.x);
+  gather_block(arguments.jobs[1], blockIdx.x - arguments.jobs[0].blocks);
 }
 
 }  // namespace tw
