@@ -11,7 +11,8 @@ from support.data import assert_same_bits, random_array
 from support.gpu_methods import every_option, forced, kind_of, limited_workspace, replanned
 from support.layouts import lay_out
 from support.targets import TORCH_CUDA, on
-from tilewise.gpu.products import contractions
+from tilewise import gpu
+from tilewise.gpu.products import choice, contractions, gathers, residue_product
 
 CROSSED = "aibj,cjdi->acbd"
 CASES = [
@@ -40,6 +41,11 @@ def with_tensor_cores():
 @on(TORCH_CUDA)
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 class TestSplit:
+    @pytest.fixture(autouse=True)
+    def never_in_real_form(self):
+        with replanned(contractions, "real_form", lambda *_: None):
+            yield
+
     @pytest.mark.parametrize(("text", "sizes"), CASES)
     def test_it_reads_tensors(self, target, text, sizes, dtype):
         operands = operands_of(text, sizes, dtype)
@@ -56,6 +62,14 @@ class TestSplit:
         for _ in every_option(lambda option: kind_of(option) == "tensor"):
             result = target.run(partial(tw.einsum, CROSSED), lay_out(a, "sliced"), b / 16)
             assert_einsum(result, CROSSED, [a, b / 16])
+
+    @pytest.mark.slow
+    def test_rows_too_long_for_the_cache(self, target, dtype):
+        sizes = {"a": 8 * gpu.description(0).multiprocessors, "b": 3, "i": 130, "j": 128}
+        a, b = operands_of("iaj,jbi", sizes, dtype)
+        with forced("tensor"), limited_workspace(2**31):
+            assert "_of_tensors" in explained(target, "iaj,jbi", [a, b])
+            assert_einsum(target.run(partial(tw.einsum, "iaj,jbi"), a, b), "iaj,jbi", [a, b])
 
     def test_fast(self, target, dtype):
         operands = operands_of(CROSSED, dict.fromkeys("abcdij", 6), dtype)
@@ -88,7 +102,7 @@ def test_a_gather_in_several_launches(target, text, sizes, dtype):
     operands = operands_of(text, sizes, dtype)
     whole = target.run(partial(tw.einsum, text), *operands)
     assert_einsum(whole, text, operands)
-    with replanned(contractions, "_MOST_WORDS", 1500):
+    with replanned(gathers, "_MOST_WORDS", 700):
         assert explained(target, text, operands).count("gather:") > 2
         assert_same_bits(target.run(partial(tw.einsum, text), *operands), whole)
 
@@ -107,3 +121,44 @@ def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
     result = target.run(partial(tw.einsum, CROSSED), a, b, dtype=wide)
     expected = (rows @ columns).reshape(40, 33, 24, 56).transpose(0, 2, 1, 3)
     np.testing.assert_allclose(result, expected, rtol=0, atol=0.05)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+def test_residues_read_gathered_planes(target, dtype):
+    text, sizes = CASES[1]
+    operands = operands_of(text, sizes, dtype)
+    with residue_product.forced():
+        words = explained(target, text, operands)
+        assert "gather" in words
+        assert "residues" in words
+        assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        *CASES[:2],
+        *CASES[3:],
+        ("ai,ib->ab", {"a": 20, "b": 33, "i": 7}),
+        ("ia,bi->ba", {"a": 21, "b": 3, "i": 41}),
+        ("aiz,ibz->zab", {"z": 3, "a": 12, "b": 10, "i": 9}),
+        ("a,b->ab", {"a": 30, "b": 35}),
+    ],
+)
+def test_complex64_in_real_form(target, text, sizes):
+    a, b = operands_of(text, sizes, "complex64")
+    a.flat[5], b.flat[9] = np.inf, complex(1, np.nan)
+
+    def choose(options):
+        real = [o for o in options if kind_of(o) in ("threads", "fragments")]
+        return min(real, key=lambda o: o.time) if real else options[0]._replace(time=np.inf)
+
+    for layout in "contiguous", "sliced":
+        operands = [a, lay_out(b, layout)]
+        with choice.steered(choose):
+            assert "real 2×2" in explained(target, text, operands)
+            result = target.run(partial(tw.einsum, text), *operands)
+        with np.errstate(invalid="ignore"):
+            assert_einsum(result, text, operands)
