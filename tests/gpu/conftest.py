@@ -38,7 +38,9 @@ def hopper():
 
 
 def _with_only(kernel):
-    with TORCH_CUDA.selected() as target, only(kernel.name):
+    rings = {ring.kernels[0]: ring for each in BY_THREADS.values() for ring in each}
+    row = rings[kernel].row(rings[kernel].heights[0]).name if kernel in rings else kernel.name
+    with TORCH_CUDA.selected() as target, only(row):
         if TIERS.index(tw.devices()[1].tier) < TIERS.index(kernel.tier):
             pytest.skip(f"no {kernel.tier}")
         yield target

@@ -18,7 +18,8 @@ pytestmark = pytest.mark.gpu
 
 
 def on_card(function, *arrays, **options):
-    return tw.to_host(function(*map(tw.to_device, arrays), **options))
+    operands = list(map(tw.to_device, arrays))  # The sanitizer forgets them as soon as they go.
+    return tw.to_host(function(*operands, **options))
 
 
 @pytest.mark.parametrize("cap", ["wgmma", "mma"])

@@ -53,7 +53,7 @@ def forced(kind):
 
 
 def only(name):
-    """Take the kernel that has this name, which must apply, with k whole."""
+    """Take the kernel whose row of timings has this name, which must apply, with k whole."""
     return choice.steered(lambda options: next(o for o in options if row_of(o) == name))
 
 
