@@ -76,8 +76,9 @@ def test_codes_and_groups(a, b, m, k, n):
 @pytest.mark.parametrize("block", [(1, 32), (None, None), (3, 1)], ids=str)
 def test_conversions(format, block):
     x = random_array((5, 67), "float16")
-    expected, found = quantize(x, format, block), tw.quantize(tw.to_device(x), format, block=block)
-    assert_same_bits(tw.to_host(found.dequantize()), expected.values())
+    on_device = tw.to_device(x)
+    found = tw.quantize(on_device, format, block=block)
+    assert_same_bits(tw.to_host(found.dequantize()), quantize(x, format, block).values())
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])

@@ -20,7 +20,7 @@ from tilewise.gpu.products.code_kernels import (
     ScaledRing,
 )
 from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.kernels import LINE_BYTES, ProductKernel
+from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES, ProductKernel
 from tilewise.gpu.products.operands import Prepass, TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import (
@@ -123,6 +123,9 @@ def _weights(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
     widest = None if coding.keeps_its_scale(a, STEP_TERMS) else WIDEST_FOR_SHORT_BLOCKS
     code_bytes = STEP_TERMS * own.format.bits // 8
     tiles = _tiles(kernel, problem, card, _ROW_SCALE_BYTES << own.has_zero_points, widest)
+    # Low tiles gain only by filling the card. The model puts them too close to the high ones.
+    if has_few and problem.m > BOX_LINES * card.multiprocessors:
+        tiles = [tile for tile in tiles if tile.height > BOX_LINES]
     return [Scaled(card, replace(tile, code_bytes=code_bytes), narrow, name) for tile in tiles]
 
 
