@@ -24,6 +24,11 @@ torch.manual_seed(0)
 def random(*shape, dtype=torch.float32):
     return torch.randn(shape, device="cuda", dtype=dtype)
 
+def product(a, b):
+    # In float64, and so few rows at a time that the hook leaves them to cuBLAS.
+    b = b.detach().double()
+    return torch.cat([rows.double() @ b for rows in a.detach().split(64, -2)], -2)
+
 def check(result, truth, most=1e-6):
     error = float((result - truth).norm() / truth.norm())
     assert error < most, error
@@ -63,16 +68,17 @@ def test_pytorch_forward_and_backward(verdicts):
         slope = random(4096, 3072)
         y = linear(x, w, bias)
         y.backward(slope)
-        x64, w64, slope64 = x.detach().double(), w.detach().double(), slope.double()
-        sums = x64 @ w64.T + bias.detach()
-        check(y.detach(), sums), check(x.grad, slope64 @ w64), check(w.grad, slope64.T @ x64)
+        sums = product(x, w.T) + bias
+        check(y.detach(), sums)
+        check(x.grad, product(slope, w)), check(w.grad, product(slope.T, x))
         with torch.no_grad():
             check(torch._addmm_activation(bias, x, w.T), relu(sums))
             fused = torch._addmm_activation(bias, x, w.T, use_gelu=True)
             check(fused, gelu(sums, approximate="tanh"))
-            check(torch.addmm(slope, x, w.T, alpha=-2, beta=3), 3 * slope64 - 2 * x64 @ w64.T)
+            truth = 3 * slope.double() - 2 * product(x, w.T)
+            check(torch.addmm(slope, x, w.T, alpha=-2, beta=3), truth)
             pair = x.view(2, 2048, 2048)
-            check(pair @ pair, pair.double() @ pair.double())
+            check(pair @ pair, product(pair, pair))
     """
     found = verdicts(*with_torch(code))
     assert taken(found) == 7, found
@@ -83,9 +89,18 @@ def test_pytorch_in_int8(verdicts):
     code = """
         a, b = torch.randint(-128, 128, (2, 8192, 8192), device="cuda", dtype=torch.int8)
         for b in b, b.T:
-            assert torch.equal(torch._int_mm(a, b).double(), a.double() @ b.double())
+            assert torch.equal(torch._int_mm(a, b).double(), product(a, b))
     """
     assert taken(verdicts(*with_torch(code))) == 1
+
+
+def test_pytorch_in_float64(verdicts):
+    code = """
+        for dtype, side in (torch.float64, 8192), (torch.complex128, 4096):
+            a, b = random(2, side, side, dtype=dtype)
+            check((a @ b)[::128], a[::128] @ b, 1e-14)
+    """
+    assert taken(verdicts(*with_torch(code))) == 2
 
 
 def test_streams_and_graphs(verdicts):
@@ -98,12 +113,12 @@ def test_streams_and_graphs(verdicts):
         for _ in range(2):
             a.normal_()
             graph.replay()
-            check(captured, a.double() @ b.double())
+            check(captured, product(a, b))
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):
             torch.cuda._sleep(100_000_000)
             a.normal_()
-            check(a @ b, a.double() @ b.double())
+            check(a @ b, product(a, b))
     """
     assert taken(verdicts(*with_torch(code))) == 2
 
@@ -113,7 +128,7 @@ def test_a_compiled_function(verdicts):
     code = """
         x, w, bias = random(4096, 2048), random(3072, 2048), random(3072)
         result = torch.compile(lambda x: linear(x, w, bias).relu())(x)
-        check(result, linear(x.double(), w.double(), bias.double()).relu())
+        check(result, (product(x, w.T) + bias).relu())
     """
     assert taken(verdicts(*with_torch(code))) == 1
 
@@ -159,7 +174,7 @@ def test_cusolver(verdicts):
         a = random(8192, 8192)
         lu, pivots = torch.linalg.lu_factor(a)
         p, lower, upper = torch.lu_unpack(lu.double(), pivots)
-        check(p @ lower @ upper, a.double(), 1e-3)
+        check(product(product(p, lower), upper), a.double(), 1e-3)
     """
     assert taken(verdicts(*with_torch(code))) > 0
 
