@@ -116,8 +116,8 @@ def time(panel: Subproblem, planes: int, card: Card) -> float:
 
 
 def time_of_passes(launches: int, traffic: int, card: Card) -> float:
-    shared = card.timings.shared
-    return launches * shared.prepass_launch + traffic * (shared.byte * _SLOWER_THAN_A_COPY)
+    byte = _SLOWER_THAN_A_COPY * 1e6 / card.rates.bandwidth
+    return launches * card.timings.shared.prepass_launch + traffic * byte
 
 
 def _launch(
