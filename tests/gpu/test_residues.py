@@ -131,7 +131,7 @@ def test_sparse_whole_numbers_are_exact_and_never_redone(residues, dtype):
 def test_a_selection_of_large_whole_numbers_is_exact(residues, unit):
     """Scaling rounds them, by little enough for the bound."""
     a = np.random.default_rng(0).integers(3 << 50, 1 << 52, (16, 64)) * 1.0 * unit
-    b = np.eye(64)[::-1]
+    b = np.eye(64)[::-1].copy()
     assert_same_bits(residues.run(tw.matmul, a, b), a[:, ::-1].copy())
 
 
