@@ -143,7 +143,7 @@ def test_the_rest_goes_to_the_portable_kernels(problem, kernels):
         (product("float32", 24, 24, 24, batch=30_000), "fragments_float32"),
         (product("float16", 17, 17, 17, batch=30_000), "fragments_float16"),
         (product("bfloat16", 127, 127, 127, batch=1000), "wgmma_bfloat16"),
-        (product("float64", 2000, 2000, 2000, "tn"), "wgmma_float64"),
+        (product("float64", 1200, 1200, 1200, "tn"), "wgmma_float64"),
     ],
 )
 def test_these_need_no_pre_pass(problem, kernel):
