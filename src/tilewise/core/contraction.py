@@ -140,21 +140,33 @@ def as_product(problem: Contraction, terms: Sequence[Axis]) -> Product:
 
 
 def as_reduction(problem: Contraction) -> Reduction:
-    a, b, offsets = problem.a, problem.b, [0, 0, 0]
-    kept, is_empty = walk_forwards(problem.kept, offsets), count(problem.summed) == 0
-    reduced = (Axis(0, (0, 0)),) if is_empty else walk_forwards(problem.summed, offsets)
+    a, b, c = problem.a, problem.b, problem.c
+    return sums_of_products(a, b, c.dtype, problem.kept, problem.summed, problem.method)
+
+
+def sums_of_products(
+    a: Elements | Matrix,
+    b: Elements | Matrix,
+    result: DType,
+    kept: Sequence[Axis],
+    summed: Sequence[Axis],
+    method: Method,
+) -> Reduction:
+    offsets = [0, 0, 0]
+    kept, is_empty = walk_forwards(kept, offsets), count(summed) == 0
+    reduced = (Axis(0, (0, 0)),) if is_empty else walk_forwards(summed, offsets)
     # A reduction conjugates its first operand.
     x = a.encoding._replace(conjugated=a.dtype.kind is Kind.COMPLEX and not a.encoding.conjugated)
     return Reduction(
         term=Term.PRODUCT,
-        method=problem.method,
+        method=method,
         root=False,
         kept=kept,
         reduced=reduced,
         offsets=tuple(offsets),
         x=Elements(x, alignment_of([a.alignment, offsets[0]])),
         y=Elements(b.encoding, alignment_of([b.alignment, offsets[1]])),
-        result=problem.c.dtype,
+        result=result,
     )
 
 

@@ -11,10 +11,10 @@ becomes an exact dot product. Ties and zeros would always be, so two more tests 
 Any other product is an exact reduction.
 """
 
-from tilewise.core.dtypes import FLOAT32, Kind
-from tilewise.core.problem import Axis, Elements, Method, Product, Reduction, Term, walk_forwards
+from tilewise.core.contraction import sums_of_products
+from tilewise.core.dtypes import FLOAT32
+from tilewise.core.problem import Axis, Method, Product, Reduction
 from tilewise.core.sizes import minimum
-from tilewise.core.view import alignment_of
 
 METHOD = "float64 sums, and exact dot products where their rounding is in doubt"
 
@@ -38,19 +38,5 @@ def dot_products(problem: Product) -> Reduction:
         Axis(problem.m, (a.row_stride, 0, c.row_stride)),
         Axis(problem.n, (0, b.column_stride, c.column_stride)),
     )
-    offsets, terms = [0, 0, 0], [Axis(problem.k, (a.column_stride, b.row_stride))]
-    kept = walk_forwards(kept, offsets)
-    reduced = walk_forwards(terms, offsets) if problem.k else (Axis(0, (0, 0)),)
-    # A reduction conjugates its first operand.
-    x = a.encoding._replace(conjugated=a.dtype.kind is Kind.COMPLEX and not a.encoding.conjugated)
-    return Reduction(
-        term=Term.PRODUCT,
-        method=Method.EXACT,
-        root=False,
-        kept=kept,
-        reduced=reduced,
-        offsets=tuple(offsets),
-        x=Elements(x, alignment_of([a.alignment, offsets[0]])),
-        y=Elements(b.encoding, alignment_of([b.alignment, offsets[1]])),
-        result=c.dtype,
-    )
+    terms = [Axis(problem.k, (a.column_stride, b.row_stride))]
+    return sums_of_products(a, b, c.dtype, kept, terms, Method.EXACT)
