@@ -17,7 +17,8 @@ from tilewise.gpu.products.subproblem import Subproblem
 def _much_used(dtype: DType) -> Iterator[Kernel]:
     sums = FLOAT64 if dtype is FLOAT64 else FLOAT32
     engines = tensor_kernels.PLAIN.get(dtype) or tensor_kernels.SPLIT[dtype, True]
-    for ring in filter(None, (engines.ring, *tensor_kernels.BY_THREADS.get(dtype, ()))):
+    rings = engines.ring, tensor_kernels.TALL.get(dtype), *tensor_kernels.BY_THREADS.get(dtype, ())
+    for ring in filter(None, rings):
         yield from ring.kernels
     yield from (tile.kernel for tile in tensor_kernels.FRAGMENTS.get(dtype, ()))
     yield from (each.ring.kernels[0] for each in code_kernels.FLOAT8.get(dtype, ())[:1])

@@ -11,9 +11,10 @@ from tilewise.core.dtypes import FLOAT32, UINT64, DType, Kind
 from tilewise.core.problem import Cut, Product
 from tilewise.core.sizes import index_of_least, minimum, subroutine, where
 from tilewise.gpu.card import Card
-from tilewise.gpu.products import groups, kernels, ring, split, split_k, tensor_kernels
+from tilewise.gpu.products import groups, kernels, layers, ring, split, split_k, tensor_kernels
 from tilewise.gpu.products.coded import CodedThin, Scaled, coded_thin, scaled
 from tilewise.gpu.products.coding import has_codes, is_coded
+from tilewise.gpu.products.cost import Estimate
 from tilewise.gpu.products.cutting import LONGEST_TENSOR_K
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
@@ -173,6 +174,22 @@ def turned_on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Metho
     return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
 
 
+def _layer_type(problem: Product, card: Card) -> DType | None:
+    dtype = plain_type(problem)
+    is_taken = dtype in tensor_kernels.TALL and card.tier == "wgmma"
+    return dtype if is_taken and not _obstacle(problem, card) else None
+
+
+def tall(subproblem: Subproblem, card: Card) -> Iterable[Method]:
+    dtype = _layer_type(subproblem.problem, card)
+    return layers.tall(subproblem, dtype, card) if dtype else ()
+
+
+def deferred(subproblem: Subproblem, card: Card) -> Iterable[Method]:
+    dtype = _layer_type(subproblem.problem, card)
+    return layers.deferred(subproblem, dtype, card) if dtype else ()
+
+
 def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     problem, sums = subproblem.problem, subproblem.sum_type
     if why_no_tensor_cores(problem, card):
@@ -235,6 +252,9 @@ def _invariant_ways(whole: Subproblem, card: Card) -> list[Way]:
         (on_tensor_cores, whole),
         (thread_fed, whole),
         (turned_on_tensor_cores, whole.transposed()),
+        (tall, whole),
+        (tall, whole.transposed()),
+        (deferred, whole),
     ]
 
 
@@ -283,12 +303,23 @@ def ways(whole: Subproblem, card: Card) -> list[Way]:
     found += (
         (family, turn) for family in (on_tensor_cores, thread_fed, fragments, stack_methods, tiled)
     )
+    if _layer_type(problem, card):
+        found += (tall, turn), (tall, other), (deferred, turn)
     return [*found, (turned_on_tensor_cores, other), (turned_in_pieces, other)]
 
 
 def _limits(subproblem: Subproblem, method: Method, card: Card) -> split_k.Limits:
     limits = split_k.Limits.of(subproblem, card)
+    if layers.deferring_tile(method):  # It cannot store float32 sums, so no part of them may fit.
+        return limits._replace(part_bytes=limits.room + 1)
     return limits._replace(longest=_LONGEST_THIN_K) if isinstance(method, Thin) else limits
+
+
+def _estimate(subproblem: Subproblem, method: Method, card: Card) -> Estimate:
+    problem, bare = subproblem.problem, method.cost(subproblem).on(card)
+    if problem.epilogue.only_rounds or not _layer_type(problem, card):
+        return bare  # Elsewhere an epilogue costs all methods about the same.
+    return bare._replace(start=bare.start + layers.epilogue_time(method, problem, card))
 
 
 @subroutine
@@ -296,7 +327,7 @@ def _fastest_of(family: Family, problem: Product, card: Card) -> tuple[float, in
     """The time, the method's position in its family, and the length of each part of k."""
     subproblem = Subproblem.whole(problem)
     found = [
-        split_k.quickest(method.cost(subproblem).on(card), _limits(subproblem, method, card))
+        split_k.quickest(_estimate(subproblem, method, card), _limits(subproblem, method, card))
         for method in family(subproblem, card)
     ]
     time, position, part_k = math.inf, 0, 0
@@ -312,7 +343,7 @@ def options(ways: list[Way], card: Card) -> list[Option]:
     for family, subproblem in ways:
         for method in dict.fromkeys(family(subproblem, card)):
             times = split_k.times(
-                method.cost(subproblem).on(card), _limits(subproblem, method, card)
+                _estimate(subproblem, method, card), _limits(subproblem, method, card)
             )
             distinct = {part_k: time for time, part_k in times if time < math.inf}
             found += (Option(time, method, subproblem, k) for k, time in distinct.items())

@@ -33,7 +33,7 @@ class Plain:
     tile: tensor.AnyTile
     dtype: DType
 
-    def _in_place(self, subproblem: Subproblem) -> tuple[TmaOperand | None, TmaOperand | None]:
+    def in_place(self, subproblem: Subproblem) -> tuple[TmaOperand | None, TmaOperand | None]:
         """A complex `b` is always rewritten, and only Hopper reads float64 across k."""
         a, b = (self._one_in_place(operand) for operand in (subproblem.a, subproblem.b))
         if a and a.transposed and subproblem.problem.groups:
@@ -50,7 +50,7 @@ class Plain:
         return source and source._replace(transposed=True)
 
     def _copied(self, subproblem: Subproblem) -> list[Array]:
-        pairs = zip((subproblem.a, subproblem.b), self._in_place(subproblem), strict=True)
+        pairs = zip((subproblem.a, subproblem.b), self.in_place(subproblem), strict=True)
         return [operand for operand, source in pairs if not source]
 
     def describe(self, subproblem: Subproblem) -> str:
@@ -61,7 +61,7 @@ class Plain:
     def cost(self, subproblem: Subproblem) -> Cost:
         itemsize = self.dtype.itemsize
         prepass = tensor.prepass_cost(self._copied(subproblem), 1, written=itemsize)
-        _, b = self._in_place(subproblem)
+        _, b = self.in_place(subproblem)
         across = b.rows_in_a_line if b else 0
         return tensor.main_cost(subproblem, self.tile, LINE_BYTES // itemsize, prepass, across)
 
@@ -72,7 +72,7 @@ class Plain:
             "itemsize": dtype.real_itemsize,
             "items_per_value": dtype.itemsize // dtype.real_itemsize,
         }
-        a, b = self._in_place(subproblem)
+        a, b = self.in_place(subproblem)
         a = a or prepass.planes(subproblem.a, workspace, doubled=False, **items)
         b = b or prepass.planes(subproblem.b, workspace, doubled=dtype is COMPLEX128, **items)
         direct = dtype, subproblem.problem.accumulator

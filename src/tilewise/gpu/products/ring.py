@@ -116,24 +116,24 @@ def _widths(widest: RingTile, problem: Product, card: Card) -> list[int]:
 
     if 2 * bands * fewest <= clusters:
         return [width(clusters), width(clusters // 2), width(clusters // 4), width(0)]
-    rounds = ceil_div(bands * fewest, clusters)
-    return [width(0), width(rounds * clusters), width((rounds + 1) * clusters)]
+    least = ceil_div(bands * fewest, clusters)
+    return [width(0), width(least * clusters), width((least + 1) * clusters)]
 
 
 def _sharings(ring: RingKernel, height: int, problem: Product, card: Card) -> list[Shared]:
     if ring.layout or card.multiprocessors == 1:
         return [""]
-    rounds = _rounds(ring, problem, card)
+    filled = rounds(ring, problem, card)
     has_choice = len(ring.heights) > 1
-    if has_choice and (rounds <= _BRIEF_ROUNDS) & (problem.k <= _LONGEST_BRIEF_K):
+    if has_choice and (filled <= _BRIEF_ROUNDS) & (problem.k <= _LONGEST_BRIEF_K):
         return [""]  # Starting and ending as a cluster takes longer than sharing saves.
     is_lowest = height == ring.heights[-1]
-    alone = where(rounds < _MOST_LOW_ROUNDS, is_lowest, problem.n <= ring.widest)
+    alone = where(filled < _MOST_LOW_ROUNDS, is_lowest, problem.n <= ring.widest)
     offered: dict[Shared, int] = {"b": problem.m > height, "a": True, "": alone}
     return [shared for shared, applies in offered.items() if applies]
 
 
-def _rounds(ring: RingKernel, problem: Product, card: Card) -> float:
+def rounds(ring: RingKernel, problem: Product, card: Card) -> float:
     """Of the largest tiles, if they fitted the result perfectly."""
     area = problem.batch_size * problem.m * problem.n * ring.parts
     return area / (card.multiprocessors * ring.heights[0] * ring.widest)
@@ -147,7 +147,7 @@ def tiles(
     has_lower = bool(ring.layout) or len(ring.heights) > 1
     for height in ring.heights:
         if height < ring.heights[0]:
-            is_small = _rounds(ring, problem, card) < _MOST_LOW_ROUNDS
+            is_small = rounds(ring, problem, card) < _MOST_LOW_ROUNDS
             if not is_small | (problem.m < 4 * height):
                 continue
         elif height > BOX_LINES and has_lower and problem.m <= BOX_LINES:

@@ -20,7 +20,7 @@ STREAMED = 0
 """In place of the length of a part: stream-K."""
 
 _PARTS_PER_THREAD = 4
-_MOST_FLAG_BYTES = 8 * FLAG_BYTES  # Of a block, which has a flag for each warp.
+_MOST_FLAG_BYTES = 12 * FLAG_BYTES  # Of a block, which has a flag for each warp.
 
 
 def room(whole: Subproblem) -> int:

@@ -39,6 +39,7 @@ _COPIED_LINE_BYTES = LINE_BYTES + 16
 _HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
 _LAYOUTS = "nt", "nn", "tt", "tn"  # In the kernels' order, which see b as n × k.
 RANGE_OF_WIDTHS = 128  # Of one kernel.
+_LAYER_WIDTHS = 64, 192
 _LINE_TERMS = {Unit.TENSOR_INT8: 128, Unit.TENSOR_FLOAT16: 64, Unit.TENSOR_FLOAT64: 16}
 _SUM_ITEMSIZES = {Unit.TENSOR_INT8: 0, Unit.TENSOR_FLOAT16: 4, Unit.TENSOR_FLOAT64: 8}
 
@@ -166,6 +167,28 @@ class _Method:
             name, kernels, heights, narrowest, widest, self.parts, prior, _SUM_ITEMSIZES[self.unit]
         )
 
+    def for_layers(
+        self, kind: str, layout: str, engine: str, feeder_registers: int, heights: tuple[int, ...]
+    ) -> RingKernel:
+        """A kernel of products/layers.py. `engine` has a field for the range of widths."""
+        name, consumers = f"wgmma_{self.name}_{kind}", heights[0] // BOX_LINES
+        narrowest, widest = _LAYER_WIDTHS
+        parts = self.cxx, engine.format(f"{widest}, {narrowest}"), f"TmaFeeder<{feeder_registers}>"
+        kernel = Kernel(
+            f"{name}_{layout}",
+            "wgmma/deferred.cuh" if kind == "deferred" else "wgmma/product.cuh",
+            f"wgmma_product<{', '.join(parts)}, {consumers}, 1>",
+            structs.TensorArguments,
+            threads=(1 + consumers) * GROUP_THREADS,
+            tier="wgmma",
+            shared_memory=HOPPER_SHARED_MEMORY,
+            waits_itself=True,
+        )
+        sums = heights[0] * widest
+        size = sums / (128 * 256)
+        prior = self._prior(_BY_TMA.weighted(size, size), sums)
+        return RingKernel(name, (kernel,), heights, narrowest, widest, 1, prior, FLOAT32.itemsize)
+
     def by_threads(
         self, dtype: DType, rows: int, width: int, stages: int, depth: int, feeders: int
     ) -> RingKernel:
@@ -227,6 +250,18 @@ PLAIN = {
     FLOAT64: Engines(_double(FLOAT64).on_mma(1), _double(FLOAT64).by_tma(WIDTH_STEP, 128)),
     COMPLEX128: Engines(_double(COMPLEX128).on_mma(1), None),
 }
+TALL = {
+    dtype: _half(dtype).for_layers("tall", "nt", "WgmmaEngine<{}, 0, 1>", 32, (192,))
+    for dtype in _HALVES
+}
+DEFERRED = {
+    (dtype, bool(code)): _Method(dtype.name, f"DeferredMethod<{CXX_NAMES[dtype]}>").for_layers(
+        "deferred", layout, f"DeferredEngine<{CXX_NAMES[dtype]}, {{}}, {code}>", 24, (128, 64)
+    )
+    for dtype in _HALVES
+    for code, layout in enumerate(_LAYOUTS[:2])
+}
+"""By the type, and by whether `b` is transposed."""
 SPLIT = {(dtype, low): _split(dtype, low) for dtype, low in product(_FLOATS, (True, False))}
 BYTES = {
     UINT32: Engines(_BYTES_32.on_mma(4, 64), _BYTES_32.by_tma(256, 256)),
@@ -284,5 +319,6 @@ ALL = (
     *(engines.mma.kernel for engines in _ENGINES),
     *(kernel for engines in _ENGINES if engines.ring for kernel in engines.ring.kernels),
     *(kernel for ring in chain(*BY_THREADS.values()) for kernel in ring.kernels),
+    *(kernel for ring in (*TALL.values(), *DEFERRED.values()) for kernel in ring.kernels),
     *(tile.kernel for tile in chain(*FRAGMENTS.values())),
 )

@@ -66,7 +66,7 @@ TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],
     }
     __syncwarp();
     // As registers allow, and for the widest tiles the time to compile.
-    constexpr int kAtOnce = kSame<Sum, i64> ? 1 : kSame<Sum, double> ? 2 : N < 128 ? 8 : 4;
+    constexpr int kAtOnce = kSame<Sum, i64> ? 1 : kSame<Sum, double> ? 2 : N < 96 ? 8 : 4;
 #pragma unroll 1
     for (int top = 0; top < kStripRows && int(lane()) < own; top += kAtOnce) {
       T column[kAtOnce];

@@ -46,12 +46,12 @@ class StripWriter {
   // they are free until here.
   template <class Narrow>
   TW_DEVICE void send_halves(const Tile& strip, const float (&sums)[kColumns / 2], bool wanted) {
-    static_assert(kBuffers == 2);
+    static_assert(kBuffers <= 2);
     const auto pair = [&](int i) { return round_pair<Narrow>(sums[2 * i], sums[2 * i + 1]); };
     const Share share = wanted ? share_of<Narrow>(strip, 1) : Share{};
     held_at_ = coordinates(strip, 1);
     boxes_to_send_ = activates<float, 1>(arguments_) ? 0 : share.by_tma;
-    send_boxes<(kColumns < 128 ? 1 : 2)>(held_at_, boxes_to_send_, pair);
+    send_boxes<(kColumns < 128 ? 1 : kBuffers)>(held_at_, boxes_to_send_, pair);
     send_others<Narrow, 1>(strip, share, boxes_to_send_, sums);
 #pragma unroll
     for (int i = kSentAtOnce; i < kColumns / 4; ++i) held_[i] = pair(i);
@@ -60,13 +60,13 @@ class StripWriter {
   template <int kWidth>
   TW_DEVICE void send_held() {
 #pragma unroll
-    for (int box = 2; box * kLineBytes < kWidth * 2; ++box) {
+    for (int box = kBuffers; box * kLineBytes < kWidth * 2; ++box) {
       if (box < boxes_to_send_) send_box(held_at_, box, [&](int i) { return held_[i]; });
     }
   }
 
   TW_DEVICE void close() {
-    if constexpr (kBuffers == 2) send_held<kColumns>();
+    if constexpr (kBuffers <= 2) send_held<kColumns>();
     if (lane() == 0) wait_for_stores<0>();
   }
 
