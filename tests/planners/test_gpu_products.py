@@ -303,7 +303,7 @@ def test_subproblems_cover_the_work_once(problem, terms_per_step):
     results = [
         shape.m
         * shape.n
-        * math.prod(axis.size.value for axis in shape.axes[: shape.axis_count] if not axis.stride.k)
+        * math.prod(axis.size.value for axis in shape.axes[: shape.axis_count] if not axis.k)
         for shape in shapes
     ]
     work = sum(count * shape.k for count, shape in zip(results, shapes, strict=True))

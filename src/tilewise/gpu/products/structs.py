@@ -19,14 +19,6 @@ from tilewise.gpu.arguments import (
 )
 
 
-class Offsets(NamedTuple):
-    a: I64 = 0
-    b: I64 = 0
-    c: I64 = 0
-    c_matrix: I64 = 0
-    k: I64 = 0
-
-
 class Divisor(NamedTuple):
     value: U32 = 0
     multiplier: U32 = 0
@@ -40,8 +32,12 @@ class Divisor(NamedTuple):
 
 class BatchAxis(NamedTuple):
     size: Divisor = Divisor()
-    stride: Offsets = Offsets()
-    bias_stride: I64 = 0
+    c_matrix: U32 = 0
+    a: I64 = 0
+    b: I64 = 0
+    c: I64 = 0
+    k: I64 = 0
+    bias: I64 = 0
 
 
 class Table(NamedTuple):
@@ -295,6 +291,7 @@ class Boxes(NamedTuple):
     rows: I32 = 0
     bytes: I32 = 0
     shared: bool = False
+    missing_bytes: I32 = 0
 
 
 class RingLayout(NamedTuple):
@@ -324,6 +321,8 @@ class StreamK(NamedTuple):
 class TensorArguments(NamedTuple):
     a: TensorMap = TensorMap()
     b: TensorMap = TensorMap()
+    a_end: TensorMap = TensorMap()
+    b_end: TensorMap = TensorMap()
     c: TensorMap = TensorMap()
     output: Output = Output()
     a_transposed: bool = False

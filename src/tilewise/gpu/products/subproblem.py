@@ -293,18 +293,16 @@ def shape_struct(
     step: int = 1,
     follows_tables: bool = True,
 ) -> structs.Shape:
-    """`strides` has the fields of Offsets for each batch axis. A unit of k is `step` terms."""
+    """`strides` has a, b, c and any c_matrix of each batch axis. A unit of k is `step` terms."""
     problem = subproblem.problem
     k = ceil_div(problem.k, step)
     part_k = None if subproblem.part_k is None else subproblem.part_k // step
-    axes = [
-        structs.BatchAxis(
-            Divisor.of(size), structs.Offsets(*(strides[at] if strides else own[:3])), *own[3:]
-        )
-        for at, (size, own) in enumerate(problem.batch)
-    ]
+    axes = []
+    for at, (size, own) in enumerate(problem.batch):
+        a, b, c, c_matrix = (*(strides[at] if strides else own[:3]), 0)[:4]
+        axes.append(structs.BatchAxis(Divisor.of(size), c_matrix, a, b, c, 0, *own[3:]))
     if part_k is not None:
-        axes[0] = axes[0]._replace(stride=axes[0].stride._replace(k=part_k))
+        axes[0] = axes[0]._replace(k=part_k)
     a, b = subproblem.a, subproblem.b
     tables = (a.table, b.table) if follows_tables else (structs.Table(), structs.Table())
     rows, columns = _tiles_in_a_matrix(problem, tile)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewise.core.dtypes import BOOL, FLOAT32, UINT32, UINT64, DType, Kind
-from tilewise.core.problem import Cut
+from tilewise.core.problem import Cut, Product
 from tilewise.core.sizes import ceil_div, minimum, round_up, where
 from tilewise.gpu.arguments import TensorMap, Workspace
 from tilewise.gpu.card import Card
@@ -78,6 +78,19 @@ def _first_terms(operand: TmaOperand) -> structs.Operand:
     return structs.Operand(where(has_two_lines, own.address, 0), own.strides[0])
 
 
+def _last_box(
+    operand: TmaOperand, boxes: structs.Boxes, rows: int, problem: Product
+) -> tuple[TensorMap, structs.Boxes]:
+    """A row beyond the end takes TMA about three times as long as one that exists, which would
+    hold up the last tiles. So a map of its own fetches only those that do."""
+    if not operand.map.box or operand.transposed or problem.groups:
+        return TensorMap(), boxes
+    missing = -rows % boxes.rows
+    own = operand.in_boxes(boxes._replace(rows=boxes.rows - missing)).map
+    own = own._replace(address=where(missing, own.address, 0))
+    return own, boxes._replace(missing_bytes=missing * (boxes.bytes // boxes.rows))
+
+
 def main_launch(
     subproblem: Subproblem,
     card: Card,
@@ -128,7 +141,12 @@ def main_launch(
         stream = last.struct(
             shape.tiles, terms_per_step, tile.cluster * warps, tile.sum_bytes // warps, workspace
         )
+    a_end, a_boxes = _last_box(a, layout.a, problem.m, problem)
+    b_end, b_boxes = _last_box(b, layout.b, problem.n * tile.ring.parts, problem)
+    layout = layout._replace(a=a_boxes, b=b_boxes)
     arguments = arguments._replace(
+        a_end=a_end,
+        b_end=b_end,
         a=a.in_boxes(layout.a).map,
         b=b.in_boxes(layout.b).map,
         c=c.map if c else TensorMap(),

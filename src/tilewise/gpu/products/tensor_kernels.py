@@ -256,7 +256,7 @@ TALL = {
 }
 DEFERRED = {
     (dtype, bool(code)): _Method(dtype.name, f"DeferredMethod<{CXX_NAMES[dtype]}>").for_layers(
-        "deferred", layout, f"DeferredEngine<{CXX_NAMES[dtype]}, {{}}, {code}>", 24, (128, 64)
+        "deferred", layout, f"DeferredEngine<{CXX_NAMES[dtype]}, {{}}, {code}>", 40, (128, 64)
     )
     for dtype in _HALVES
     for code, layout in enumerate(_LAYOUTS[:2])

@@ -38,10 +38,11 @@ struct Divisor {
   TW_DEVICE u32 into(u32 number) const { return __umulhi(2 * number, multiplier) >> shift; }
 };
 
+// Its size, and the strides of the Offsets and of the bias. The arguments have room for no more.
 struct BatchAxis {
   Divisor size;
-  Offsets stride;
-  i64 bias_stride;
+  u32 c_matrix;
+  i64 a, b, c, k, bias;
 };
 
 // The addresses of a batch's matrices. The array's own `data` is then null, and what the plan says
@@ -140,11 +141,11 @@ TW_DEVICE Tile locate(const Shape& shape, u32 index, int tile_height, int tile_w
   if (kGrouped && shape.cut != Cut::kNone) enter_band(shape, tile), batch = tile.batch;
   const auto step_along = [&](const BatchAxis& axis) {
     const u32 at = position_on(axis, batch);
-    tile.offset.a += at * axis.stride.a;
-    tile.offset.b += at * axis.stride.b;
-    tile.offset.c += at * axis.stride.c;
-    tile.offset.c_matrix += at * axis.stride.c_matrix;
-    tile.offset.k += at * axis.stride.k;
+    tile.offset.a += at * axis.a;
+    tile.offset.b += at * axis.b;
+    tile.offset.c += at * axis.c;
+    tile.offset.c_matrix += at * axis.c_matrix;
+    tile.offset.k += at * axis.k;
   };
   if (shape.axis_count) {
     step_along(shape.axes[0]);  // Apart from the loop, it takes half the instructions.
@@ -167,7 +168,7 @@ TW_DEVICE i64 bias_offset(const Shape& shape, u32 batch) {
 #pragma unroll 1
   for (int i = 0; i < shape.axis_count; ++i) {
     const BatchAxis& axis = shape.axes[i];
-    offset += position_on(axis, batch) * axis.bias_stride;
+    offset += position_on(axis, batch) * axis.bias;
   }
   return offset;
 }

@@ -84,7 +84,7 @@ TW_DEVICE void stack_product(const StackArguments& arguments) {
   const Shape& shape = arguments.shape;
   const Output& output = arguments.output;
   const Stack &a = arguments.a, &b = arguments.b;
-  const Offsets& stride = shape.axes[0].stride;
+  const BatchAxis& stride = shape.axes[0];
   const u32 first = blockIdx.x * kStacks * arguments.height;
   const Stacks stacks = {first, arguments.height, int(shape.axes[0].size.value - first)};
   copy_stacks<S>(a_memory, a, shape.a_table, stride.a, stacks);

@@ -55,6 +55,7 @@ struct Scales {
 struct Boxes {
   i32 number, rows, bytes;  // The last two are of each.
   bool shared;              // By the two blocks of a cluster.
+  i32 missing_bytes;        // From a box at the operand's end, if that has a map of its own.
 };
 
 constexpr int kWidthStep = 16;
@@ -79,7 +80,9 @@ struct StreamK {
 };
 
 struct TensorArguments {
-  TensorMap a, b, c;
+  TensorMap a, b;
+  TensorMap a_end, b_end;  // For a last box with fewer rows, as TMA is slow to fill one with zeros.
+  TensorMap c;
   Output output;
   bool a_transposed, b_transposed;
   bool c_by_tma;

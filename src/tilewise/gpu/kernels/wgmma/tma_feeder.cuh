@@ -17,6 +17,8 @@ class TmaFeeder {
   static TW_DEVICE void prepare(const TensorArguments& arguments) {
     prefetch_map(arguments.a);
     prefetch_map(arguments.b);
+    if (arguments.ring.a.missing_bytes) prefetch_map(arguments.a_end);
+    if (arguments.ring.b.missing_bytes) prefetch_map(arguments.b_end);
   }
 
   // Memory starts on two lines of each row, a microsecond before TMA can ask for them. That is safe
@@ -42,6 +44,8 @@ class TmaFeeder {
   }
 
  private:
+  static constexpr bool kShortens = kRegisters > 24;  // A last box. That takes a few registers.
+
   // A narrow tile's step takes a hundred cycles, so all that can be is settled before the loop.
   template <class Method, int kLayout, bool kIsB>
   static TW_DEVICE void feed(const TensorArguments& arguments) {
@@ -50,7 +54,6 @@ class TmaFeeder {
     constexpr bool kTransposed = kLayout != kAnyLayout && kLayout & (kIsB ? 1 : 2);
     const RingLayout& layout = arguments.ring;
     const Boxes& boxes = kIsB ? layout.b : layout.a;
-    const TensorMap& map = kIsB ? arguments.b : arguments.a;
     constexpr int kPlanes = kWeights && kIsB ? 2 : 1;
     const int step = kWeights && !kIsB ? boxes.bytes / boxes.rows : kPlanes * kTerms;
     const int first = boxes.shared ? blockIdx.x % 2 : 0, stride = 1 + boxes.shared;
@@ -70,6 +73,9 @@ class TmaFeeder {
       int count = boxes.number;
 #pragma unroll 1
       while (count && top + (count - 1) * boxes.rows >= rows) --count;
+      const bool ends = kShortens && !kTransposed && count && top + count * boxes.rows > rows;
+      const int missing = ends ? boxes.missing_bytes : 0;
+      const TensorMap& map = (&arguments.a)[kIsB + 2 * (missing && first == count - 1)];
       const int own_top = top + first * boxes.rows;
       const auto fill = [&](const Pass& pass, auto fetch) {
         const int matrix = kIsB ? pass.b_matrix : pass.a_matrix;
@@ -77,7 +83,7 @@ class TmaFeeder {
 #pragma unroll 1
         do {
           ring.wait_until_empty();
-          arrive_expecting(ring.full(), kPlanes * count * boxes.bytes);
+          arrive_expecting(ring.full(), kPlanes * (count * boxes.bytes - missing));
           u32 target = ring.address() + start;
 #pragma unroll 1
           for (int i = first, row = own_top; i < count; i += stride, row += stride * boxes.rows) {
