@@ -162,3 +162,22 @@ def test_complex64_in_real_form(target, text, sizes):
             result = target.run(partial(tw.einsum, text), *operands)
         with np.errstate(invalid="ignore"):
             assert_einsum(result, text, operands)
+
+
+@on(TORCH_CUDA)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_outer_modes_as_a_batch_save_the_gather(target, dtype):
+    text = "aeib,cid->adecb"
+    a, b = operands_of(text, {"a": 2, "e": 3, "b": 32, "c": 2, "d": 64, "i": 16}, dtype)
+    operands = [a[:, :2], b]
+    with replanned(gathers, "time_of", lambda planes, _: 1e6 * len(planes)):
+        assert "gather" not in explained(target, text, operands)
+        assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)
+
+
+@on(TORCH_CUDA)
+def test_a_permuted_vector_alone_is_gathered(target):
+    text = "aij,ji->a"
+    operands = operands_of(text, {"a": 30, "i": 5, "j": 40}, "float32")
+    assert "gathers the axes of b in" in explained(target, text, operands)
+    assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)

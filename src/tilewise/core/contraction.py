@@ -32,6 +32,7 @@ from tilewise.core.view import alignment_of
 _LONG_MODE = 512
 _LONG_MODE_OF_THIN, _THIN = 32, 16  # If the other side is so short, memory sets the pace.
 _LONG_RUN = 32  # A reduction is slow if fewer elements lie side by side.
+_FEWEST_USES = 8  # Of a vector, that pay for permuting it.
 
 
 class Contraction(NamedTuple):
@@ -139,6 +140,22 @@ def as_product(problem: Contraction, terms: Sequence[Axis]) -> Product:
     )
 
 
+def with_rows_in_batch(product: Product, array: int) -> Product | None:
+    """With the outer modes of an operand's rows as a batch, if that leaves it a plain matrix."""
+    matrix = (product.a, product.b.transposed())[array]
+    if not matrix.modes or len(matrix.modes.columns) > 1:
+        return None
+    *outer, inner = matrix.modes.rows
+    batch, step = list(product.batch), (product.c.row_stride, product.c.column_stride)[array]
+    for at, (size, (stride,)) in enumerate(outer):
+        in_result = step * count(matrix.modes.rows[at + 1 :])
+        batch.append(Axis(size, (0, stride, in_result) if array else (stride, 0, in_result)))
+    product = product._replace(batch=simplify(batch, order_by=2))
+    if array:
+        return product._replace(n=inner.size, b=product.b._replace(modes=None))
+    return product._replace(m=inner.size, a=product.a._replace(modes=None))
+
+
 def as_reduction(problem: Contraction) -> Reduction:
     a, b, c = problem.a, problem.b, problem.c
     return sums_of_products(a, b, c.dtype, problem.kept, problem.summed, problem.method)
@@ -179,7 +196,7 @@ def lowered(problem: Contraction) -> Product | Reduction:
     array, matrix = (0, product.a) if product.m > 1 else (1, product.b)
     if (product.m * product.n == 1) | (product.k == 1) or lies_along_batch(product, array, matrix):
         return as_reduction(problem)
-    if not product.has_modes:
+    if not product.has_modes or (not matrix.modes and product.m * product.n >= _FEWEST_USES):
         return product
     axes = *merge(problem.kept), *simplify(problem.summed, array)
     inner = min(axes, key=lambda axis: closest([axis], array))

@@ -5,21 +5,22 @@ which would read a matrix in place, the pre-pass is a gather into one plane (gat
 also turn a complex product into a real one (real_form.py).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 from tilewise.core import contraction
-from tilewise.core.contraction import Contraction, lies_along_batch, modes_of
+from tilewise.core.contraction import Contraction, lies_along_batch, modes_of, with_rows_in_batch
 from tilewise.core.dtypes import COMPLEX64, FLOAT32
 from tilewise.core.plan import Plan
 from tilewise.core.problem import Axis, Product, count, merge
+from tilewise.core.sizes import index_of_least
 from tilewise.core.view import alignment_of
-from tilewise.gpu.arguments import I32, I64, Workspace
+from tilewise.gpu.arguments import I32, I64, MAX_AXES, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import LaunchPlan
-from tilewise.gpu.products import choice, gathers, kernels, split, split_k, structs
+from tilewise.gpu.products import by_residues, choice, gathers, kernels, split, split_k, structs
 from tilewise.gpu.products.real_form import real_form
 from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.subproblem import Subproblem
@@ -28,6 +29,7 @@ _MOST_MODES = 8
 _MOST_RESULTS = 2**30  # Of one launch, whose kernel counts in 32 bits.
 _LONGEST_SPLIT_ROW = 2**20  # A thread counts its part of one in 16 bits.
 _MOST_TINY_TERMS = 512  # The threads of smaller products read along the batch anyway.
+_DOUBT_OF_A_BATCH = 1.1  # Its tiles share less, so it must win by more than the model errs.
 
 
 class Mode(NamedTuple):
@@ -82,34 +84,70 @@ _REDO = {
 KERNELS = gathers.GATHER, *_SPLIT_ROWS.values(), *_REDO.values()
 
 
+class _Way(NamedTuple):
+    """A product of plain matrices, and the planes that are gathered for it."""
+
+    product: Product
+    planes: dict[int, gathers.Plane]
+    note: str
+
+    @classmethod
+    def gathering(cls, product: Product) -> Self:
+        dense, planes = product, {}
+        for array, matrix in enumerate((product.a, product.b)):
+            if matrix.modes or _lies_across(product, array):
+                dense, planes[array] = gathers.with_plane(dense, array)
+        names = " and ".join("ab"[array] for array in planes)
+        return cls(dense, planes, f"the pre-pass gathers the axes of {names} in planes")
+
+
+def _is_tiny(product: Product) -> bool:
+    return product.m * product.n * product.k <= _MOST_TINY_TERMS
+
+
+def _lies_across(product: Product, array: int) -> bool:
+    return not _is_tiny(product) and lies_along_batch(product, array, (product.a, product.b)[array])
+
+
+def _time(product: Product, card: Card) -> float:
+    option = choice.choose(Subproblem.whole(product), card)
+    return (by_residues(option, card) or option).time
+
+
+def _rivals(product: Product, usual: _Way, card: Card) -> Iterator[tuple[float, _Way]]:
+    """With their times."""
+    if not _is_tiny(product) and (found := real_form(product, usual.planes)):
+        real, planes = found
+        option = choice.choose(Subproblem.whole(real), card)
+        if option.on_tensor_cores:
+            note = "the pre-pass gathers one operand as real 2×2 matrices, for a float32 product"
+            yield option.time + gathers.time_of(planes, card), _Way(real, planes, note)
+    of_a, of_b = (with_rows_in_batch(product, array) for array in (0, 1))
+    for batched in of_a, of_b, of_a and with_rows_in_batch(of_a, 1):
+        if batched and len(batched.batch) < MAX_AXES:
+            way = _Way.gathering(batched)
+            time = _time(way.product, card) + gathers.time_of(way.planes, card)
+            yield _DOUBT_OF_A_BATCH * time, way
+
+
 def plan_contraction(
     problem: Contraction, product: Product, card: Card, plan: Callable[[Product], Plan]
 ) -> Plan:
     """`product` is the contraction's, and `plan` takes one of plain matrices."""
-    is_tiny = product.m * product.n * product.k <= _MOST_TINY_TERMS
-    operands = list(enumerate((product.a, product.b)))
-    across = [not is_tiny and lies_along_batch(product, *each) for each in operands]
-    gathered = [array for array, matrix in operands if matrix.modes or across[array]]
     if product.k == 0:
         return plan(product)
-    dense, planes = product, {}
-    for array in gathered:
-        dense, planes[array] = gathers.with_plane(dense, array)
-    fused = _plan_split(problem, dense, card) if gathered and not any(across) else None
-    note = f"the pre-pass gathers the axes of {' and '.join('ab'[at] for at in gathered)} in planes"
-
-    if not is_tiny and (found := real_form(product, gathered)):
-        real, real_planes = found
-        rival = choice.choose(Subproblem.whole(dense), card).time
-        rival += 0 if fused else gathers.time_of(planes, card)
-        option = choice.choose(Subproblem.whole(real), card)
-        if option.on_tensor_cores and option.time + gathers.time_of(real_planes, card) < rival:
-            dense, planes, fused = real, real_planes, None
-            note = "the pre-pass gathers one operand as real 2×2 matrices, for a float32 product"
+    way, fused = _Way.gathering(product), None
+    if not problem.promises_bits:
+        if way.planes and not (_lies_across(product, 0) or _lies_across(product, 1)):
+            fused = _plan_split(problem, way.product, card)
+        if rivals := list(_rivals(product, way, card)):
+            own = _time(way.product, card) + (0 if fused else gathers.time_of(way.planes, card))
+            if best := index_of_least([own, *(time for time, _ in rivals)]):
+                way, fused = rivals[best - 1][1], None
     if fused:
         return fused
-    inner = plan(dense)
-    return gathers.after_gathers(inner, planes, note) if planes else inner
+    inner = plan(way.product)
+    return gathers.after_gathers(inner, way.planes, way.note) if way.planes else inner
 
 
 def _interleaved(terms: Sequence[Axis], itemsize: int) -> Sequence[Axis]:
@@ -130,7 +168,7 @@ def _interleaved(terms: Sequence[Axis], itemsize: int) -> Sequence[Axis]:
 def _plan_split(problem: Contraction, dense: Product, card: Card) -> LaunchPlan | None:
     """If the split is the best method for dense operands, and its twins can read these."""
     dtype = problem.accumulator
-    if dtype not in _SPLIT_ROWS or problem.promises_bits:
+    if dtype not in _SPLIT_ROWS:
         return None
     for array, own in enumerate((problem.a, problem.b)):
         strides = (axis.strides[array] for axis in (*problem.kept, *problem.summed))
