@@ -81,6 +81,7 @@ void bind_symbols(nb::module_& module);
 void bind_subroutines(nb::module_& module);
 void bind_routines(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_contractions(nb::module_& module);
 void bind_blas(nb::module_& module);
 void bind_numpy(nb::module_& module);
 void bind_torch(nb::module_& module);

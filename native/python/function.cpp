@@ -54,6 +54,22 @@ std::optional<Scalar> parse_scalar(nb::handle value, Type result) {
   return Scalar{PyLong_AsUnsignedLongLongMask(number)};
 }
 
+nb::object in_force(nb::handle context_variable) {
+  PyObject* value;
+  if (PyContextVar_Get(context_variable.ptr(), nullptr, &value) != 0) throw nb::python_error();
+  return nb::steal(value);
+}
+
+nb::object run_if_native(nb::handle routine, Framework& framework, const Arrays& arrays,
+                         Arguments& arguments, bool may_be_scalar) {
+  const Routine& own = *nb::inst_ptr<Routine>(routine);
+  const auto job = unless_refused([&] { return own.job(arrays); });
+  if (!job || !job->plan) return {};
+  nb::object result = run_job(own, *job, framework, arrays, arguments, {});
+  if (!result) return nb::borrow(arrays.objects[arrays.count - 1]);
+  return may_be_scalar && job->shape.empty() ? framework.scalar(std::move(result)) : result;
+}
+
 namespace {
 
 // The class Quantized, and the descriptor of its slot for (codes, scales, Scheme).
@@ -93,9 +109,7 @@ class OperationShortcut : public Shortcut {
     if (!framework || !framework->is_ready()) return {};
     Arrays arrays;
     const auto read = [&](nb::handle object, bool writes) {
-      arrays.objects[arrays.count] = object;
-      return framework_of(object) == framework &&
-             framework->read(object, writes, arrays.each[arrays.count++]);
+      return arrays.add(*framework, object, writes);
     };
     for (size_t index = 0; index < operands_.size(); ++index) {
       if (!read(array_of(index), false)) return {};
@@ -113,9 +127,7 @@ class OperationShortcut : public Shortcut {
       return {};
     }
 
-    PyObject* defaults;
-    if (PyContextVar_Get(defaults_.ptr(), nullptr, &defaults) != 0) throw nb::python_error();
-    const nb::object choice = nb::steal(defaults);
+    const nb::object choice = in_force(defaults_);
     OptionCache::Options options;
     options.push_back(framework->adapter.ptr());
     options.push_back(choice.ptr());
@@ -136,13 +148,7 @@ class OperationShortcut : public Shortcut {
     for (int position : options_) options.push_back(values[position]);
     const nb::object routine = routines_.look_up(options, trusted);
     if (!routine || routine.is_none()) return {};
-
-    const Routine& own = *nb::inst_ptr<Routine>(routine);
-    const auto job = unless_refused([&] { return own.job(arrays); });
-    if (!job || !job->plan) return {};
-    nb::object result = run_job(own, *job, *framework, arrays, arguments, {});
-    if (!result) return nb::borrow(out);
-    return job->shape.empty() ? framework->scalar(std::move(result)) : result;
+    return run_if_native(routine, *framework, arrays, arguments);
   }
 
  private:
@@ -162,19 +168,27 @@ struct Definition {
   std::vector<PyObject*> names;
   PyObject* defaults[kMostParameters] = {};  // Null for a parameter that has none.
   size_t positional;
-  bool is_variadic = false;  // Its last positional parameters stand for `*arguments`.
+  bool is_variadic = false;  // Its last positional parameter is `*arguments`, and takes a tuple.
 
   // False if the arguments do not fit, or name a parameter by a string that is not interned.
-  bool bind(PyObject* const* given, size_t count, PyObject* keywords, PyObject** values) const {
-    if (count > positional) return false;
-    if (is_variadic && count > 0 && given[count - 1] == Py_None) return false;  // Not a default.
+  bool bind(PyObject* const* given, size_t count, PyObject* keywords, PyObject** values,
+            nb::object& rest) const {
+    PyObject* const* by_keyword = given + count;
+    if (is_variadic ? count + 1 < positional : count > positional) return false;
+    if (is_variadic) count = positional - 1;
     std::copy(given, given + count, values);
+    if (is_variadic) {
+      if (!(rest = nb::steal(PyTuple_New(by_keyword - given - count)))) return PyErr_Clear(), false;
+      std::transform(given + count, by_keyword, PySequence_Fast_ITEMS(rest.ptr()),
+                     [](PyObject* each) { return Py_NewRef(each); });
+      values[count++] = rest.ptr();
+    }
     std::copy(defaults + count, defaults + names.size(), values + count);
     for (Py_ssize_t index = 0; keywords && index < PyTuple_GET_SIZE(keywords); ++index) {
       const auto name =
           std::find(names.begin() + count, names.end(), PyTuple_GET_ITEM(keywords, index));
       if (name == names.end()) return false;
-      values[name - names.begin()] = given[count + index];
+      values[name - names.begin()] = by_keyword[index];
     }
     return std::find(values + count, values + names.size(), nullptr) == values + names.size();
   }
@@ -192,7 +206,8 @@ PyObject* call_function(PyObject* self, PyObject* const* given, size_t flags, Py
   const Definition& definition = *reinterpret_cast<Function*>(self)->definition;
   if (!admit_caller()) return PyErr_NoMemory();
   PyObject* values[kMostParameters];
-  if (definition.bind(given, PyVectorcall_NARGS(flags), keywords, values)) {
+  nb::object rest;
+  if (definition.bind(given, PyVectorcall_NARGS(flags), keywords, values, rest)) {
     PyObject* result = guarded([&] { return definition.shortcut->call(values); });
     if (result || PyErr_Occurred()) return result;
   }

@@ -42,14 +42,20 @@ std::optional<Scalar> parse_scalar(nb::handle value, Type result);
 
 inline bool is_zero(const Scalar& x) { return !x.integer && !x.number.re && !x.number.im; }
 
+nb::object in_force(nb::handle context_variable);
+
+// Returns the output or the fresh result, which `may_be_scalar`. Null if the job needs Python.
+nb::object run_if_native(nb::handle routine, Framework& framework, const Arrays& arrays,
+                         Arguments& arguments, bool may_be_scalar = true);
+
 // Null if the planner raises an error. The body will meet it again, and in its proper order.
 template <class Find>
-std::shared_ptr<const Job> unless_refused(const Find& find) {
+auto unless_refused(const Find& find) -> decltype(find()) {
   try {
     return find();
   } catch (nb::python_error& error) {
     const bool is_refusal = error.matches(PyExc_TypeError) || error.matches(PyExc_ValueError);
-    if (is_refusal) return nullptr;
+    if (is_refusal) return {};
     throw;
   }
 }

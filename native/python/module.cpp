@@ -97,6 +97,7 @@ NB_MODULE(_native, module) {
   bind_subroutines(module);
   bind_routines(module);
   bind_functions(module);
+  bind_contractions(module);
   bind_blas(module);
   bind_numpy(module);
   bind_torch(module);

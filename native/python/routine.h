@@ -14,6 +14,12 @@ struct Arrays {
   int count = 0;
 
   const Array* at(int index) const { return objects[index] ? &each[index] : nullptr; }
+
+  // False if it is not this framework's, or if the adapter must look at it.
+  bool add(Framework& framework, nb::handle object, bool writes) {
+    objects[count] = object;
+    return framework_of(object) == &framework && framework.read(object, writes, each[count++]);
+  }
 };
 
 using executor::Numbers;

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewise.api.handover import integration_for, run, untraced
-from tilewise.api.shortcut import shortcut
+from tilewise.api.shortcut import einsum_shortcut, shortcut
+from tilewise.core._native import TensordotShortcut
 from tilewise.core.problem import Precision
 from tilewise.ops.contractions import einsum_operation, tensordot_operation
 from tilewise.ops.paths import Step, follow
@@ -12,11 +13,7 @@ from tilewise.ops.preparation import prepare, prepare_steps, prepare_tensordot
 from tilewise.ops.subscripts import parse_paired_axes
 
 
-def _operation_of(subscripts: Any, dtype: Any, precision: Any, has_second: bool) -> Any:
-    return einsum_operation(subscripts, dtype, precision, 1 + has_second)
-
-
-@shortcut(_operation_of, operands="*0", optional="*1", options="subscripts dtype precision")
+@einsum_shortcut
 def einsum(
     subscripts: str,
     /,
@@ -56,7 +53,9 @@ def _evaluate(
     return follow(steps, operands, take)
 
 
-@shortcut(tensordot_operation, operands="a b", options="axes dtype precision")
+@shortcut(
+    tensordot_operation, operands="a b", options="axes dtype precision", wrap=TensordotShortcut
+)
 def tensordot(
     a: Any,
     b: Any,
@@ -75,8 +74,5 @@ def tensordot(
     pairs = parse_paired_axes(axes)
     if integration := integration_for(a, b, out):
         return integration.tensordot(a, b, pairs, out, dtype, precision, device)
-    if isinstance(axes, list | tuple) and list in (type(axes), *map(type, axes)):
-        # The executor takes only options that cannot change.
-        return tensordot(a, b, pairs, out=out, dtype=dtype, precision=precision, device=device)
     result = run(prepare_tensordot, a, b, pairs, out, dtype, precision, device)
     return result if out is None else out

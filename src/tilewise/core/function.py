@@ -38,15 +38,11 @@ class Function(_native.Function):
         return f"<function {self.__module__}.{self.__qualname__}>"
 
 
-_VARIADIC = "*0", "*1"
-"""The first two of a function's `*arguments`, which are all that a shortcut takes."""
-
-
 def _positional(body: Callable[..., Any]) -> list[str]:
-    """A name with a star matches no keyword."""
+    """A star stands for `*arguments`, and matches no keyword."""
     code = body.__code__
     names = list(code.co_varnames[: code.co_argcount])
-    return [*names, *_VARIADIC] if code.co_flags & CO_VARARGS else names
+    return [*names, "*"] if code.co_flags & CO_VARARGS else names
 
 
 def parameters_of(body: Callable[..., Any]) -> list[str]:
@@ -57,6 +53,6 @@ def parameters_of(body: Callable[..., Any]) -> list[str]:
 def with_shortcut(body: Body, shortcut: _native.Shortcut) -> Body:
     function, names, positional = Function(), parameters_of(body), len(_positional(body))
     last_ones = zip(names[:positional][::-1], (body.__defaults__ or ())[::-1], strict=False)
-    defaults = {**dict(last_ones), _VARIADIC[1]: None, **(body.__kwdefaults__ or {})}
+    defaults = {**dict(last_ones), **(body.__kwdefaults__ or {})}
     _native.define_function(function, body, shortcut, names, positional, defaults)
     return cast(Body, update_wrapper(function, body))

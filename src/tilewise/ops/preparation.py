@@ -79,11 +79,11 @@ def prepare_steps(
     call = prepare(operation, tuple(operands), out, device)
     layouts = (view.layout for view in call.operands)
     form = operation, call.framework, None if device is None else str(device)
-    return call, _checked_steps(*form, call.out and call.out.layout, *layouts)
+    return call, checked_steps(*form, call.out and call.out.layout, *layouts)
 
 
 @recent
-def _checked_steps(
+def checked_steps(
     operation: Contract, framework: Framework, device: Any, out: Layout | None, *operands: Layout
 ) -> tuple[Step, ...]:
     _, result = operation.check(operands, out, framework)
