@@ -17,7 +17,7 @@ def test_a_replayed_plan_is_a_fresh_one():
     for _ in range(50):
         text = source.choice(["aibj,cjdi->acbd", "iabj,jdi->adb", "aibj,jai->ab"])
         sizes = {index: source.choice([1, 3, 24, 33, 64, 100]) for index in "abcdij"}
-        dtype = source.choice(["float32", "bfloat16", "complex64"])
+        dtype = source.choice(["float32", "bfloat16", "complex64", "int32", "complex128"])
         operands = tuple(phantom(shape, dtype) for shape in shapes_of(text, **sizes))
         for prepared in [
             prepare(step_operation(text, None, None), operands, None, None),
@@ -41,10 +41,16 @@ def test_what_large_calls_launch():
     huge, small = phantom((3000, 9, 3000, 65), "int8"), phantom((65, 40, 9), "int8")
     assert tw.explain(tw.einsum, "aibj,jci->abc", huge, small).count("gather:") > 2
     from tilewise.ops.preparation import prepare_tensordot
-    x, axes = phantom((96,) * 4, "float64"), ((1, 3), (3, 1))
-    _, plan = prepare_tensordot(x, x, axes, None, None, None, None).planned()
-    assert plan.leaner().workspace < plan.workspace
-    assert plan.leaner().launches[0].kernel.name == "gather"
+    for side, dtype, first in [
+        (96, "float64", "gather"),
+        (64, "float64", "measure_rows_float64"),
+        (64, "int64", "clear_ranges"),
+    ]:
+        x, axes = phantom((side,) * 4, dtype), ((1, 3), (3, 1))
+        _, plan = prepare_tensordot(x, x, axes, None, None, None, None).planned()
+        assert plan.launches[0].kernel.name == first
+        assert plan.leaner().workspace < plan.workspace
+        assert plan.leaner().launches[0].kernel.name == "gather"
     # No thread adds more than 2¹³ terms about one pivot.
     words = tw.explain(tw.var, phantom((2**35,), "float16"))
     assert f"moments_rows: {2**35 // 2**13 // 256} blocks" in words, words

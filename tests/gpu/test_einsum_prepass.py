@@ -1,5 +1,6 @@
-"""The two ways in which a GPU's pre-pass permutes a tensor: as it splits floats, or by a gather."""
+"""The ways in which a GPU's pre-pass permutes a tensor: as it writes planes, or by a gather."""
 
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from support.gpu_methods import every_option, forced, kind_of, limited_workspace
 from support.layouts import lay_out
 from support.targets import TORCH_CUDA, on
 from tilewise import gpu
-from tilewise.gpu.products import choice, contractions, gathers, residue_product
+from tilewise.gpu.products import choice, contractions, gathers, permuting, residue_product, staged
 
 CROSSED = "aibj,cjdi->acbd"
 CASES = [
@@ -100,16 +101,17 @@ def test_the_split_takes_lazy_conjugates(target):
 @pytest.mark.parametrize(("text", "sizes"), [CASES[0], CASES[1], CASES[3]])
 def test_a_gather_in_several_launches(target, text, sizes, dtype):
     operands = operands_of(text, sizes, dtype)
-    whole = target.run(partial(tw.einsum, text), *operands)
-    assert_einsum(whole, text, operands)
-    with replanned(gathers, "_MOST_WORDS", 700):
-        assert explained(target, text, operands).count("gather:") > 2
-        assert_same_bits(target.run(partial(tw.einsum, text), *operands), whole)
+    with replanned(permuting, "plan", lambda *_: None):
+        whole = target.run(partial(tw.einsum, text), *operands)
+        assert_einsum(whole, text, operands)
+        with replanned(gathers, "_MOST_WORDS", 700):
+            assert explained(target, text, operands).count("gather:") > 2
+            assert_same_bits(target.run(partial(tw.einsum, text), *operands), whole)
 
 
 @on(TORCH_CUDA)
 @pytest.mark.real_gpu
-@pytest.mark.parametrize("dtype", ["float32", "complex64", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "bfloat16", "float64", "complex128"])
 def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
     sizes = {"a": 40, "b": 33, "c": 24, "d": 56, "i": 48, "j": 40}
     a, b = (
@@ -123,16 +125,70 @@ def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
     np.testing.assert_allclose(result, expected, rtol=0, atol=0.05)
 
 
+@contextmanager
+def forced_residues():
+    with forced("tensor"), residue_product.forced():
+        yield
+
+
+def assert_permutes_itself(target, text, operands, **options):
+    words = explained(target, text, operands, **options)
+    assert "permutes the axes" in words
+    assert "gather" not in words
+    result = target.run(partial(tw.einsum, text), *operands, **options)
+    with np.errstate(invalid="ignore"):
+        assert_einsum(result, text, operands)
+
+
 @on(TORCH_CUDA)
-@pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
-def test_residues_read_gathered_planes(target, dtype):
-    text, sizes = CASES[1]
-    operands = operands_of(text, sizes, dtype)
-    with residue_product.forced():
-        words = explained(target, text, operands)
+class TestWideTypes:
+    @pytest.mark.parametrize("dtype", ["int16", "int64", "complex128"])
+    @pytest.mark.parametrize(("text", "sizes"), [CASES[0], CASES[3], CASES[4]])
+    def test_planes(self, target, text, sizes, dtype):
+        with forced("tensor"):
+            assert_permutes_itself(target, text, operands_of(text, sizes, dtype))
+
+    @pytest.mark.parametrize(
+        "types", [("int8", "int32"), ("uint32", "bool"), ("float32", "complex128")]
+    )
+    def test_mixed_types_and_every_way_to_cut_k(self, target, types):
+        sizes = {"a": 2, "b": 19, "c": 3, "d": 5, "i": 37, "j": 24}
+        a, b = map(random_array, shapes_of(CROSSED, **sizes), types)
+        for _ in every_option(lambda option: kind_of(option) == "tensor"):
+            assert_permutes_itself(target, CROSSED, [lay_out(a, "sliced"), b])
+
+    @pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+    @pytest.mark.parametrize(("text", "sizes"), [CASES[1], CASES[3], CASES[4]])
+    def test_residues(self, target, text, sizes, dtype):
+        operands = operands_of(text, sizes, dtype)
+        with forced_residues():
+            assert "residues" in explained(target, text, operands)
+            assert_permutes_itself(target, text, operands)
+
+    @pytest.mark.parametrize("dtype", ["float64", "complex128"])
+    def test_squares_in_doubt(self, target, dtype):
+        a, b = operands_of(*CASES[0], dtype)
+        a[1, 3, 7, 5] = np.nan
+        with forced_residues():
+            assert_permutes_itself(target, CROSSED, [a, b])
+
+    @pytest.mark.parametrize("dtype", ["int32", "int64"])
+    def test_small_integers_leave_residues_for_bytes(self, target, dtype):
+        a, b = operands_of(*CASES[0], dtype)
+        with forced_residues():
+            assert_permutes_itself(target, CROSSED, [a % 1000 - 500, b % 1000])
+
+    @pytest.mark.parametrize("types", [("float32", "float64"), ("float64", "float64")])
+    def test_residues_gather_what_needs_converting_or_panels(self, target, types):
+        sizes = {"a": 9, "b": 31, "c": 3, "d": 5, "i": 7, "j": 6}
+        operands = list(map(random_array, shapes_of(CROSSED, **sizes), types))
+        room = 2**30 if "float32" in types else 400_000
+        with forced_residues(), replanned(staged, "largest_workspace", lambda _: room):
+            words = explained(target, CROSSED, operands)
+            result = target.run(partial(tw.einsum, CROSSED), *operands)
         assert "gather" in words
-        assert "residues" in words
-        assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)
+        assert ("panels" in words) == ("float32" not in types)
+        assert_einsum(result, CROSSED, operands)
 
 
 @on(TORCH_CUDA)

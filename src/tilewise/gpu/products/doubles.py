@@ -16,6 +16,7 @@ from tilewise.gpu.products import choice, crt, cutting, kernels, residue_product
 from tilewise.gpu.products.cost import Division
 from tilewise.gpu.products.cutting import Sizes
 from tilewise.gpu.products.kernels import CXX_NAMES, RUN, THREADS, ProductKernel
+from tilewise.gpu.products.modes import BothModes
 from tilewise.gpu.products.operands import Prepass, TmaOperand
 from tilewise.gpu.products.plain import Plain
 from tilewise.gpu.products.residue_product import SQUARE_SIDE, Floors
@@ -53,6 +54,7 @@ class SplitDoublesArguments(NamedTuple):
     any_doubt: Address
     inverse_limit: F32
     prepass: structs.PrepassArguments
+    modes: BothModes = ()
 
 
 class ScreenArguments(NamedTuple):

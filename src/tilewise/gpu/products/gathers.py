@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 from tilewise.core.contraction import closest, modes_of
-from tilewise.core.plan import Plan
 from tilewise.core.problem import Axis, Matrix, Product, Role, count, merge
 from tilewise.core.sizes import ceil_div, index_of_least, round_up, where
 from tilewise.core.view import MAX_ALIGNMENT, alignment_of
@@ -106,9 +105,8 @@ def time_of(planes: Mapping[int, Plane], card: Card) -> float:
     return shared.prepass_launch + 2 * written * shared.byte if planes else 0
 
 
-def after_gathers(inner: Plan, planes: Mapping[int, Plane], note: str) -> LaunchPlan:
+def after_gathers(inner: LaunchPlan, planes: Mapping[int, Plane], note: str) -> LaunchPlan:
     """`inner` was planned as if the planes, by their operand's position, were the operands."""
-    assert isinstance(inner, LaunchPlan)
     workspace, moves = Workspace(round_up(inner.workspace, 256)), {}
     jobs: list[GatherJob] = []
     for array, plane in planes.items():
@@ -124,7 +122,7 @@ def after_gathers(inner: Plan, planes: Mapping[int, Plane], note: str) -> Launch
     )
     whole = LaunchPlan(inner.card, launches, workspace.size, lambda: [note, *inner.notes()])
     if leaner := inner.leaner:
-        whole.leaner = lambda: after_gathers(leaner(), planes, note)
+        whole.leaner = lambda: after_gathers(cast(LaunchPlan, leaner()), planes, note)
     return whole
 
 

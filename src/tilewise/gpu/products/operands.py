@@ -67,7 +67,7 @@ def _tensor_map(
 
 def in_place(array: Array, box_lines: int = BOX_LINES) -> TmaOperand | None:
     """The array as it lies, if TMA can walk its rows."""
-    if array.matrix.tabled:
+    if array.matrix.tabled or array.matrix.modes:
         return None
     row_bytes = array.columns * array.dtype.itemsize
     pitch = where(array.rows > 1, array.matrix.row_stride, ceil_div(row_bytes, 16) * 16)

@@ -7,6 +7,7 @@
 
 #include "../product/operand.cuh"
 #include "../product/schedule.cuh"
+#include "permuted.cuh"
 #include "records.cuh"
 
 namespace tw {
@@ -60,10 +61,16 @@ struct PrepassArguments {
   Side sides[2];
 };
 
+struct TensorPrepassArguments {
+  PrepassArguments prepass;
+  OperandModes modes[2];
+};
+
 struct Task {
   const Side& side;
   u32 index, matrix, chunk;
   i64 first_row;
+  bool is_b;
 };
 
 TW_DEVICE u32 task_count(const PrepassArguments& arguments) {
@@ -76,8 +83,12 @@ TW_DEVICE Task task_at(const PrepassArguments& arguments, u32 overall) {
   const Side& side = arguments.sides[overall >= first_tasks];
   const u32 index = overall >= first_tasks ? overall - first_tasks : overall;
   const u32 band = index / arguments.chunks;
-  return {side, index, band / side.bands, index % arguments.chunks,
-          i64(band % side.bands) * kBandRows};
+  return {side,
+          index,
+          band / side.bands,
+          index % arguments.chunks,
+          i64(band % side.bands) * kBandRows,
+          overall >= first_tasks};
 }
 
 TW_DEVICE i64 offset_of(const Task& task) {
@@ -106,7 +117,8 @@ struct TileWalk {
   }
 
   template <class Visit>
-  static TW_DEVICE void run(const PrepassArguments& arguments, const Task& task, Visit visit) {
+  static TW_DEVICE void run(const PrepassArguments& arguments, const Task& task, Visit visit,
+                            const OperandModes* both = nullptr) {
     constexpr int kPitch = kPrepassTile + 1, kRun = 4;
     constexpr int kLines = kPrepassThreads / (kPrepassTile / kRun);
     extern __shared__ __align__(1024) char dynamic_memory[];
@@ -114,7 +126,8 @@ struct TileWalk {
 
     const Side& side = task.side;
     const Operand& source = side.source;
-    const char* band = source.data + offset_of(task) + task.first_row * source.row_stride;
+    const char* matrix = source.data + offset_of(task);
+    const char* band = matrix + task.first_row * source.row_stride;
     const int inner = threadIdx.x * kRun % kPrepassTile, outer = threadIdx.x * kRun / kPrepassTile;
     const bool along_k = source.k_is_inner;
     const i64 outer_stride = along_k ? source.row_stride : source.k_stride;
@@ -128,8 +141,22 @@ struct TileWalk {
       const int depth = smaller(kPrepassTile, end - k);
       const int lines = ((along_k ? rows : depth) - outer + kLines - 1) / kLines;
       T loaded[kPerThread];
-      load_runs<kRun>(loaded, source, band + k * source.k_stride, kLines * outer_stride, lines,
-                      (along_k ? depth : rows) - inner);
+      const int length = (along_k ? depth : rows) - inner;
+      if (both) {
+        const OperandModes* modes = both + task.is_b;
+        const u32 row = task.first_row;
+        i64 in_line[kRun], of_line[kPerThread / kRun];
+        find_offsets(in_line, along_k ? modes->terms : modes->rows, (along_k ? k : row) + inner, 1);
+        find_offsets(of_line, along_k ? modes->rows : modes->terms, (along_k ? row : k) + outer,
+                     kLines);
+        load_of_tensor(
+            loaded, source.encoding,
+            [&](int i) { return matrix + of_line[i / kRun] + in_line[i % kRun]; },
+            [&](int i) { return i / kRun < lines && i % kRun < length; });
+      } else {
+        load_runs<kRun>(loaded, source, band + k * source.k_stride, kLines * outer_stride, lines,
+                        length);
+      }
       __syncthreads();
       if (along_k) {
 #pragma unroll

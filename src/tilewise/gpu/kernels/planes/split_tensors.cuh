@@ -4,15 +4,9 @@
 // modes is the dense one.
 #pragma once
 
-#include "../product/modes.cuh"
 #include "split_rows.cuh"
 
 namespace tw {
-
-struct TensorPrepassArguments {
-  PrepassArguments prepass;
-  OperandModes modes[2];
-};
 
 // As RowPart, for aligned elements of the type T.
 template <class T>

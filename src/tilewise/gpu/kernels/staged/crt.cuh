@@ -111,15 +111,40 @@ TW_DEVICE void load_few_at_once(T (&values)[kOwnTerms], Encoding encoding, const
   }
 }
 
+// For terms that are several modes. Floats must be plain values of the type T, as their kernels
+// also serve matrices, and have no registers to spare.
+template <class T>
+TW_DEVICE void load_terms(T (&values)[kOwnTerms], Encoding encoding, const char* line,
+                          const Modes& terms, u32 first, u32 step, int count) {
+  constexpr int kAtOnce = 4;
+#pragma unroll
+  for (int done = 0; done < kOwnTerms; done += kAtOnce) {
+    i64 offsets[kAtOnce];
+    find_offsets(offsets, terms, first + done * step, step);
+    const auto address = [&](int i) { return line + offsets[i]; };
+    const auto present = [&](int i) { return done + i < count; };
+    auto& next = *(T(*)[kAtOnce])(values + done);
+    if constexpr (kIsInteger<T>) {
+      load_of_tensor(next, encoding, address, present);
+    } else {
+      load_as<T>(next, address, present);
+    }
+  }
+}
+
 // Calls visit(place, values) with a thread's values of each step, which are zero outside the
 // operand. Any order of k will do if a and b agree. So in a whole step the lanes take turns, and
 // both these loads and the stores to `place` in a plane are coalesced without shared memory.
 template <class T, class Visit>
-TW_DEVICE void walk_row(const PrepassArguments& arguments, const Task& task, int row, int lane,
-                        Visit visit) {
+TW_DEVICE void walk_row(const PrepassArguments& arguments, const OperandModes* both,
+                        const Task& task, int row, int lane, Visit visit) {
   constexpr int kStep = kRowLanes * kOwnTerms;
   const Operand& source = task.side.source;
-  const char* line = source.data + offset_of(task) + (task.first_row + row) * source.row_stride;
+  const OperandModes* modes = both && both->rows.count ? both + task.is_b : nullptr;
+  const char* line = source.data + offset_of(task);
+  line += modes ? modes->rows.offset_of(task.first_row + row)
+                : (task.first_row + row) * source.row_stride;
+  const bool has_even_terms = !modes || modes->terms.count == 1;
   const bool exists = task.first_row + row < task.side.rows;
   const bool is_plain = source.holds_sums && is_stored_as<T>(source.encoding.type);
   const int chunk_size = arguments.chunk_tiles * kPrepassTile;
@@ -132,7 +157,10 @@ TW_DEVICE void walk_row(const PrepassArguments& arguments, const Task& task, int
     const i64 stride = (is_whole ? kRowLanes : 1) * source.k_stride;
     const int count = exists ? end - place : 0;
     T values[kOwnTerms];
-    if (count >= kOwnTerms && is_plain) {
+    if (!has_even_terms) {
+      load_terms(values, source.encoding, line, modes->terms, is_whole ? k + lane : place,
+                 is_whole ? kRowLanes : 1, count);
+    } else if (count >= kOwnTerms && is_plain) {
 #pragma unroll
       for (T& value : values) value = *(const T*)first, first += stride;
     } else {

@@ -39,6 +39,7 @@ struct SplitDoublesArguments {
   u8* any_doubt;
   float inverse_limit;  // On the sum of squares of a scaled row.
   PrepassArguments prepass;
+  OperandModes modes[2];
 };
 
 // In both, the offsets of a and b count rows.
@@ -84,7 +85,7 @@ TW_DEVICE void measure_rows(const SplitDoublesArguments& arguments) {
   const int lane = along_k ? threadIdx.x % kRowLanes : threadIdx.x / kBandRows;
   double squares = 0;
   u64 bits[2] = {};
-  walk_row<T>(arguments.prepass, task, row, lane, [&](int, auto& values) {
+  walk_row<T>(arguments.prepass, arguments.modes, task, row, lane, [&](int, auto& values) {
 #pragma unroll
     for (int i = 0; i < kOwnTerms * kReals<T>; ++i) {
       const double value = real_at(values, i);
@@ -150,7 +151,7 @@ TW_DEVICE void split_doubles(const SplitDoublesArguments& arguments) {
   char* target = plane_row(task, row);
   bool has_floor = !scaling.is_ordinary;
   i32 tally = 0;
-  walk_row<T>(arguments.prepass, task, row, lane, [&](int place, auto& values) {
+  walk_row<T>(arguments.prepass, arguments.modes, task, row, lane, [&](int place, auto& values) {
     if (!target || place >= side.pitch) return;
     Raised<kReals<T>> raised[kOwnTerms];
     write_bytes(target + place + arguments.moduli.planes * side.plane_size, [&](int i) {

@@ -61,7 +61,8 @@ TW_DEVICE u64 reduced(u64 value, bool has_sign, u64 q) {
   return raised < q ? raised : remainder_of(value, is_negative, q);
 }
 
-TW_DEVICE void split_residues(const SplitResiduesArguments& arguments) {
+TW_DEVICE void split_residues(const SplitResiduesArguments& arguments,
+                              const OperandModes* modes = nullptr) {
   if (arguments.chosen && !*arguments.chosen) return;
   arguments.moduli.publish();
   const PrepassArguments& prepass = arguments.prepass;
@@ -73,7 +74,7 @@ TW_DEVICE void split_residues(const SplitResiduesArguments& arguments) {
     const Side& side = task.side;
     char* target = plane_row(task, row);
     if (!target) continue;
-    walk_row<u64>(prepass, task, row, threadIdx.x % kRowLanes, [&](int place, auto& values) {
+    walk_row<u64>(prepass, modes, task, row, threadIdx.x % kRowLanes, [&](int place, auto& values) {
       if (place >= side.pitch) return;
       if (q) {
 #pragma unroll
