@@ -1,6 +1,5 @@
 """The ways in which a GPU's pre-pass permutes a tensor: as it writes planes, or by a gather."""
 
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -125,12 +124,6 @@ def test_a_large_contraction_has_the_values_of_its_matrices(target, dtype):
     np.testing.assert_allclose(result, expected, rtol=0, atol=0.05)
 
 
-@contextmanager
-def forced_residues():
-    with forced("tensor"), residue_product.forced():
-        yield
-
-
 def assert_permutes_itself(target, text, operands, **options):
     words = explained(target, text, operands, **options)
     assert "permutes the axes" in words
@@ -161,7 +154,7 @@ class TestWideTypes:
     @pytest.mark.parametrize(("text", "sizes"), [CASES[1], CASES[3], CASES[4]])
     def test_residues(self, target, text, sizes, dtype):
         operands = operands_of(text, sizes, dtype)
-        with forced_residues():
+        with residue_product.forced():
             assert "residues" in explained(target, text, operands)
             assert_permutes_itself(target, text, operands)
 
@@ -169,13 +162,13 @@ class TestWideTypes:
     def test_squares_in_doubt(self, target, dtype):
         a, b = operands_of(*CASES[0], dtype)
         a[1, 3, 7, 5] = np.nan
-        with forced_residues():
+        with residue_product.forced():
             assert_permutes_itself(target, CROSSED, [a, b])
 
     @pytest.mark.parametrize("dtype", ["int32", "int64"])
     def test_small_integers_leave_residues_for_bytes(self, target, dtype):
         a, b = operands_of(*CASES[0], dtype)
-        with forced_residues():
+        with residue_product.forced():
             assert_permutes_itself(target, CROSSED, [a % 1000 - 500, b % 1000])
 
     @pytest.mark.parametrize("types", [("float32", "float64"), ("float64", "float64")])
@@ -183,7 +176,7 @@ class TestWideTypes:
         sizes = {"a": 9, "b": 31, "c": 3, "d": 5, "i": 7, "j": 6}
         operands = list(map(random_array, shapes_of(CROSSED, **sizes), types))
         room = 2**30 if "float32" in types else 400_000
-        with forced_residues(), replanned(staged, "largest_workspace", lambda _: room):
+        with residue_product.forced(), replanned(staged, "largest_workspace", lambda _: room):
             words = explained(target, CROSSED, operands)
             result = target.run(partial(tw.einsum, CROSSED), *operands)
         assert "gather" in words

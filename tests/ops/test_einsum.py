@@ -215,6 +215,33 @@ def test_tensordot(target, axes):
         assert_same_bits(result, np.tensordot(a, b, axes))
 
 
+@on(*DEVICES)
+def test_a_repeated_chain_follows_its_sizes_types_and_values(target):
+    text = "ij,jk,kl->li"
+    for turn, (first, last) in enumerate([(2, 9), (9, 2)] * 2):
+        for dtype in "int16", "float64":
+            shapes = shapes_of(text, i=first, j=5, k=6, l=last)
+            check(target, text, [random_array(shape, dtype, turn) for shape in shapes])
+
+
+@on(*DEVICES)
+def test_a_chain_may_end_in_one_of_its_operands(target):
+    a = random_array((6, 6), "int64")
+    for _ in range(2):
+        x = target.put(a)
+        assert tw.einsum("ij,jk,kl->li", x, x, x, out=x) is x
+        assert_einsum(target.get(x), "ij,jk,kl->li", [a] * 3)
+
+
+def test_a_list_of_axes_may_change_between_calls():
+    a, axes = random_array((3, 3), "int64"), [[0], [0]]
+    for axes[0][0] in 0, 1:
+        assert_same_bits(tw.tensordot(a, a, axes), np.tensordot(a, a, axes))
+    axes[0][0] = True
+    with pytest.raises(TypeError, match="axes must be an integer"):
+        tw.tensordot(a, a, axes)
+
+
 def test_a_path_avoids_the_large_product():
     a, v = np.ones((300, 300)), np.ones(300)
     steps = [

@@ -23,10 +23,10 @@ def einsum(
     precision: Precision | None = None,
     device: Any = None,
 ) -> Any:
-    """Multiply the operands, and add up over each index that the output lacks.
+    """Return the contraction of the operands, as `numpy.einsum` does.
 
-    The result is a new array, whose axes lie in memory in the order that was quickest to write.
-    Between operands, sums stay in the accumulator's type. All else is as for `matmul`.
+    The result is a new, dense array, whose axes may lie in memory in any order. Intermediate floats
+    stay in float32 or float64. The other arguments are as for `matmul`.
 
     Args:
         subscripts: As in `numpy.einsum`, such as "ij,jk->ik", "...ii->..." or "ij,j".
@@ -66,10 +66,11 @@ def tensordot(
     precision: Precision | None = None,
     device: Any = None,
 ) -> Any:
-    """Add up products over pairs of axes, as `numpy.tensordot` does. All else is as for `matmul`.
+    """Return the sum of products over pairs of axes, as `numpy.tensordot` does.
 
-    `axes` counts the last ones of `a`, which meet the first ones of `b`. Or it lists those of `a`,
-    and then those of `b`. The result has the other axes of `a`, and then those of `b`.
+    An integer `axes` pairs that many last axes of `a` with the first ones of `b`. Two sequences
+    name the axes of `a` and of `b`. The result has the remaining axes of `a`, and then those of
+    `b`. The other arguments are as for `matmul`.
     """
     pairs = parse_paired_axes(axes)
     if integration := integration_for(a, b, out):

@@ -122,7 +122,7 @@ def plan(
     On a full card, residues take panels of `gathered` operands, whose terms keep their order.
     """
     option = choice.choose(Subproblem.whole(dense), card)
-    if not isinstance(option.method, split.Split | Bytes | Plain):
+    if not (isinstance(option.method, split.Split | Bytes | Plain) or by_residues(option, card)):
         return None
     if count(problem.kept) > _MOST_RESULTS or dense.k > cutting.LONGEST_TENSOR_K:
         return None
