@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tilewise.core import contraction
-from tilewise.core.contraction import Contraction, closest
+from tilewise.core.contraction import Contraction, closest, modes_of
 from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT64
 from tilewise.core.plan import NativePlan
 from tilewise.core.problem import Axis, Product, count, merge
@@ -170,22 +170,22 @@ def _plan_split(option: choice.Option, whole: Subproblem, card: Card) -> LaunchP
     return LaunchPlan(card, launches, workspace.size, lambda: [method.describe(whole), _NOTE])
 
 
+def _tensors(whole: Subproblem) -> list[Array]:
+    return [each for each in (whole.a, whole.b) if each.matrix.modes]
+
+
 def _is_scattered(operand: Array) -> bool:
     """Whether its closest elements are rows apart, so that a tile would use little of a sector."""
-    modes = operand.matrix.modes
-    return modes is not None and closest(modes.rows, 0) < closest(
-        [modes.rows[-1], *modes.columns], 0
-    )
+    rows, terms = modes_of(operand.matrix, operand.rows, operand.columns)
+    return closest(rows, 0) < closest([rows[-1], *terms], 0)
 
 
 def _plan_residues(way: staged.Way, leaner: Callable[[], NativePlan]) -> LaunchPlan | None:
     whole = way.whole
-    converts = any(
-        each.matrix.modes and not each.holds(whole.sum_type) for each in (whole.a, whole.b)
-    )
-    if way.sizes[-3:] != cutting.sizes_of(whole.problem)[-3:] or (
-        converts and whole.sum_type in _COPY
-    ):
+    if way.sizes[-3:] != cutting.sizes_of(whole.problem)[-3:]:
+        return None
+    # The kernels for floats read only plain values along several modes.
+    if whole.sum_type in _COPY and not all(each.holds(whole.sum_type) for each in _tensors(whole)):
         return None
     plan = _with_wide_twins(way.plan_in(way.sizes), whole)
     plan.leaner = leaner
@@ -195,12 +195,11 @@ def _plan_residues(way: staged.Way, leaner: Callable[[], NativePlan]) -> LaunchP
 def _plan_wide(option: choice.Option, whole: Subproblem, card: Card) -> LaunchPlan | None:
     """For integers of several bytes, float64 and complex128."""
     _, method, gathered, part_k = option
-    tensors = [each for each in (whole.a, whole.b) if each.matrix.modes]
-    has_doubles = whole.sum_type in _COPY
-    has_wide_integers = isinstance(method, Bytes) and any(
-        each.dtype.itemsize > 1 for each in tensors
-    )
-    if not ((has_doubles or has_wide_integers) and method.cost(gathered).prepass.launches):
+    if isinstance(method, Bytes):
+        is_wide = any(each.dtype.itemsize > 1 for each in _tensors(whole))
+    else:
+        is_wide = whole.sum_type in _COPY
+    if not (is_wide and method.cost(gathered).prepass.launches):
         return None
     workspace = Workspace()
     launches = split_k.launches(whole, method, part_k, workspace)
