@@ -53,6 +53,7 @@ class Cost(NamedTuple):
     fetched: float = 0  # The bytes that reach a block in a step.
     multicast: float = 0  # Those of them that the other block of its cluster asks for.
     straddling: float = 0  # Those of them in lines that lie across two of the cache.
+    clipped: float = 0  # Those in lines that pass the end of an operand, which TMA is slow with.
     paired: bool = False  # Its blocks run in clusters of two.
     turned: bool = False  # It stores along the columns of its tiles.
     copied: float = 0  # The boxes of a strip that a warp stores by itself, where TMA cannot.
@@ -67,7 +68,8 @@ class Cost(NamedTuple):
         loads = _factor(1 - self.vector_loads, timing.narrow_loads)
         loads *= _factor(self.scattered, timing.scattered) * _factor(self.streamed, timing.streamed)
         stores = (1 - self.vector_stores) * timing.narrow_stores + self.turned * timing.turned
-        fetched = self.fetched + self.straddling * timing.straddling
+        fetched = self.fetched + self.straddling * timing.straddling + self.clipped * timing.clipped
+        lockstep = _factor(self.paired, timing.lockstep)
         kibibytes = fetched / 1024
         return Estimate(
             self.blocks,
@@ -80,7 +82,9 @@ class Cost(NamedTuple):
             + launches * shared.prepass_launch
             + prepass,
             tile_wait=timing.tile_wait + self.copied * timing.copied,
-            step_wait=(timing.step_wait + kibibytes * timing.fetch * loads) * self.passes,
+            step_wait=(timing.step_wait + kibibytes * timing.fetch * loads)
+            * lockstep
+            * self.passes,
             tile_work=(timing.tile_work + stores) * self.filled + self.copied * timing.copied,
             step_work=(timing.step_work * self.busy + kibibytes * timing.fetch_work)
             * loads

@@ -61,9 +61,8 @@ class Plain:
     def cost(self, subproblem: Subproblem) -> Cost:
         itemsize = self.dtype.itemsize
         prepass = tensor.prepass_cost(self._copied(subproblem), 1, written=itemsize)
-        _, b = self.in_place(subproblem)
-        across = b.rows_in_a_line if b else 0
-        return tensor.main_cost(subproblem, self.tile, LINE_BYTES // itemsize, prepass, across)
+        a, b = (source.rows_in_a_line if source else 0 for source in self.in_place(subproblem))
+        return tensor.main_cost(subproblem, self.tile, LINE_BYTES // itemsize, prepass, (a, b))
 
     def launches(self, subproblem: Subproblem, workspace: Workspace) -> list[Launch]:
         dtype, copied = self.dtype, self._copied(subproblem)

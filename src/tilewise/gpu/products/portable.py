@@ -111,6 +111,18 @@ class Thin:
             return False
         return a.has_aligned_rows & (a.dtype is b.dtype or a.holds(sums)) & _has_whole_runs(b)
 
+    def _sector_bytes(self, subproblem: Subproblem) -> int:
+        """That a block's loads touch in a step. Short lines waste most of each sector."""
+        problem, a, b = subproblem.problem, subproblem.a, subproblem.b
+        terms, columns = (
+            minimum(self.terms_per_step, problem.k),
+            minimum(self.tile.columns, problem.n),
+        )
+        lines, length = (columns, terms) if self.along_k else (terms, columns)
+        of_term = where(a.rows_are_denser, a.dtype.itemsize, _SECTOR_BYTES)
+        of_vectors = minimum(self.tile.rows, problem.m) * terms * of_term
+        return lines * maximum(length * b.dtype.itemsize, 2 * _SECTOR_BYTES) + of_vectors
+
     def cost(self, subproblem: Subproblem) -> Cost:
         streams = self._streams(subproblem)
         return Cost(
@@ -122,6 +134,7 @@ class Thin:
             vector_stores=subproblem.c.rows_are_denser,
             scattered=where(streams | subproblem.a.rows_are_denser, False, self.along_k),
             streamed=streams,
+            fetched=self._sector_bytes(subproblem),
         )
 
     def launches(self, subproblem: Subproblem, workspace: Workspace) -> list[Launch]:

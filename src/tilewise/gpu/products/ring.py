@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tilewise.core.problem import Product
 from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, where
@@ -26,6 +26,15 @@ _USEFUL_BYTES, _USEFUL_CODE_BYTES, _USEFUL_STAGES = 80 << 10, 48 << 10, 8
 _SWIZZLED_LINES = 8
 _BRIEF_ROUNDS, _LONGEST_BRIEF_K = 0.3, 1536
 _MOST_LOW_ROUNDS = 3  # Of high tiles. Beyond that, low ones gain only if they fit the rows better.
+
+
+class Fetches(NamedTuple):
+    """The fields of a Cost with these names."""
+
+    fetched: int
+    multicast: int
+    straddling: int
+    clipped: int
 
 
 @dataclass(frozen=True)
@@ -83,14 +92,21 @@ class RingTile:
             self.height, self.width, stages, stage, b_bytes, self.cluster, a, b
         )
 
-    def bytes_fetched(self, problem: Product, b_across: int) -> tuple[int, int, int]:
-        """Those that reach a block in a step; those of them that its partner asks for; and those in
-        lines that start in the middle of one of the cache's, as tiles of this width make them."""
-        a = minimum(problem.m, self.height) * (self.code_bytes or LINE_BYTES)
-        width = round_up(self.width, b_across or 1)
-        b = minimum(problem.n * self.ring.parts, width) * LINE_BYTES << bool(self.code_bytes)
-        straddles = (width > self.width) & (problem.n > self.width)
-        return a + b, {"a": a, "b": b, "": 0}[self.shared] // 2, b * straddles
+    def bytes_fetched(self, problem: Product, a_across: int, b_across: int) -> Fetches:
+        """In a step. The last two are the rows in a line of an operand that is transposed."""
+        m, n = problem.m, problem.n * self.ring.parts
+        a = round_up(minimum(m, self.height), a_across or 1) * (self.code_bytes or LINE_BYTES)
+        b = round_up(minimum(n, self.width), b_across or 1) * LINE_BYTES << bool(self.code_bytes)
+        straddles = (self.width % (b_across or 1) > 0) & (n > self.width)
+        clipped = sum(
+            (rows % across > 0) * (rows < side) * across * LINE_BYTES
+            for rows, side, across in (
+                (m, self.height, a_across),
+                (n, self.width + b_across, b_across),
+            )
+            if across
+        )
+        return Fetches(a + b, {"a": a, "b": b, "": 0}[self.shared] // 2, b * straddles, clipped)
 
 
 def _boxes(rows: int, across: int, shared: bool) -> structs.Boxes:

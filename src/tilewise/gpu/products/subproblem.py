@@ -299,8 +299,8 @@ def shape_struct(
     part_k = None if subproblem.part_k is None else subproblem.part_k // step
     axes = []
     for at, (size, own) in enumerate(problem.batch):
-        a, b, c, c_matrix = (*(strides[at] if strides else own[:3]), 0)[:4]
-        axes.append(structs.BatchAxis(Divisor.of(size), c_matrix, a, b, c, 0, *own[3:]))
+        of_a, of_b, of_c, c_matrix = (*(strides[at] if strides else own[:3]), 0)[:4]
+        axes.append(structs.BatchAxis(Divisor.of(size), c_matrix, of_a, of_b, of_c, 0, *own[3:]))
     if part_k is not None:
         axes[0] = axes[0]._replace(k=part_k)
     a, b = subproblem.a, subproblem.b

@@ -168,9 +168,9 @@ def main_cost(
     tile: AnyTile,
     terms_per_step: int,
     prepass: PrepassCost,
-    b_across: int = 0,
+    across: tuple[int, int] = (0, 0),
 ) -> Cost:
-    """`b_across` is the rows in a line of `b`, if TMA reads it transposed."""
+    """`across` has the rows in a line of `a` and of `b`, if TMA reads them transposed."""
     tiles, problem = tile_count(subproblem.problem, tile), typical(subproblem.problem)
     filled = minimum(problem.n / tile.columns + 0.25, 1)
     direct = _may_be_direct(subproblem, tile)
@@ -180,7 +180,6 @@ def main_cost(
         )
     c, share = subproblem.c, tile.width / tile.ring.widest
     row_bytes = minimum(tile.width // tile.ring.parts, problem.n) * c.dtype.itemsize
-    fetched, multicast, straddling = tile.bytes_fetched(problem, b_across)
     boxes = ceil_div(row_bytes, LINE_BYTES)
     has_part_of_a_box = (row_bytes % LINE_BYTES > 0) & (tile.width < problem.n)
     return Cost(
@@ -192,10 +191,8 @@ def main_cost(
         prepass=prepass,
         filled=filled * share * minimum(problem.m / tile.height + 0.25, 1),
         busy=share,
-        scattered=b_across > 0,
-        fetched=fetched,
-        multicast=multicast,
-        straddling=straddling,
+        scattered=across[1] > 0,
+        **tile.bytes_fetched(problem, *across)._asdict(),
         copied=where(has_whole_chunks(c), has_part_of_a_box, boxes),
         paired=tile.cluster > 1,
         turned=where(c.has_dense_rows, False, True),

@@ -28,6 +28,8 @@ class Timing(NamedTuple):
     relay: float = 1.2  # Added to the launch, for stream-K.
     cached: float = 1  # A factor on the time that Shared gives for the L2 cache.
     straddling: float = 0.5  # What a byte that a Cost says is straddling adds, in fetched bytes.
+    clipped: float = 2  # Likewise for one that it says is clipped.
+    lockstep: float = 1  # A factor on a step's wait, for clusters.
 
     def weighted(self, step: float, tile: float = 1) -> "Timing":
         """For a like kernel with this many times the work in a step, and in storing a tile."""
