@@ -31,13 +31,14 @@ inline constexpr Method kBytes{kSignedA ? (kSignedB ? "int8 by int8" : "int8 by 
 // clang-format on
 
 // The kernels that every vector unit gives in the same way, with tiles of 6 × kVectors registers.
+// A complex row takes two broadcasts, so a taller and narrower tile would be short of loads.
 template <class Simd, int kVectors>
 std::vector<Kernel> usual_kernels(std::initializer_list<Kernel> more) {
   std::vector<Kernel> kernels = {
       Outer<Fused<Simd, float>, 6, kVectors>::kernel(kFloat32),
       Outer<Fused<Simd, double>, 6, kVectors>::kernel(kFloat64),
-      Outer<ComplexOf<Fused<Simd, float>>, 3 * kVectors / 2, 2>::kernel(kComplex64),
-      Outer<ComplexOf<Fused<Simd, double>>, 3 * kVectors / 2, 2>::kernel(kComplex128),
+      Outer<ComplexOf<Fused<Simd, float>>, 3, kVectors>::kernel(kComplex64),
+      Outer<ComplexOf<Fused<Simd, double>>, 3, kVectors>::kernel(kComplex128),
       Outer<MultiplyAdd<Simd, uint32_t>, 6, kVectors>::kernel(kInt32),
       Outer<AnyBit<Simd>, 6, kVectors>::kernel(kAnyBit),
       Outer<CountBits<Simd>, 3, 2>::kernel(kCountBits),

@@ -105,14 +105,25 @@ class Outer {
     }
     for (; left > 0; --left) step();
 
+    // All loads come first. One that followed a store to the same offset in another page would
+    // wait.
+    Lanes totals[kRows][kVectors];
+    TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
+      TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) totals[i][v] = Math::total(sums[i][v]);
+    }
+    if (adds) {
+      TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
+        TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
+          totals[i][v] += read<Lanes>(c + i * c_row + v * kBytes, partial(v), part);
+        }
+      }
+    }
     TILEWISE_UNROLL for (int i = 0; i < kRows; ++i, c += c_row) {
       TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        Lanes total = Math::total(sums[i][v]);
-        if (adds) total += read<Lanes>(c + v * kBytes, partial(v), part);
         if (partial(v)) {
-          Simd::store(c + v * kBytes, typename Simd::Raw(total), part);
+          Simd::store(c + v * kBytes, typename Simd::Raw(totals[i][v]), part);
         } else {
-          store(c + v * kBytes, total);
+          store(c + v * kBytes, totals[i][v]);
         }
       }
     }
