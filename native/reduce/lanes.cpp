@@ -14,6 +14,7 @@
 #include "reduce/few.h"
 #include "reduce/groups.h"
 #include "reduce/lone.h"
+#include "reduce/lone_integers.h"
 #include "reduce/rows.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -238,8 +239,12 @@ class LaneAdder {
 void reduce_in_lanes(const Plan& plan, const Arrays& arrays, int threads) {
   if (const AddFew kernel = find_few_terms_kernel(plan))
     return add_few_terms(kernel, plan, arrays, threads);
-  if (const MultiplyRuns kernel = find_lone_products_kernel(plan, kernel_type(plan)))
-    return multiply_lone(kernel, plan, arrays, threads);
+  if (has_lone_products(plan)) {
+    if (const MultiplyIntegers kernel = find_lone_integers_kernel(plan))
+      return multiply_lone(kernel, plan, arrays, threads);
+    if (const MultiplyRuns kernel = find_lone_products_kernel(plan, kernel_type(plan)))
+      return multiply_lone(kernel, plan, arrays, threads);
+  }
   if (plan.method == Method::integer) return drive<LaneAdder<Integer>>(plan, arrays, threads);
   if (plan.method == Method::plain) return drive<LaneAdder<double>>(plan, arrays, threads);
   if (plan.method == Method::scaled) return drive<LaneAdder<Scaled>>(plan, arrays, threads);

@@ -25,11 +25,16 @@ template <class T, class Real>
 using MultiplyRuns = void (*)(const char* x, const char* y, double sign, int64_t count,
                               char* result);
 
-// Null unless a tile is a dense run of such sums, of the type that the operands are read as.
+// Whether a tile is a dense run of such sums.
+inline bool has_lone_products(const Plan& plan) {
+  if (plan.term != Term::product || plan.partial || plan.merges) return false;
+  if (count(plan.rows) != 1 || plan.fold.axis.size != 1 || plan.groups.piece != 1) return false;
+  return plan.columns.axis.step.result == size_of(plan.result);
+}
+
+// Null unless the result has the type that the operands are read as.
 inline MultiplyRuns find_lone_products_kernel(const Plan& plan, Type type) {
-  if (plan.term != Term::product || plan.partial || plan.merges) return nullptr;
-  if (count(plan.rows) != 1 || plan.fold.axis.size != 1 || plan.groups.piece != 1) return nullptr;
-  if (type != plan.result || plan.columns.axis.step.result != size_of(type)) return nullptr;
+  if (type != plan.result) return nullptr;
   if (type == Type::float32) return multiply_runs<float, float>;
   if (type == Type::float64) return multiply_runs<double, double>;
   if (type == Type::complex64) return multiply_runs<Complex<float>, float>;

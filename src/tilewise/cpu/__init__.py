@@ -6,7 +6,7 @@ from tilewise.core.contraction import Contraction, as_reduction, lowered
 from tilewise.core.conversion import Conversion
 from tilewise.core.exact import dot_products, wants_dot_products
 from tilewise.core.plan import Backend, Plan
-from tilewise.core.problem import Product, Reduction, Update
+from tilewise.core.problem import Method, Product, Reduction, Update
 from tilewise.core.view import HOST
 from tilewise.cpu.machine import Description, available_isas, cap_isa, description
 from tilewise.cpu.threads import apply_quota, get_num_threads, set_num_threads
@@ -20,6 +20,21 @@ __all__ = [
     "get_num_threads",
     "set_num_threads",
 ]
+
+
+_LONG_RUN = 32
+
+
+def _is_short_integer(problem: Contraction) -> bool:
+    dtype = problem.a.dtype
+    return problem.method is Method.INTEGER and dtype is problem.b.dtype and dtype.itemsize <= 2
+
+
+def _writes_long_runs(problem: Reduction) -> bool:
+    return any(
+        (size >= _LONG_RUN) & (strides[2] == problem.result.itemsize)
+        for size, strides in problem.kept[-1:]
+    )
 
 
 @dataclass(eq=False)
@@ -44,6 +59,11 @@ class Cpu(Backend):
             return self.plan_reduction(found)
         if found.has_modes and found.precision == "exact":
             return self.plan_reduction(as_reduction(problem))
+        if _is_short_integer(problem) and not found.has_modes and found.k == 1:
+            # The kernels for products would widen each result, and then narrow it again.
+            lone = as_reduction(problem)
+            if _writes_long_runs(lone):
+                return self.plan_reduction(lone)
         return self.plan_product(found)
 
     def plan_reduction(self, problem: Reduction) -> Plan:
