@@ -78,6 +78,10 @@ class Outer {
       Vector columns[kVectors];
       TILEWISE_UNROLL for (int v = 0; v < kVectors; ++v) {
         columns[v] = read<Vector>(b + in_b(v), partial(v), part);
+#ifdef __AVX2__
+        // For one complex row GCC would load each vector twice, which takes twice the time.
+        if constexpr (kRows == 1 && sizeof(Sum) > kBytes) asm("" : "+v"(columns[v]));
+#endif
       }
       TILEWISE_UNROLL for (int i = 0; i < kRows; ++i) {
         const auto row = Math::broadcast(a + i * a_line);
