@@ -2,7 +2,7 @@
  *
  * Matrices are column-major. Each product sets the m x n matrix c to
  * alpha * op(a) * op(b) + beta * c. The constants have the values of cuBLAS's.
- * `tilewise config` prints the flags that a compiler needs, and docs/c.md is the manual.
+ * `tilewise config` prints the flags that a compiler needs, and docs/blas.md is the manual.
  */
 #ifndef TILEWISE_H_
 #define TILEWISE_H_
