@@ -15,17 +15,17 @@ def accelerate(
 ) -> AbstractContextManager[Any]:
     """Send the matrix products of the PyTorch or NumPy code in a `with` block through tilewise.
 
-    Types, shapes, autocast and gradients stay as the framework has them, and what tilewise does not
-    take is left to it. The context's attribute `calls` counts the products that were taken.
+    Types, shapes, autocast and gradients stay the framework's, and it runs whatever tilewise does
+    not take. The context's attribute `calls` counts the products that tilewise has run.
 
     Args:
         frameworks: "torch" (the default), "numpy", or both. Of NumPy's products, the large ones of
             integers, bools and float16 are taken, in every thread.
-        precision: As for `matmul`; the backward pass inherits it. By default it is "fast" where
-            PyTorch is set to allow TF32, and else "full". One that promises bits takes NumPy's
-            products of every size and type.
+        precision: As for `matmul`; the backward pass inherits it. By default it is that of
+            `defaults`, except that "full" becomes "fast" while PyTorch is set to allow TF32.
+            "invariant", "reproducible" and "exact" take NumPy's products of every size and type.
         device: With "cuda" or "cuda:<index>", NumPy's large products of every type run there if
-            that repays the copies.
+            that is faster, copies included.
     """
     for name in frameworks:
         if not isinstance(name, str) or name not in ("torch", "numpy"):

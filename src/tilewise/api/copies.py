@@ -19,10 +19,10 @@ def to_device(x: Quantized, device: Any = "cuda") -> Quantized: ...
 @overload
 def to_device(x: Any, device: Any = "cuda") -> DeviceArray: ...
 def to_device(x: Any, device: Any = "cuda") -> Any:
-    """Copy an array to a GPU, where every function takes it and leaves its results.
+    """Copy an array to a GPU, so that it can stay there between calls.
 
-    The copy has `shape`, `ndim`, `dtype`, `device` and `T`, and other libraries take it through
-    DLPack or `__cuda_array_interface__`.
+    Calls on the copy leave their results on that GPU. It has `shape`, `ndim`, `dtype`, `device` and
+    `T`, and other libraries take it through DLPack or `__cuda_array_interface__`.
 
     Args:
         x: Any array that tilewise takes, with any strides. A `Quantized` gives a `Quantized`.

@@ -16,11 +16,11 @@ class Device:
     model: str
     """The maker's name for it."""
     tier: str
-    """The best family of kernels in use on it, such as "avx2" or "wgmma"."""
+    """The CPU's instruction set or the GPU's tier of kernels, such as "avx2" or "wgmma"."""
     processors: int
     """Threads in use on the CPU; multiprocessors on a GPU."""
     memory: int
-    """Bytes in all."""
+    """Its total memory, in bytes."""
 
 
 def devices() -> list[Device]:

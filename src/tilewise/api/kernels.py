@@ -26,7 +26,7 @@ _FAMILIES: dict[str, list[Family]] = {
 
 
 def kernels(op: Callable[..., Any] | str | None = None, device: Any = None) -> list[str]:
-    """List the names that `kernel=` takes, from the simplest rung up, and then "vendor".
+    """List the names that `kernel=` takes, from the simplest kernel up, and then "vendor".
 
     "tiled" and "shared" also take a tile size, as in "shared:16".
 

@@ -43,16 +43,19 @@ def matmul(
         bias: An array that is added to the product, and broadcasts to its shape.
         activation: "relu", "gelu", "gelu_tanh" or "silu", applied after the bias. Neither changes
             the result's type, and the result is still rounded only once.
-        modulus: For integers, one from 2 to 2⁶³. The result is then the residue of the true
-            product, plus any bias, in [0, modulus).
+        modulus: An integer from 2 to 2⁶³, for integer operands. The result is then the true
+            `a @ b + bias`, reduced to [0, modulus).
         out: An array to hold the result. It may overlap an operand.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
-        precision: "full" (the default); "fast", which may round float32 operands to 11 bits;
-            "invariant", for rows whose bits do not depend on the other rows or the batch;
-            "reproducible", for the same bits on every device; or "exact", for the true result,
-            rounded once.
-        device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
-        kernel: One of the names in `kernels`. By default the fastest is chosen.
+        precision: For floats, one of these. Integers are exact in all of them.
+            "full" (the default) keeps the usual error bound of a matrix product.
+            "fast" may first round float32 operands to 11 bits, as TF32 does.
+            "invariant" gives a row the same bits in any batch.
+            "reproducible" gives the same bits on every device.
+            "exact" gives the true result, rounded once.
+        device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back. By default
+            the call runs where its arrays are.
+        kernel: A name that `tilewise.kernels()` lists. By default the fastest is chosen.
     """
     arguments = a, b, out, dtype, precision, device, kernel, bias, activation, modulus
     if integration := integration_for(a, b, bias, out):
@@ -84,13 +87,13 @@ def grouped_matmul(
 
     Args:
         a: An array or a `Quantized` of shape (m, k).
-        b: One of shape (groups, k, n).
+        b: An array or a `Quantized` of shape (groups, k, n).
         ends: For each group its last row plus one, as int32 or int64 on the operands' device. Rows
-            past the last end give zeros. An end that falls, or lies outside 0 to m, is a
+            past the last end give zeros. An end that decreases, or lies outside 0 to m, is a
             ValueError on the CPU, and is clamped on a GPU.
         bias: An array that broadcasts to (groups, n).
 
-    All else is as for `matmul`.
+    The other arguments are as for `matmul`.
     """
     arguments = a, b, ends, out, dtype, precision, device, bias, activation
     if integration := integration_for(a, b, ends, bias, out):
@@ -113,7 +116,8 @@ def gemm(
 ) -> Any:
     """Set `c = alpha * (a @ b) + beta * c` in place, and return `c`.
 
-    `beta=0` never reads `c`, and `alpha=0` never reads `a` or `b`. All else is as for `matmul`.
+    `beta=0` never reads `c`, and `alpha=0` never reads `a` or `b`. The other arguments are as for
+    `matmul`, except that floats cannot have the precision "exact".
     """
     if integration := integration_for(a, b, c):
         return integration.gemm(a, b, c, alpha, beta, precision, device, kernel)

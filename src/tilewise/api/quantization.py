@@ -23,8 +23,8 @@ class Quantized(Coded):
     `matmul` and `grouped_matmul` take it as an operand. `quantize` makes one from floats.
 
     Args:
-        codes: One for each value. They are int8 for "int8" and "int4"; of that type, or its bit
-            patterns as uint8, for FP8; and bit patterns as uint8 for "float4_e2m1fn".
+        codes: One code for each value. "int8" and "int4" take an int8 array. The float formats take
+            their bit patterns as uint8, and FP8 also an array of its own type.
         scales: Floats that broadcast to one for each block.
         format: "int8", "int4", "float8_e4m3fn", "float8_e5m2" or "float4_e2m1fn".
         block: The rows and columns that share a scale. None stands for a whole axis.
@@ -48,38 +48,41 @@ class Quantized(Coded):
 
     @property
     def format(self) -> str:
+        """The name of the codes' format."""
         return self._parts[2].format.name
 
     @property
     def block(self) -> tuple[int | None, int | None]:
+        """The rows and columns that share a scale. None stands for a whole axis."""
         return self._parts[2].callers_block
 
     @property
     def nbytes(self) -> int:
-        """As stored: codes, scales and zero points."""
+        """The bytes that the codes, scales and zero points take."""
         codes, scales, _ = self._parts
         return int(math.prod(codes.shape) + 4 * math.prod(scales.shape))
 
     @property
     def T(self) -> Self:
+        """The transpose of one matrix, in the same memory. For a batch, use `mT`."""
         if self.ndim != 2:
             raise ValueError(f"T is for one matrix, not the shape {self.shape}; use mT")
         return self.mT
 
     @property
     def codes(self) -> Any:
-        """A copy, with one for each value."""
+        """A copy of the codes, with one for each value."""
         codes, _, own = self._parts
         return untraced(_unpack, packing.unpack_codes, codes, own)
 
     @property
     def scales(self) -> Any:
-        """A copy, with one float32 for each block."""
+        """A copy of the scales, with one float32 for each block."""
         return untraced(_unpack, packing.unpack_scales, *self._parts[1:])
 
     @property
     def zero_points(self) -> Any:
-        """A copy, with one int8 for each block; or None."""
+        """A copy of the zero points, with one int8 for each block; or None."""
         if not self._parts[2].has_zero_points:
             return None
         return untraced(_unpack, packing.unpack_zero_points, *self._parts[1:])
@@ -92,7 +95,7 @@ class Quantized(Coded):
         return run(prepare_values, *self._parts, parsed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Blocks that are square would not tell which way the codes lay, so the state does."""
+        # Square blocks do not show along which axis the codes are stored, so the state says it.
         transposed = self._parts[2].transposed
         lines = self.mT if transposed else self
         stored, _, own = lines._parts
@@ -141,7 +144,7 @@ def quantize(
         x: A float array of NumPy, PyTorch, CuPy or `to_device`, with two axes or more.
         format: "int8", "int4", "float8_e4m3fn", "float8_e5m2" or "float4_e2m1fn".
         block: The rows and columns that share a scale. None stands for a whole axis. Products are
-            fastest if blocks run along their inner axis.
+            fastest if blocks run along the axis that they sum over.
         precision: Every mode gives the same codes, on every device.
         device: As for `matmul`.
     """

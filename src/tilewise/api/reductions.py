@@ -23,18 +23,20 @@ def sum(
     device: Any = None,
     kernel: str | None = None,
 ) -> Any:
-    """Add up `x` over some axes, or all: integers in 64 bits, floats in float64, rounded once.
+    """Return the sum of `x` over the given axes.
+
+    Integers are added in 64 bits. Floats are added in float64 or better, and rounded once.
 
     Args:
         x: An array (NumPy, PyTorch, CuPy, JAX, ...) of any number type and strides.
-        axis: The axes to add up, as in NumPy.
+        axis: An axis or a tuple of axes, as in NumPy. None means all.
         keepdims: Leave those axes in the result, with size one.
         out: An array to hold the result. It may overlap `x`.
         dtype: The result's type. By default integers give 64 bits, and floats keep their type.
-        precision: "full" or "fast", which are the same; or "exact", "reproducible" or "invariant",
-            which give the true result rounded once, and so the same bits in any order, anywhere.
+        precision: "full" (the default) and "fast" are the same. "exact", "reproducible" and
+            "invariant" give the true result, rounded once, and so the same bits on every device.
         device: "cpu", "cuda" or "cuda:<index>", to run there and bring the result back.
-        kernel: One of the names in `kernels`. By default the fastest is chosen.
+        kernel: A name that `tilewise.kernels()` lists. By default the fastest is chosen.
     """
     if integration := integration_for(x, out):
         return integration.sum(x, axis, keepdims, out, dtype, precision, device, kernel)
@@ -55,10 +57,11 @@ def vecdot(
     device: Any = None,
     kernel: str | None = None,
 ) -> Any:
-    """Add up `conj(x) * y` over some axes, or all.
+    """Return the sum of `conj(x) * y` over the given axes, by default the last.
 
-    As in `numpy.vecdot`, `axis` counts within each operand, those axes must have the same sizes in
-    both, and the others broadcast. Two bool arrays give a bool. All else is as for `sum`.
+    As in `numpy.vecdot`, `axis` counts within each operand. The summed axes must have the same
+    sizes in both, and the others broadcast. Two bool arrays give a bool. The other arguments are as
+    for `sum`.
     """
     if integration := integration_for(x, y, out):
         return integration.vecdot(x, y, axis, keepdims, out, dtype, precision, device, kernel)
@@ -79,10 +82,10 @@ def norm(
     device: Any = None,
     kernel: str | None = None,
 ) -> Any:
-    """Return the Euclidean norm over some axes, or all, with no overflow or underflow on the way.
+    """Return the Euclidean norm over the given axes, with no intermediate overflow or underflow.
 
     The result has the real type of `x`, or float64 for integers. `squared=True` leaves out the
-    square root, and gives integers an integer. All else is as for `sum`.
+    square root, and then integers give an integer. The other arguments are as for `sum`.
     """
     if integration := integration_for(x, out):
         return integration.norm(x, axis, squared, keepdims, out, dtype, precision, device, kernel)

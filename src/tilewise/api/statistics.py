@@ -23,10 +23,11 @@ def mean(
     precision: Precision | None = None,
     device: Any = None,
 ) -> Any:
-    """Return the mean over some axes, or all, from float64 sums that cannot overflow.
+    """Return the mean over the given axes, with no intermediate overflow.
 
     The result has the float type of `x`, or float64 for integers. `skip_nan=True` leaves NaNs out
-    of both the sum and the count. The mean of no terms is NaN. All else is as for `sum`.
+    of both the sum and the count. The mean of no terms is NaN. The other arguments are as for
+    `sum`.
     """
     options = axis, skip_nan, keepdims, out, dtype, precision, device
     if integration := integration_for(x, out):
@@ -48,10 +49,11 @@ def var(
     precision: Precision | None = None,
     device: Any = None,
 ) -> Any:
-    """Return the variance over some axes, or all, in one pass. A large offset does not spoil it.
+    """Return the variance over the given axes, in one pass that is accurate even for a large mean.
 
-    It is the sum of `abs(x - mean) ** 2` over the count less `correction`, which is NumPy's `ddof`,
-    or NaN if that divisor is not positive. The result is real. All else is as for `mean`.
+    It is the sum of `abs(x - mean) ** 2`, divided by the count less `correction` (NumPy's `ddof`),
+    or NaN if that divisor is not positive. The result is real. The other arguments are as for
+    `mean`.
     """
     options = axis, correction, skip_nan, keepdims, out, dtype, precision, device
     if integration := integration_for(x, out):
