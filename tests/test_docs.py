@@ -1,8 +1,9 @@
-"""The README and the docs: their samples run, their links resolve, and no public name is missing.
+"""The README and the docs: their samples run, and their links, paths and signatures are right.
 
 A Python sample stands alone, but for `np` and `tw`, and prints what its `# →` comments say.
 """
 
+import inspect
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import tilewise as tw
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE = ["interface.md", "frameworks.md", "inference.md"]
 
 
 def samples():
@@ -66,10 +68,38 @@ def test_every_relative_link_resolves(page):
 
 @pytest.mark.parametrize(
     ("module", "pages"),
-    [(tw, ["interface.md", "frameworks.md", "inference.md"]), (tw.compat, ["blas.md"])],
+    [(tw, REFERENCE), (tw.compat, ["blas.md"])],
     ids=["tilewise", "compat"],
 )
 def test_the_reference_has_every_public_name(module, pages):
     text = "".join(prose(ROOT / "docs" / page) for page in pages)
     missing = [name for name in module.__all__ if not re.search(rf"`(tilewise\.)?{name}[(`]", text)]
     assert missing == []
+
+
+def without_types(function):
+    parameters = inspect.signature(function).parameters.values()
+    return [each.replace(annotation=each.empty) for each in parameters]
+
+
+def test_the_reference_has_the_real_signatures():
+    """The table of functions leaves the common keywords to the sentence after it."""
+    common = {"precision", "device", "kernel"}
+    text = "".join(prose(ROOT / "docs" / page) for page in REFERENCE)
+    checked = set()
+    for name, written in re.findall(r"^(?:\| )?`(\w+)\((.*?)\)`", text, re.M):
+        if name in tw.__all__:
+            documented = without_types(eval(f"lambda {written}: None"))
+            left_out = common - {each.name for each in documented}
+            real = [each for each in without_types(getattr(tw, name)) if each.name not in left_out]
+            assert documented == real, name
+            checked.add(name)
+    assert set(tw.__all__) - checked == {"DeviceError"}
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "kernels.md"])
+def test_every_source_path_exists(page):
+    folders = [ROOT / each for each in ("", "native", "src/tilewise", "src/tilewise/gpu/kernels")]
+    paths = re.findall(r"`([\w.]+/[\w./*]*)`", prose(ROOT / "docs" / page))
+    assert paths
+    assert [path for path in paths if not any(any(each.glob(path)) for each in folders)] == []
