@@ -1,7 +1,4 @@
-"""The rows of `tilewise bench --suite`: each case with its peers, its floor and its goal.
-
-Shapes are m, n, k. Sizes between the round ones keep the kernels from being tuned to a few.
-"""
+"""The suite's rows for a GPU."""
 
 import itertools
 import math
@@ -10,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilewise.bench import contractions, low_precision, residues, slow_float64, workloads
+from tilewise.bench import workloads
 from tilewise.bench.cases import (
     Case,
     NewShapes,
@@ -27,14 +24,9 @@ from tilewise.bench.peers import (
     CUBLAS,
     CUBLAS_BY_POINTERS,
     CUPY,
-    DASK,
     NUMPY,
-    NUMPY_DETOUR,
-    NUMPY_FLOAT32,
     OUR_FLOAT32,
-    OUR_MATMUL,
     OUR_PLAIN_PRODUCT,
-    OUR_WHOLE_SUM,
     PYTORCH,
     PYTORCH_FLOAT32,
     PYTORCH_INT8,
@@ -42,32 +34,19 @@ from tilewise.bench.peers import (
     PYTORCH_TF32,
     THRUST,
 )
+from tilewise.bench.suite import contractions, low_precision, residues, slow_float64
+from tilewise.bench.suite.common import (
+    HALVES,
+    layout_sweep,
+    matrix_times_vector,
+    random_shapes,
+    small_shapes,
+    tiny_products,
+)
 
 _LAYOUTS = "nn", "nt", "tn", "tt"
-_HALVES = "bfloat16", "float16"
+_HOSTILE = "rows span 2⁶⁰", "near 3e38", "near 1e-44", "one inf, one NaN", "softmax rows"
 _BATCH_ELEMENTS = 2**24  # In an operand.
-
-
-def _matrix_times_vector(types: str, side: int, layout: str) -> Work:
-    work = product(types, (side, 1, side), layout)
-    matrix, column = work.operands
-    return replace(work, operands=(matrix, replace(column, shape=column.shape[:1])))
-
-
-def _tiny_products(dtype: str, side: int) -> Work:
-    return product(dtype, side, batch=(2**20,))
-
-
-def _random_shapes(count: int, longest: int) -> list[tuple[int, int, int]]:
-    """Each side from 1 to `longest`, log-uniform."""
-    source = random.Random(0)
-    sides = [round(longest ** source.random()) for _ in range(3 * count)]
-    return list(zip(sides[::3], sides[1::3], sides[2::3], strict=True))
-
-
-def _small_shapes(count: int, shortest: int, longest: int) -> list[tuple[int, int, int]]:
-    side = partial(random.Random(0).randint, shortest, longest)
-    return [(side(), side(), side()) for _ in range(count)]
 
 
 def _int8_peers(m: int, n: int, k: int) -> list[Peer]:
@@ -138,7 +117,7 @@ def _batches(by_pointers: bool) -> list[Case]:
     """The matrices are square, which gives each the alignment that cuBLAS asks of a table's."""
     draw = random.Random(by_pointers).randrange
     cases = []
-    for dtype in (*_HALVES, "float32"):
+    for dtype in (*HALVES, "float32"):
         seeded = draw(10, 16), draw(17, 64, 2), draw(65, 128, 2), draw(72, 128, 8)
         for side in sorted((9, 16, 64, 128, *seeded)):
             cases.append(_batch_case(_batch(dtype, (side, side, side), by_pointers)))
@@ -151,7 +130,7 @@ def _tiny_batches() -> list[Case]:
         for dtype, sides in (("float32", range(2, 9)), ("bfloat16", (3, 8)), ("float64", (2, 7)))
         for side in sides
     ]
-    works += map(_batch, ("float32", "float16"), _small_shapes(2, 2, 8))
+    works += map(_batch, ("float32", "float16"), small_shapes(2, 2, 8))
     return [Case(work, [PYTORCH], counts="B", copy_floor=0.5, copy_goal=0.9) for work in works]
 
 
@@ -160,32 +139,9 @@ def _shape_sweep(dtype: str, mean_floor: float, to: str | None = None) -> Row:
         Case(product(dtype, shape, layout, to=to), _int8_peers(*shape))
         if dtype == "int8"
         else _or_at_copy_rate(product(dtype, shape, layout), 0.8, 1)
-        for shape, layout in zip(_random_shapes(200, 8192), itertools.cycle(_LAYOUTS))
+        for shape, layout in zip(random_shapes(200, 8192), itertools.cycle(_LAYOUTS))
     ]
     return Row(f"gpu-shapes-{dtype}", f"200 random shapes in {dtype}", cases, "sweep", mean_floor)
-
-
-def _layout_sweep(name: str) -> Row:
-    works = [
-        streaming("sum", "float32", (2**k, 2 ** (26 - k)), axes=(axis,))
-        for k in range(1, 26)
-        for axis in (0, 1)
-    ]
-    works.append(streaming("sum", "uint8", (8192, 10923, 3), axes=(0, 1)))
-    cases = [Case(work, [OUR_WHOLE_SUM], 0.4) for work in works]
-    return Row(name, "sums of 256 MiB along each axis", cases, "sweep")
-
-
-def _accelerated_numpy() -> list[Case]:
-    """Each call at side 1000 and at seeded sides. The result has the operands' type, as NumPy's."""
-    side = partial(random.Random(0).randint, 800, 1400)
-    works = [
-        product(dtype, sides, to=dtype, numpy_call=call)
-        for dtype in ("int64", "int32", "bool", "float16")
-        for call in ("@", "dot", "einsum", "matrix_power")
-        for sides in (1000, side() if call == "matrix_power" else (side(), side(), side()))
-    ]
-    return [Case(work, [OUR_MATMUL], 0.9, 1) for work in works]
 
 
 def _rung(kernel: str, tiers: tuple[str, ...] | None = None, floor: float | None = None) -> Case:
@@ -198,16 +154,11 @@ def _program(floor: float, goal: float, title: str, steps: Any, **options: Any) 
     return Case(product("float32", 1), [plain], floor, goal, counts="call", program=program)
 
 
-_BLAS_TYPES = "float32", "float64", "complex64", "complex128"
-_BLAS_SHAPES = [(side, side, side) for side in (500, 1000, 2048)] + _small_shapes(2, 500, 3300)
-_HOSTILE = "rows span 2⁶⁰", "near 3e38", "near 1e-44", "one inf, one NaN", "softmax rows"
-_CPU_SHAPES = [Case(product("float32", shape), [NUMPY]) for shape in _random_shapes(100, 2048)]
-
 # fmt: off
 GPU_ROWS = [
     Row("gpu-16-bit", "16-bit floats", [
         *(Case(product(dtype, side, layout), [PYTORCH], 0.93, 1.05)
-          for side in (4096, 8192) for dtype in _HALVES for layout in _LAYOUTS),
+          for side in (4096, 8192) for dtype in HALVES for layout in _LAYOUTS),
         Case(product("bfloat16", 6000), [PYTORCH]),
         Case(product("float16", (3072, 11008, 4096), "nt"), [PYTORCH]),
     ]),
@@ -243,7 +194,7 @@ GPU_ROWS = [
             product("float64", 4096, "nt"),
             *(product("float64", side, at) for side in (1000, 2048, 3001) for at in ("nn", "nt")),
             *(product("float64", sides, at)
-              for sides in _small_shapes(3, 1000, 4096) for at in ("nn", "nt")),
+              for sides in small_shapes(3, 1000, 4096) for at in ("nn", "nt")),
         )),
     ]),
     Row("gpu-complex64", "complex64", [Case(product("complex64", 4096), [PYTORCH], 2.5, 4)]),
@@ -269,7 +220,7 @@ GPU_ROWS = [
         Case(product("bfloat16", (100, 200, 2**18), "nt"), [PYTORCH], counts="B"),
     ]),
     Row("gpu-tiny-batches", "batches of tiny products", [
-        *(Case(_tiny_products(dtype, side), [PYTORCH], 15, 24, counts="B")
+        *(Case(tiny_products(dtype, side), [PYTORCH], 15, 24, counts="B")
           for dtype, side in (("float32", 3), ("float64", 4))),
         *_tiny_batches(),
     ]),
@@ -290,10 +241,10 @@ GPU_ROWS = [
     Row("gpu-small-calls", "the cost of a call", [
         Case(product("float16", 64), [PYTORCH], 0.6, 1, counts="call"),
         *(Case(product("bfloat16", sides), [PYTORCH], 1.3, 2, counts="call")
-          for sides in ((64, 64, 64), *_small_shapes(3, 32, 96))),
+          for sides in ((64, 64, 64), *small_shapes(3, 32, 96))),
         Case(product("bfloat16", 64, out=True), [PYTORCH], 1.3, 2, counts="call"),
         *(Case(streaming("sum", "float32", sides[:2]), [PYTORCH], 1, 1.5, counts="call")
-          for sides in ((64, 64), *_small_shapes(2, 32, 96))),
+          for sides in ((64, 64), *small_shapes(2, 32, 96))),
     ]),
     Row("gpu-host-arrays", "NumPy arrays, transfers included", [
         Case(product("float32", 8192), [PYTORCH_ROUND_TRIP], 1.5, 4, from_host=True),
@@ -324,7 +275,7 @@ GPU_ROWS = [
             ("int8", "float32", PYTORCH_FLOAT32, 3, 4),  # A quarter of the peer's bytes.
         )
         for work in (
-            *(_matrix_times_vector(f"{matrix} {vector}", 16384, at) for at in ("nn", "tn")),
+            *(matrix_times_vector(f"{matrix} {vector}", 16384, at) for at in ("nn", "tn")),
             *(product(f"{vector} {matrix}", (4, 16384, 16384), at) for at in ("nn", "nt")),
         )
     ]),
@@ -332,7 +283,7 @@ GPU_ROWS = [
         *(_batch_case(product(dtype, side, batch=(count,)))
           for dtype in ("bfloat16", "float32") for count, side in ((16384, 32), (2048, 100))),
         *_batches(by_pointers=False),
-        *map(_batch_case, map(_batch, (*_HALVES, "float32"), _small_shapes(3, 9, 128))),
+        *map(_batch_case, map(_batch, (*HALVES, "float32"), small_shapes(3, 9, 128))),
         *(Case(product(dtype, sides, layout, batch=(count,)), [PYTORCH])
           for dtype in ("bfloat16", "float32")
           for count, sides, layout in ((256, 256, "nn"), (96, (512, 512, 64), "nt"))),
@@ -371,7 +322,7 @@ GPU_ROWS = [
              tiers=("mma", "wgmma") if cap is None else ("wgmma",), tier_cap=cap)
         for dtype, side in (("float32", 2048), ("complex64", 1024)) for cap in (None, "mma")
     ]),
-    _layout_sweep("gpu-layouts"),
+    layout_sweep("gpu-layouts"),
     Row("gpu-layers", "60 layers in bfloat16", _layers(60), "sweep",
         mean_floor=1, mean_goal=1.08, group_size=10),
     *low_precision.gpu_rows(_layers(60)),
@@ -412,108 +363,4 @@ GPU_ROWS = [
                  partial(workloads.product, side=4096), library="CuPy"),
     ], "programs"),
 ]
-
-CPU_ROWS = [
-    Row("cpu-floats", "the types that BLAS has", [
-        *(Case(product(dtype, 256), [NUMPY], 0.9, 1.05, [PYTORCH]) for dtype in _BLAS_TYPES),
-        *(Case(product(dtype, sides), [NUMPY, PYTORCH], 0.97, 1.1)
-          for dtype in _BLAS_TYPES for sides in _BLAS_SHAPES),
-        Case(product("float32", 515, "nt"), [NUMPY]),
-        Case(product("float64", (1500, 700, 1201), "tn"), [NUMPY]),
-    ]),
-    Row("cpu-16-bit", "16-bit floats", [
-        Case(product(dtype, 2048), [NUMPY_FLOAT32], 0.85, 1) for dtype in _HALVES
-    ]),
-    Row("cpu-amx", "AMX", [
-        Case(product("bfloat16", 2048), [PYTORCH], 0.5, 1.05, tiers=("amx",)),
-        Case(product("int8", 2048, to="int32"), [PYTORCH_INT8], 0.5, 1.05, tiers=("amx",)),
-    ]),
-    Row("cpu-int8", "int8 without AMX", [
-        Case(product("int8", 2048, to="int32"), [NUMPY_FLOAT32], 1.2, goal, tiers=tiers)
-        for goal, tiers in ((2, ("portable", "avx2", "avx512", "neon")), (3.5, ("vnni", "dotprod")))
-    ]),
-    Row("cpu-small-integers", "small values in int64", [
-        Case(product("int64", 2048, values="byte values"), [NUMPY_DETOUR], 1.5, 4),
-        Case(product("int64", (1100, 1300, 900), values="byte values"), [NUMPY_DETOUR]),
-    ]),
-    Row("cpu-wide-integers", "wide integers over their whole range", [
-        Case(product(dtype, 1000, to=dtype), [NUMPY], 2.5, 6, per_thread=True)
-        for dtype in ("int32", "int64")
-    ]),
-    Row("cpu-bool", "bools, 1 % set", [Case(product("bool", 1000), [NUMPY], 100, 500)]),
-    Row("cpu-thin", "thin products", [
-        *(Case(_matrix_times_vector(f"{dtype} float32", 8192, layout), [NUMPY_FLOAT32], 0.9, goal,
-               counts="B")
-          for dtype, goal in (("float32", 1.2), ("int8", 3)) for layout in ("nn", "tn")),
-        Case(product("float32", (32, 32, 2**20)), [NUMPY], 0.9, 1.2, counts="B"),
-    ]),
-    *low_precision.cpu_rows(),
-    *residues.cpu_rows(),
-    *contractions.cpu_rows(),
-    Row("cpu-tiny-batches", "a million tiny products", [
-        Case(_tiny_products(dtype, side), [NUMPY], 2.5, "copy", [PYTORCH], counts="B")
-        for dtype, side in (("float32", 3), ("float64", 4))
-    ]),
-    Row("cpu-reductions", "one pass over 256 MiB", [
-        *(Case(streaming(function, "float32", 2**26), [NUMPY, PYTORCH], 0.9, 1.05)
-          for function in ("sum", "norm", "vecdot")),
-        Case(streaming("axpy", "float32", 2**26), [NUMPY, PYTORCH]),
-    ]),
-    Row("cpu-awkward-sums", "awkward sums", [
-        *(Case(streaming("sum", "float32", (2**24, 4), axes=(axis,)), [NUMPY], 6, "read")
-          for axis in (0, 1)),
-        Case(streaming("sum", "int8", 2**28), [NUMPY], 6, "read"),
-        Case(streaming("sum", "float16", 2**27), [NUMPY], 6, "read"),
-    ]),
-    Row("cpu-exact-sums", "an exact sum", [
-        Case(streaming("sum", "float64", 2**25, precision="exact"), [NUMPY], 0.6, 2),
-    ]),
-    Row("cpu-small-calls", "the cost of a call", [
-        Case(work, [NUMPY], 0.8, 1.3, counts="call")
-        for work in (
-            product("float32", 4),
-            product("float32", 4, out=True),
-            *(product("float32", sides) for sides in _small_shapes(3, 2, 12)),
-        )
-    ]),
-    Row("cpu-numpy", "NumPy's own calls under accelerate", _accelerated_numpy()),
-    Row("cpu-numpy-small", "small calls that accelerate leaves to NumPy", [
-        Case(product(dtype, sides, numpy_call=call), [NUMPY], 0.9, 1, counts="call")
-        for dtype in ("float64", "int64")
-        for call in ("@", "dot", "einsum")
-        for sides in ((3, 3, 3), *_small_shapes(1, 2, 30))
-    ]),
-    Row("cpu-ladder", "float32 1000³ by kernel", [
-        Case(product("float32", 1000, kernel=kernel), [NUMPY])
-        for kernel in ("naive", "tiled", "packed")
-    ], "ladder"),
-    Row("cpu-shapes", "100 random shapes", _CPU_SHAPES, "sweep",
-        mean_floor=0.9, shortest_counted=20e-6),
-    Row("cpu-threads", "scaling", [
-        Case(product("float32", 2048), [NUMPY], threads=threads) for threads in (1, 2, 4, 8, 16)
-    ]),
-    Row("cpu-memory", "peak memory beyond the operands and the result", [
-        Case(product(dtype, side, values=values), [])
-        for dtype, values in (("float32", "random"), ("int64", "byte values"))
-        for side in (2048, 4413)  # Ten times the work.
-    ], "memory"),
-    _layout_sweep("cpu-layouts"),
-    Row("cpu-dask", "int64 on Dask's threads", [
-        Case(product("int64", 2048, chunks=512), [DASK], 10),
-    ]),
-    Row("cpu-new-shapes", "a loop over many small shapes", [
-        Case(product("float32", 64), [NUMPY], 0.4, 1, counts="call", new_shapes=shapes)
-        for shapes in (
-            NewShapes(6000, "first pass"),
-            NewShapes(6000, "later passes"),
-            NewShapes(30000, "later passes"),  # Few of these are among the 4096 cached jobs.
-        )
-    ]),
-    Row("cpu-after-threads", "100 random shapes, after calls from 8 threads", _CPU_SHAPES, "sweep",
-        mean_floor=1, mean_goal=1.4, shortest_counted=20e-6, after_threads=8),
-]
 # fmt: on
-
-
-def rows_for(device: str) -> list[Row]:
-    return CPU_ROWS if device == "cpu" else GPU_ROWS
