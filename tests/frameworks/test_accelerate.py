@@ -1,23 +1,19 @@
 """`accelerate`: unchanged PyTorch code gives what it gave, from tilewise's kernels."""
 
 import operator
-import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from threading import Barrier
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tilewise as tw
 from support.data import assert_same_bits, random_operands
-from support.gpu_methods import every_option, forced
+from support.gpu_methods import every_option
 from support.tensors import assert_equal, normal, on_both, on_cuda, tensors, torch, with_gradients
 from tilewise import gpu
 
-F, forward_ad = torch.nn.functional, torch.autograd.forward_ad
+F = torch.nn.functional
 MM, ADDMM, BADDBMM = [(3, 4), (4, 5)], [(3, 5), (3, 4), (4, 5)], [(2, 3, 5), (2, 3, 4), (2, 4, 5)]
 
 SPELLINGS = {
@@ -198,124 +194,6 @@ def test_an_out_of_another_shape_is_resized_with_a_warning(device):
     assert context.calls == 1
 
 
-MISTAKES = {
-    "inner sizes": lambda x: x @ x,
-    "a scalar": lambda x: x @ x[0, 0],
-    "no tensor": lambda x: x @ None,
-    "two types": lambda x: x @ x.T.float(),
-    "type of bias": lambda x: F.linear(x, x, x[:, 0].float()),
-    "shape of bias": lambda x: F.linear(x, x, x[0]),
-    "rank": lambda x: torch.mm(x[None], x.T),
-    "batch": lambda x: torch.bmm(x[None], x.T.expand(2, 3, 2)),
-    "in place": lambda x: x[:1, :2].clone().addmm_(x, x.T),
-    "shape of an unread bias": lambda x: torch.addmm(x, x, x.T, beta=0),
-    "complex alpha": lambda x: torch.addmm(x[:, :2], x, x.T, alpha=1j),
-    "type of out": lambda x: torch.mm(x, x.T, out=torch.empty(2, 2, dtype=torch.int8)),
-    "gradient of out": lambda x: torch.mm(x.clone().requires_grad_(), x.T, out=x.new_empty(2, 2)),
-}
-
-
-@pytest.mark.parametrize("name", MISTAKES)
-def test_errors_are_pytorchs_own(name):
-    (x,) = tensors((2, 3))
-    with pytest.raises((RuntimeError, TypeError)) as usual:
-        MISTAKES[name](x)
-    with tw.accelerate() as context:
-        with pytest.raises(usual.type, match=re.escape(str(usual.value))):
-            MISTAKES[name](x)
-        assert context.calls == 0
-        assert_equal(x @ x.T, (x[:, None] * x).sum(-1))
-        assert context.calls == 1
-
-
-@on_cuda
-def test_running_out_of_memory_is_pytorchs_error(device):
-    column = torch.ones(2**20, 1, device=device)
-    with tw.accelerate(), pytest.raises(torch.OutOfMemoryError):
-        column @ column.T
-
-
-@on_cuda
-def test_so_is_running_out_of_memory_for_the_workspace(device):
-    x, out = torch.ones(8192, 8192, device=device), torch.empty(8192, 8192, device=device)
-    tw.matmul(x, x, out=out)
-    torch.cuda.empty_cache()
-    room = torch.cuda.memory_reserved() + (100 << 20)
-    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
-    try:
-        with pytest.raises(MemoryError, match="workspace"):
-            tw.matmul(x, x, out=out)
-        with tw.accelerate(), pytest.raises(torch.OutOfMemoryError):
-            torch.mm(x, x, out=out)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
-
-
-def test_pytorchs_error_is_found_beneath_that_for_a_workspace(monkeypatch):
-    def no_room(*_):
-        of_bytes = MemoryError("no room for uint8")
-        of_bytes.__cause__ = torch.OutOfMemoryError("PyTorch's words")
-        raise MemoryError("no room for the workspace") from of_bytes
-
-    monkeypatch.setattr("tilewise.frameworks.torch.products._multiply", no_room)
-    with tw.accelerate(), pytest.raises(torch.OutOfMemoryError, match="PyTorch's words"):
-        torch.ones(2, 2) @ torch.ones(2, 2)
-
-
-class Subclass(torch.Tensor):
-    pass
-
-
-def counting_flops(x):
-    from torch.utils.flop_counter import FlopCounterMode
-
-    with FlopCounterMode(display=False) as counter:
-        x @ x
-    return counter.get_total_flops()
-
-
-def tangent_of_square(x):
-    with forward_ad.dual_level():
-        return forward_ad.unpack_dual(forward_ad.make_dual(x, x) @ x).tangent
-
-
-@torch.library.custom_op("tilewise_tests::matmul", mutates_args=())
-def namesake(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    return a + b
-
-
-UNTOUCHED = {
-    "namesake": lambda x: torch.ops.tilewise_tests.matmul(x, x),
-    "sparse": lambda x: x.to_sparse() @ x,
-    "nested": lambda x: torch.bmm(*[torch.nested.nested_tensor([x])] * 2)[0],
-    "subclass": lambda x: x.as_subclass(Subclass) @ x,
-    "subclass in a batch": lambda x: F.linear(x[None].as_subclass(Subclass), x),
-    "meta": lambda x: (x.to("meta") @ x.to("meta")).shape,
-    "float8": lambda x: (x.to(torch.float8_e5m2) @ x.to(torch.float8_e5m2)).float(),
-    "attention": lambda x: F.scaled_dot_product_attention(x, x, x),
-    "convolution": lambda x: F.conv1d(x, x[..., None]),
-    "recurrent": lambda x: torch.rnn_tanh_cell(x, x, x, x),
-    "matrix functions": lambda x: torch.linalg.pinv(x).matrix_exp().matrix_power(3),
-    "loops of products": lambda x: F.bilinear(x, x, x.expand(4, 4, 4)).addbmm(x[None], x[None]),
-    "forward mode": tangent_of_square,
-    "vendor": lambda x: tw.matmul(x, x, kernel="vendor"),
-    "vmap": lambda x: torch.vmap(torch.mv, (None, 0))(x, x),
-    "jvp": lambda x: torch.func.jvp(torch.mm, (x, x), (x, x))[1],
-    "another mode": counting_flops,
-}
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", UNTOUCHED)
-def test_all_else_is_left_to_pytorch(name):
-    (x,) = normal((4, 4))
-    with tw.accelerate() as context:
-        actual = UNTOUCHED[name](x)
-    expected = UNTOUCHED[name](x)
-    assert_equal(actual, expected)
-    assert (context.calls, type(actual)) == (0, type(expected))
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_a_scripted_model_is_taken():
     layer, (x,) = torch.nn.Linear(4, 4), normal((4, 4))
@@ -343,76 +221,6 @@ def test_autocast_chooses_the_types(name, device):
         with tw.accelerate():
             assert_equal(with_gradients(function, *operands), expected)
             assert_equal(function(*(each.detach() for each in operands)), expected[0])
-
-
-def long_operands(device):
-    """Their product's bits tell the precisions apart."""
-    return normal((512, 1024), (1024, 1024), device=device)
-
-
-@on_both
-def test_a_later_backward_pass_inherits_the_precision(device):
-    a, b = long_operands(device)
-    expected = tw.matmul(a, b.T, precision="reproducible")
-    assert not torch.equal(expected, tw.matmul(a, b.T))
-    leaf = a.clone().requires_grad_()
-    with tw.accelerate(precision="reproducible") as context:
-        result = leaf @ b
-    (gradient,) = torch.autograd.grad(result, leaf, leaf, create_graph=True)
-    assert_equal(gradient, expected)
-    second = torch.autograd.grad(gradient, leaf, a)[0]
-    assert_equal([result, second], [tw.matmul(a, b, precision="reproducible")] * 2)
-    assert context.calls == 3
-
-
-@pytest.fixture
-def split():
-    """Of the methods for float32, only this one is faster with fewer bits."""
-    with forced("tensor"):
-        yield
-
-
-@on_cuda
-@pytest.mark.parametrize(
-    "allow",
-    [
-        "torch.backends.cuda.matmul.allow_tf32 = True",
-        "torch.set_float32_matmul_precision('high')",
-        "torch.backends.cuda.matmul.fp32_precision = 'tf32'",
-        "torch.backends.fp32_precision = 'tf32'",
-    ],
-)
-def test_the_tf32_setting_is_followed_unless_a_precision_is_named(allow, device, split):
-    a, b = long_operands(device)
-    full, fast = tw.matmul(a, b), tw.matmul(a, b, precision="fast")
-    assert not torch.equal(full, fast)
-    try:
-        with tw.accelerate():
-            assert_equal(a @ b, full)
-            exec(allow)
-            assert_equal(a @ b, fast)
-        with tw.accelerate(precision="full"):
-            assert_equal(a @ b, full)
-    finally:
-        torch.set_float32_matmul_precision("highest")
-        for level in (torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
-            level.fp32_precision = "none"
-
-
-@pytest.mark.parametrize("allowed", [False, True])
-def test_the_tf32_setting_of_an_older_pytorch_is_read(allowed, monkeypatch):
-    from tilewise.frameworks.torch import state
-
-    monkeypatch.delattr(torch._C, "_get_fp32_precision_getter", raising=False)
-    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(allow_tf32=allowed))
-    assert state.allows_tf32 is allowed
-
-
-def test_precisions_that_are_refused():
-    with pytest.raises(ValueError, match="precision must be"):
-        tw.accelerate(precision="best")
-    with tw.accelerate(precision="exact"), pytest.raises(RuntimeError, match="go with a bias"):
-        torch.addmm(*[torch.eye(2)] * 3)
 
 
 def python_calls_of(function):
@@ -479,64 +287,6 @@ def test_the_projections_of_attention_are_taken(fast_path):
         with tw.accelerate() as context:
             torch.testing.assert_close(layer(x, x, x), expected)
     assert context.calls >= 2
-
-
-def test_the_vendors_kernel_may_be_the_default():
-    a, b = tensors(*MM, grad=True)
-    with tw.defaults(kernel="vendor"), tw.accelerate() as context:
-        actual = with_gradients(torch.mm, a, b)
-    assert_equal(actual, with_gradients(torch.mm, a, b))
-    assert context.calls == 3
-
-
-def test_a_backward_pass_in_the_block_is_left_if_its_forward_pass_was_outside():
-    a, b = tensors(*MM, grad=True)
-    result = (a @ b).sum()
-    with tw.accelerate(precision="exact") as context:
-        result.backward()
-    assert context.calls == 0
-
-
-def test_blocks_nest_and_follow_the_defaults():
-    a, b = long_operands("cpu")
-    full, reproducible = tw.matmul(a, b), tw.matmul(a, b, precision="reproducible")
-    with tw.accelerate() as outer:
-        with tw.accelerate(precision="reproducible") as inner:
-            assert_equal([a @ b, a.mm(mat2=b), tw.matmul(a, b)], [reproducible, reproducible, full])
-        assert_equal(a @ b, full)
-        with tw.defaults(precision="reproducible"):
-            assert_equal(a @ b, reproducible)
-    a @ b
-    assert (outer.calls, inner.calls) == (2, 2)
-
-
-@on_both
-def test_a_failed_backward_pass_leaves_nothing_behind(device):
-    a, b = tensors(*MM, device=device, grad=True)
-    changed = b + 0
-    with tw.accelerate() as context:
-        result = a @ changed
-    changed.add_(1)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        result.sum().backward()
-    with_gradients(torch.mm, a, b)
-    assert context.calls == 1
-
-
-def test_each_thread_has_its_own_block():
-    together = Barrier(2, timeout=60)
-
-    def work(count):
-        with tw.accelerate() as context:
-            together.wait()
-            for _ in range(count):
-                with_gradients(torch.mm, *tensors(*MM, grad=True))
-        return context.calls
-
-    with tw.accelerate() as outer, ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(work, [20, 30])) == [60, 90]
-        pool.submit(torch.mm, *tensors(*MM)).result()
-    assert outer.calls == 0
 
 
 @on_both

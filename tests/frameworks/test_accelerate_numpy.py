@@ -1,11 +1,7 @@
 """`accelerate("numpy")`. The oracle is the same call outside the block."""
 
-import operator
-import signal
 import string
-import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import ml_dtypes
@@ -13,62 +9,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy import dot as dot_imported_earlier
 from numpy.lib.stride_tricks import as_strided
 
 import tilewise as tw
-from support.data import assert_same_bits
-from support.process import run_python
-from tilewise.core import _native_numpy as hooks
-from tilewise.frameworks.numpy import accelerator
+from support.numpy_products import (
+    PRODUCTS,
+    assert_same,
+    draw,
+    each_product,
+    everything_taken,
+    taken,
+)
 
 WITHOUT_BLAS, WITH_BLAS = "?bBhHiIlLqQe", "fdFD"
-PRODUCTS = {
-    "@": operator.matmul,
-    "matmul": np.matmul,
-    "dot": dot_imported_earlier,
-    "method": lambda a, b: a.dot(b),
-    "inner": lambda a, b: np.inner(a, b.T),
-    "tensordot": partial(np.tensordot, axes=1),
-    "einsum": partial(np.einsum, "ij,jk->ik"),
-    "optimized einsum": partial(np.einsum, "ij,jk->ki", optimize=True),
-    "multi_dot": lambda a, b: np.linalg.multi_dot([a, b]),
-}
-each_product = pytest.mark.parametrize("product", PRODUCTS.values(), ids=PRODUCTS)
-
-
-def draw(code, *shape, seed=0):
-    """Integers fill their range. Floats are whole and small, so any order of adding is exact."""
-    source, dtype = np.random.default_rng([seed, *shape]), np.dtype(code)
-    if dtype.kind == "b":
-        return source.random(shape) < 0.1
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        return source.integers(limits.min, limits.max, shape, dtype.name, True).view(dtype)
-    real, imaginary = source.integers(-1, 2, (2, *shape))
-    return np.array(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
-
-
-def assert_same(result, expected):
-    assert type(result) is type(expected)
-    assert (result.dtype, result.dtype.char) == (expected.dtype, expected.dtype.char)
-    assert result.shape == expected.shape
-    steps = [np.array(each.strides)[np.array(each.shape) > 1] for each in (result, expected)]
-    np.testing.assert_array_equal(*steps)
-    np.testing.assert_array_equal(result, expected)
-
-
-def taken(call, **options):
-    """Check the call, and return how many products tilewise ran for it."""
-    expected = call()
-    with tw.accelerate("numpy", **options) as context:
-        result = call()
-    assert_same(result, expected)
-    return context.calls
-
-
-def everything_taken(call):
-    return taken(call, precision="reproducible")
 
 
 @each_product
@@ -356,55 +309,6 @@ def test_reproducible_takes_lists_but_no_scalars_or_empty_arrays():
     assert everything_taken(lambda: A[:, :0] @ A[:0]) == 0
 
 
-def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory(monkeypatch):
-    monkeypatch.setattr(accelerator, "multiply", lambda *arrays: len(arrays) / 0)
-    a = np.ones((2, 3, 4, 4))
-    with tw.accelerate("numpy", precision="exact"), pytest.raises(ZeroDivisionError) as e:
-        a @ a[:, :1]
-    assert len(e.traceback) == 1
-
-
-def test_ctrl_c_ends_a_product(monkeypatch):
-    monkeypatch.setattr(accelerator, "multiply", lambda *_: signal.raise_signal(signal.SIGINT))
-    for product in PRODUCTS.values():
-        with tw.accelerate("numpy"), pytest.raises(KeyboardInterrupt):
-            product(A, A)
-
-
-def test_numpy_is_as_it_was_after_the_block():
-    before = hash(np.dot.__wrapped__)  # Of the address of its C function.
-    with pytest.raises(KeyError), tw.accelerate("numpy") as context:
-        raise KeyError
-    A @ A, A.dot(A)
-    assert (context.calls, hooks.get_handler(), hash(np.dot.__wrapped__)) == (0, None, before)
-
-
-def test_the_innermost_block_applies_and_may_be_entered_again():
-    with tw.accelerate("numpy", precision="reproducible") as outer:
-        with tw.accelerate("numpy") as inner, inner:
-            A @ A, A[0] @ A[0]
-        A[0] @ A[0]
-    assert (outer.calls, inner.calls) == (1, 1)
-
-
-def test_it_starts_from_the_defaults():
-    with tw.defaults(precision="reproducible"):
-        assert taken(lambda: A[0] @ A[0]) == 1
-    with tw.defaults(kernel="vendor"):
-        assert taken(lambda: A @ A) == 1
-
-
-@pytest.mark.parametrize("precision", ["full", "exact"])
-def test_the_vendors_kernel_stays_numpys(precision):
-    floats = (A % 8).astype(np.float16)
-    with tw.accelerate("numpy", precision=precision) as context:
-        actual = tw.matmul(floats, floats, kernel="vendor")
-        assert context.calls == 0
-        A @ A
-    assert context.calls == 1
-    assert_same_bits(actual, tw.matmul(floats, floats, kernel="vendor"))
-
-
 def test_vdot_of_matrices_is_left_to_numpy():
     a = np.arange(4).reshape(2, 2).view(np.matrix)
     with (
@@ -412,136 +316,3 @@ def test_vdot_of_matrices_is_left_to_numpy():
         pytest.raises(ValueError, match="lengths"),
     ):
         np.vdot(a, np.asarray(a))
-
-
-def test_other_threads_are_covered_but_prefer_their_own_block():
-    both_inside, expected = threading.Barrier(2, timeout=60), A @ A
-
-    def in_own_block(count):
-        with tw.accelerate("numpy") as own:
-            both_inside.wait()
-            for _ in range(count):
-                A @ A
-            both_inside.wait()
-        return own.calls
-
-    with tw.accelerate("numpy") as shared, ThreadPoolExecutor(2) as pool:
-        for result in pool.map(np.matmul, [A] * 6, [A] * 6):
-            assert_same(result, expected)
-        assert list(pool.map(in_own_block, [2, 3])) == [2, 3]
-    assert shared.calls == 6
-
-
-def test_python_can_end_while_a_daemon_thread_multiplies():
-    run_python("""
-        import threading, time, numpy as np, tilewise as tw
-        def work(product):
-            a = np.ones((200, 200), int)
-            with tw.accelerate("numpy"):
-                while True:
-                    product(a, a)
-        for product in (np.matmul, np.dot):
-            threading.Thread(target=work, args=[product], daemon=True).start()
-        time.sleep(0.2)
-    """)
-
-
-def test_it_needs_no_pytorch():
-    run_python("""
-        import sys, numpy as np, tilewise as tw
-        with tw.accelerate("numpy") as context:
-            np.ones((64, 64), int) @ np.ones((64, 64), int)
-        assert context.calls == 1 and "torch" not in sys.modules
-    """)
-
-
-def test_both_frameworks_at_once():
-    torch = pytest.importorskip("torch")
-    tensor = torch.ones(512, 512)
-    with tw.accelerate("torch") as alone:
-        tensor @ tensor, A @ A
-    with tw.accelerate("torch", "numpy", "torch") as both:
-        tensor @ tensor, A @ A
-    assert (alone.calls, both.calls, hooks.get_handler()) == (1, 2, None)
-
-
-@pytest.mark.parametrize(
-    ("frameworks", "options", "message"),
-    [
-        (["jax"], {}, "'torch' or 'numpy', not 'jax'"),
-        ([np], {}, "'torch' or 'numpy'"),
-        (["numpy"], {"precision": "best"}, "precision must be"),
-        (["numpy"], {"device": "gpu"}, "device must be"),
-        ([], {"device": "cuda"}, "device is for 'numpy'"),
-    ],
-)
-def test_bad_arguments(frameworks, options, message):
-    with pytest.raises(ValueError, match=message):
-        tw.accelerate(*frameworks, **options)
-
-
-def test_a_missing_gpu_is_an_error():
-    with pytest.raises(tw.DeviceError):
-        tw.accelerate("numpy", device="cuda:99")
-
-
-@pytest.mark.parametrize(("code", "calls"), [("q", 1), ("f", 0)])
-def test_a_gpu_that_fails_leaves_the_product_to_the_cpu(code, calls, monkeypatch):
-    monkeypatch.setattr(accelerator, "gpu_pays", lambda *_: True)
-    a, context = np.ones((420, 420), code), accelerator.Accelerator(tw.matmul, None, 99)
-    with context, pytest.warns(RuntimeWarning, match="GPU"):
-        result = a @ a
-    assert context.calls == calls
-    assert_same(result, 420 * a)
-
-
-def test_invariant_floats_never_change_their_device():
-    """Neither for a small batch, nor because the GPU fails."""
-    a = np.ones((2, 8), "f")
-    with accelerator.Accelerator(tw.matmul, "invariant", 99):
-        assert_same(a.astype("q") @ a.T.astype("q"), np.full((2, 2), 8, "q"))
-        with pytest.raises(tw.DeviceError):
-            a @ a.T
-
-
-@pytest.mark.gpu
-def test_an_invariant_row_has_the_bits_of_the_gpu():
-    a, b = (draw("d", *shape).astype("e") for shape in ((3, 200), (200, 40)))
-    with tw.accelerate("numpy", precision="invariant", device="cuda") as context:
-        row = a[1] @ b
-    assert context.calls == 1
-    assert row.tobytes() == tw.matmul(a, b, precision="invariant", device="cuda")[1].tobytes()
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("code", "lefD")
-def test_large_products_of_every_type_go_to_the_gpu(code, set_threads, monkeypatch):
-    def multiply(*arguments, real=accelerator.multiply):
-        devices.append(arguments[-1])
-        real(*arguments)
-
-    devices = []
-    monkeypatch.setattr(accelerator, "multiply", multiply)
-    set_threads(1)
-    a, b = (draw("D" if code == "D" else "d", *shape) for shape in ((900, 800), (800, 1000)))
-    expected, a, b = (each.astype(code) for each in (a @ b, a, b))
-    with tw.accelerate("numpy", device="cuda"):
-        for name in ("@", "dot", "einsum"):
-            assert_same(PRODUCTS[name](a, b), expected)
-        assert_same(a @ b[:, 0], expected[:, 0].copy())
-    assert devices == ["cuda:0"] * 3 + [None] * (code in "le")
-
-
-@pytest.mark.gpu
-def test_a_forked_child_that_cannot_use_the_gpu_multiplies_on_the_cpu():
-    code = """
-        import os, warnings, numpy as np, tilewise as tw
-        a = np.ones((2048, 2048), "float32")
-        with tw.accelerate("numpy", device="cuda") as context:
-            a @ a
-            if os.fork():
-                raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                print((a @ a == 2048).all(), context.calls, caught[0].category.__name__)
-    """
-    assert run_python(code, OMP_NUM_THREADS="2").split() == ["True", "1", "RuntimeWarning"]
