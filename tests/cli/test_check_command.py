@@ -11,7 +11,7 @@ from tilewise.bench.cases import streaming
 from tilewise.cli import main
 from tilewise.core import dtypes
 from tilewise.gpu.products import choice
-from tilewise.selftest import Trial, coverage, trials
+from tilewise.selftest import OracleTrial, coverage, trials
 
 CHECK = ["check", "--device", "cpu"]
 
@@ -125,7 +125,7 @@ def test_exact_results_are_compared_with_the_cpus_own_choice(monkeypatch):
         return np.nextafter(result, 0) if off else result
 
     monkeypatch.setattr(tilewise, "sum", on_gpu)
-    trial = Trial(
+    trial = OracleTrial(
         streaming("sum", "float64", (99, 2), axes=(0,), precision="exact", kernel="warps")
     )
     assert next(trial.outcomes("cuda:0", None)).fault is None

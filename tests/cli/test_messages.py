@@ -15,7 +15,7 @@ import pytest
 
 import tilewise
 from support.files import command, save
-from tilewise.selftest import Trial
+from tilewise.selftest import OracleTrial
 
 pytestmark = pytest.mark.usefixtures("in_a_folder_with_little_memory")
 
@@ -131,7 +131,7 @@ def test_a_thread_that_cannot_start_gets_one_line(capsys, monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", start)
-    monkeypatch.setattr(Trial, "outcomes", lambda *arguments: threading.Thread().start())
+    monkeypatch.setattr(OracleTrial, "outcomes", lambda *arguments: threading.Thread().start())
     assert command("check --device cpu") == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "cannot start a thread" in line

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     transposed: bool = False  # In its last two axes. A vector stays as it is.
 
 
-class Outcome(NamedTuple):
+class FileOutcome(NamedTuple):
     array: Any  # None if it went to a file.
     dtype: DType
     overflowed: bool
@@ -43,7 +43,7 @@ def apply(
     target: Path | None,
     device: str,
     progress: Progress,
-) -> Outcome:
+) -> FileOutcome:
     """Write the result to `target`, whole or not at all. Without one, return it."""
     base = backends.backend(backends.parse_device(device, ()))
     # The operands close first: one may be the target, and Windows replaces no open file.
@@ -80,4 +80,4 @@ def apply(
             operation.plan(layouts, layout, backend).run({**starts, Role.C: pointer}, (), NUMPY)
         for operand in opened.values():
             operand.check_unchanged()
-        return Outcome(result, dtype, watched.overflowed(opened.values()))
+        return FileOutcome(result, dtype, watched.overflowed(opened.values()))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tilewise.api.vendor_libraries import Library, library_of
+from tilewise.api.vendor_libraries import VendorLibrary, library_of
 from tilewise.core import dtypes
 from tilewise.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, REAL_TYPES, DType, Kind
 from tilewise.core.plan import Scalar
@@ -62,7 +62,7 @@ ladder.DELEGATES[VENDOR] = _Vendor()
 
 @dataclass(frozen=True)
 class _VendorCall(Expression):
-    library: Library
+    library: VendorLibrary
     operands: Sequence[Layout]
     result: Layout
 

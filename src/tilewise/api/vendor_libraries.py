@@ -11,7 +11,7 @@ from tilewise.core.dtypes import DType
 from tilewise.core.numpy_types import numpy_dtype
 
 
-class Library(NamedTuple):
+class VendorLibrary(NamedTuple):
     module: Any  # Has NumPy's sum, linalg.norm, moveaxis and zeros_like.
     matmul: Callable[..., Any]  # Returns its keyword `out` if it wrote there.
     dtype: Callable[[DType], Any]
@@ -24,7 +24,7 @@ def _astype(array: Any, dtype: DType) -> Any:
     return array.astype(numpy_dtype(dtype), copy=False)
 
 
-def _numpy() -> Library:
+def _numpy() -> VendorLibrary:
     from tilewise.core._native_numpy import set_bypassed
 
     @contextmanager
@@ -37,10 +37,10 @@ def _numpy() -> Library:
         finally:
             set_bypassed(was_bypassed)
 
-    return Library(np, np.matmul, numpy_dtype, _astype, unaltered)
+    return VendorLibrary(np, np.matmul, numpy_dtype, _astype, unaltered)
 
 
-def _cupy() -> Library:
+def _cupy() -> VendorLibrary:
     import cupy
 
     def matmul(a: Any, b: Any, out: Any = None) -> Any:
@@ -48,10 +48,10 @@ def _cupy() -> Library:
             return cupy.matmul(a.astype("float32"), b.astype("float32"))
         return cupy.matmul(a, b, out=out)
 
-    return Library(cupy, matmul, numpy_dtype, _astype, cupy.cuda.Device)
+    return VendorLibrary(cupy, matmul, numpy_dtype, _astype, cupy.cuda.Device)
 
 
-def _torch() -> Library:
+def _torch() -> VendorLibrary:
     import torch
 
     def torch_dtype(dtype: DType) -> Any:
@@ -66,12 +66,12 @@ def _torch() -> Library:
     def cast(tensor: Any, dtype: DType) -> Any:
         return tensor.to(torch_dtype(dtype))
 
-    return Library(
+    return VendorLibrary(
         torch, torch.matmul, torch_dtype, cast, unaltered, multiplies_integers_on_gpu=False
     )
 
 
-def _jax() -> Library:
+def _jax() -> VendorLibrary:
     import jax
     import jax.numpy as jnp
 
@@ -81,12 +81,14 @@ def _jax() -> Library:
     def matmul(a: Any, b: Any, out: None = None) -> Any:
         return jnp.matmul(a, b, precision="highest")
 
-    return Library(jnp, matmul, held_type, lambda x, dtype: x.astype(held_type(dtype)), nullcontext)
+    return VendorLibrary(
+        jnp, matmul, held_type, lambda x, dtype: x.astype(held_type(dtype)), nullcontext
+    )
 
 
 _LIBRARIES = {"NumPy": _numpy, "CuPy": _cupy, "PyTorch": _torch, "JAX": _jax}
 
 
 @memoized
-def library_of(framework_name: str) -> Library | None:
+def library_of(framework_name: str) -> VendorLibrary | None:
     return _LIBRARIES[framework_name]() if framework_name in _LIBRARIES else None

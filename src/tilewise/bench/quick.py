@@ -55,7 +55,7 @@ def _refusal(work: Work, device: str) -> ValueError | None:
 
 
 @dataclass(frozen=True)
-class Request:
+class QuickBench:
     """What the command line asks for."""
 
     sizes: Sequence[int]

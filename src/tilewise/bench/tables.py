@@ -16,7 +16,7 @@ _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: Sequence[str]
     lines: Sequence[dict[str, str]]
     notes: Sequence[str]
@@ -159,12 +159,12 @@ def _notes(row: RowResult) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def row_table(row: RowResult) -> Table:
+def row_table(row: RowResult) -> TextTable:
     """The header leaves out the columns with nothing in them."""
     cases = _shown_cases(row) or row.cases
     lines = [{column: cell(case) for column, cell in COLUMNS.items()} for case in cases]
     header = [column for column in COLUMNS if any(line[column] for line in lines)]
-    return Table(header, lines, _notes(row))
+    return TextTable(header, lines, _notes(row))
 
 
 def _is_unsteady(row: RowResult) -> bool:

@@ -31,7 +31,7 @@ from tilewise.gpu.runtime import binaries
 _GREETING = b"tilewise"
 
 
-class Request(NamedTuple):
+class PlanRequest(NamedTuple):
     threads: int
     loaded: int  # How many kernels the client has.
     device: int
@@ -47,7 +47,7 @@ class _Session:
     def __init__(self) -> None:
         self._kernels: list[tuple[Kernel, Card]] = []  # In the order in which the client has them.
 
-    def reply(self, request: Request) -> bytes:
+    def reply(self, request: PlanRequest) -> bytes:
         del self._kernels[request.loaded :]  # It has failed to get or to load the others.
         _native.set_thread_count(request.threads)
         try:
@@ -60,7 +60,7 @@ class _Session:
             refusal = as_blas_error(error)
         return _pack(refusal.status, refusal.args[1].encode(), 0)
 
-    def _plan(self, request: Request, threads: int, numbers: list[int]) -> Encoded:
+    def _plan(self, request: PlanRequest, threads: int, numbers: list[int]) -> Encoded:
         arrays: list[Argument] = [alignment or None for alignment in request.alignments]
         device = request.device
         options: tuple[Any, ...] = tuple(request.options)
@@ -121,4 +121,4 @@ def serve() -> None:
     with socket.socket(fileno=0) as client:
         client.sendall(_GREETING + _pack(min(SYSTEM.processor_quota(), 2**31 - 1)))
         for line in client.makefile("rb"):
-            client.sendall(session.reply(Request(*json.loads(line))))
+            client.sendall(session.reply(PlanRequest(*json.loads(line))))

@@ -14,7 +14,7 @@ from tilewise.bench import chart
 from tilewise.bench.cases import Row
 from tilewise.bench.codes import json_name
 from tilewise.bench.load import LoadMeter
-from tilewise.bench.quick import DEFAULT_SIZES, Request
+from tilewise.bench.quick import DEFAULT_SIZES, QuickBench
 from tilewise.bench.results import Report
 from tilewise.bench.runner import Runner
 from tilewise.bench.suite import CPU_ROWS, GPU_ROWS, rows_for
@@ -35,7 +35,7 @@ def _listed(values: Sequence[str] | None) -> list[str]:
 
 def _request(
     sizes: Sequence[int], type_names: list[str], precision: str, kernels: list[str], host: bool
-) -> Request:
+) -> QuickBench:
     if len(sizes) != 3 or min(sizes) < 1:
         raise ValueError(f"give three positive sizes N K M, not {' '.join(map(str, sizes))}")
     types = [dtypes.named(name) for name in type_names]
@@ -44,7 +44,7 @@ def _request(
     checked = check_precision(cast(Precision, precision))
     if host and VENDOR in kernels:
         raise ValueError(f"--kernel {VENDOR} cannot take NumPy arrays to a GPU, as --host does")
-    return Request(sizes, types, checked, kernels, host)
+    return QuickBench(sizes, types, checked, kernels, host)
 
 
 def _gpus(devices: list[Device], name: str | None) -> list[Device]:
@@ -54,7 +54,7 @@ def _gpus(devices: list[Device], name: str | None) -> list[Device]:
     return found or choose_devices("cuda")  # That says why there is none.
 
 
-def _quick_agenda(devices: list[Device], request: Request) -> Agenda:
+def _quick_agenda(devices: list[Device], request: QuickBench) -> Agenda:
     agenda = [(device, request.rows(device.name)) for device in devices]
     found = {case.work.kernel for _, rows in agenda for row in rows for case in row.cases}
     for name in request.kernels:

@@ -15,7 +15,7 @@ from tilewise.gpu.card import Card
 from tilewise.gpu.properties import survey
 from tilewise.ops import backends
 from tilewise.ops.ladder import split_name
-from tilewise.selftest import Trial, coverage, exact_outcomes
+from tilewise.selftest import OracleTrial, coverage, exact_outcomes
 from tilewise.selftest.exact_trials import ExactTrial
 from tilewise.selftest.trials import trials, trials_of_codes_and_groups
 
@@ -44,7 +44,7 @@ def _check_device(device: Device, display: Display) -> int:
             if isinstance(work, ExactTrial):
                 outcomes = exact_outcomes(work, device.name, card)
             else:
-                outcomes = Trial(work).outcomes(device.name, card)
+                outcomes = OracleTrial(work).outcomes(device.name, card)
             for outcome in outcomes:
                 calls[work.function] += 1
                 faults += [outcome] if outcome.fault else []

@@ -21,7 +21,7 @@ from tilewise.selftest.exact_trials import ExactTrial
 _NUMPY = NumPy()
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
     call: str
     fault: str | None
 
@@ -31,7 +31,7 @@ def _result(work: Work, device: str) -> Any:
         return np.asarray(our_call(work, make_operands(_NUMPY, work), device)())
 
 
-class Trial:
+class OracleTrial:
     def __init__(self, work: Work) -> None:
         self._work = work
         with np.errstate(all="ignore"):
@@ -55,7 +55,7 @@ class Trial:
             return describe_failure(error)
         return None
 
-    def outcomes(self, device: str, card: Card | None) -> Iterator[Outcome]:
+    def outcomes(self, device: str, card: Card | None) -> Iterator[CallOutcome]:
         work = self._work
         has_ways = work.function == "matmul" and work.kernel is None
         # Only the float32 split has kernels of its own for tensors.
@@ -65,15 +65,15 @@ class Trial:
 
 def _outcomes(
     call: str, fault_of: Callable[[], str | None], card: Card | None
-) -> Iterator[Outcome]:
+) -> Iterator[CallOutcome]:
     """With a card, also on each set of its kernels."""
-    yield Outcome(call, fault_of())
+    yield CallOutcome(call, fault_of())
     if card is not None:
         for way, fault in in_every_way(fault_of, card):
-            yield Outcome(f"{call}, on {way}", fault)
+            yield CallOutcome(f"{call}, on {way}", fault)
 
 
-def exact_outcomes(trial: ExactTrial, device: str, card: Card | None) -> Iterator[Outcome]:
+def exact_outcomes(trial: ExactTrial, device: str, card: Card | None) -> Iterator[CallOutcome]:
     def fault_of() -> str | None:
         try:
             result, truth = trial.results(device)

@@ -10,7 +10,7 @@ from tilewise.core.plan import Scalar
 from tilewise.core.view import alignment_of
 from tilewise.streaming.cutting import Cutter
 from tilewise.streaming.places import Station
-from tilewise.streaming.work import Array, Panel, Sizes, Step, Work, dense, padded
+from tilewise.streaming.work import LoopArray, Panel, Sizes, Step, Work, dense, padded
 
 Progress = Callable[[int, int], None]
 """Takes the number of panels that are done, and of all."""
@@ -61,7 +61,7 @@ class PanelLoop:
         loops = zip(self._work.sizes, self.sizes, indices, strict=True)
         return tuple(min(size, total - index * size) for total, size, index in loops), part
 
-    def _in_place(self, array: Array) -> Array:
+    def _in_place(self, array: LoopArray) -> LoopArray:
         loops = zip(self.sizes, array.strides, self._counts, strict=True)
         jumps = (size * stride for size, stride, count in loops if count > 1)
         return array._replace(alignment=alignment_of([array.alignment, *jumps]))

@@ -21,7 +21,7 @@ from tilewise.core.sizes import round_up
 from tilewise.core.view import MAX_ALIGNMENT, Encoding
 from tilewise.streaming.work import (
     SCRATCH,
-    Array,
+    LoopArray,
     Panel,
     Sizes,
     Step,
@@ -134,6 +134,6 @@ class ProductWork(Work):
         return Step(self._backend.plan_reduction(adding), places)
 
 
-def _matrix(encoding: Encoding, array: Array, sizes: Sizes, rows: int, columns: int) -> Matrix:
+def _matrix(encoding: Encoding, array: LoopArray, sizes: Sizes, rows: int, columns: int) -> Matrix:
     row_stride, column_stride = (array.strides[at] * (sizes[at] > 1) for at in (rows, columns))
     return Matrix(encoding, row_stride, column_stride, array.alignment)

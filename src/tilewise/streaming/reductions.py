@@ -8,7 +8,7 @@ from tilewise.core.problem import Axis, Elements, Reduction, Role, Term, Update
 from tilewise.core.view import Encoding
 from tilewise.streaming.work import (
     SCRATCH,
-    Array,
+    LoopArray,
     Panel,
     Sizes,
     Step,
@@ -62,7 +62,7 @@ class ReductionWork(Work):
         result = given[Role.C] if panel.is_last else (SCRATCH, target)
         return [step, Step(self._plan(merging), {Role.A: (SCRATCH, source), Role.C: result})]
 
-    def _narrowed(self, panel: Panel, arrays: tuple[Array, ...]) -> Reduction:
+    def _narrowed(self, panel: Panel, arrays: tuple[LoopArray, ...]) -> Reduction:
         panel, whole = panel._replace(arrays=arrays), self._problem
         reduced = panel.axes((0, -2), slice(self.kept, None))
         return whole._replace(

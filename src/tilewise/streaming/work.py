@@ -18,7 +18,7 @@ Sizes = tuple[int, ...]
 """One for each loop."""
 
 
-class Array(NamedTuple):
+class LoopArray(NamedTuple):
     """An operand or the result, whole or in a panel's buffer."""
 
     itemsize: int
@@ -29,7 +29,7 @@ class Array(NamedTuple):
 
 class Panel(NamedTuple):
     sizes: Sizes
-    arrays: tuple[Array, ...]
+    arrays: tuple[LoopArray, ...]
     part: int  # Which of the panels that add up to one part of the result ...
     parts: int  # ... and how many there are.
 
@@ -62,7 +62,7 @@ def padded(size: int) -> int:
 class Work(ABC):
     sizes: Sizes
     kept: int  # This many loops come first, and the others are reduced.
-    arrays: tuple[Array, ...]  # The result is last.
+    arrays: tuple[LoopArray, ...]  # The result is last.
     roles: tuple[Role, ...]  # Of those.
     reads_result: bool
 
@@ -78,18 +78,18 @@ class Work(ABC):
     def steps(self, panel: Panel) -> list[Step]: ...
 
 
-def dense(itemsize: int, order: Sequence[int], sizes: Sizes) -> Array:
+def dense(itemsize: int, order: Sequence[int], sizes: Sizes) -> LoopArray:
     """An array in a buffer of its own, with these loops from outermost to innermost."""
     strides, step = [0] * len(sizes), itemsize
     for loop in reversed(order):
         strides[loop], step = step, step * sizes[loop]
-    return Array(itemsize, tuple(strides), MAX_ALIGNMENT)
+    return LoopArray(itemsize, tuple(strides), MAX_ALIGNMENT)
 
 
 def describe_loops(
     loops: Sequence[Axis], arrays: Sequence[Matrix | Elements]
-) -> tuple[Sizes, tuple[Array, ...]]:
+) -> tuple[Sizes, tuple[LoopArray, ...]]:
     return tuple(loop.size for loop in loops), tuple(
-        Array(array.dtype.itemsize, tuple(loop.strides[at] for loop in loops), array.alignment)
+        LoopArray(array.dtype.itemsize, tuple(loop.strides[at] for loop in loops), array.alignment)
         for at, array in enumerate(arrays)
     )

@@ -13,7 +13,7 @@ from tilewise.ops.framework import Framework
 _PLATFORM = platforms.ROCM if cupy.cuda.runtime.is_hip else platforms.CUDA
 
 
-class CuPy(Framework):
+class CuPyAdapter(Framework):
     name = "CuPy"
     has_float8 = False
 
@@ -52,4 +52,4 @@ class CuPy(Framework):
         return handle
 
 
-FRAMEWORK = CuPy()
+FRAMEWORK = CuPyAdapter()

@@ -21,7 +21,7 @@ from tilewise.core.dtypes import Kind
 from tilewise.core.problem import Term
 from tilewise.frameworks.dask.grid import Grid, Operands
 from tilewise.frameworks.dask.reductions import reduce
-from tilewise.frameworks.dask.tasks import Chunks, Finish, Labels, Step
+from tilewise.frameworks.dask.tasks import BlockCall, Chunks, Finish, Labels
 from tilewise.ops.operation import Choice
 from tilewise.ops.partials import Resume, wants_whole_sums
 from tilewise.ops.products import Multiply
@@ -61,14 +61,14 @@ def multiply(operation: Multiply, arrays: Sequence[Any], device: Any) -> Any:
     is_fused = operation.has_bias or operation.activation is not None
 
     if grid.is_whole:
-        product = Step(operation, types, device).layer("matmul", blocks, chunks, meta)
+        product = BlockCall(operation, types, device).layer("matmul", blocks, chunks, meta)
         return grid.restore(product, labels)
     if operation.modulus:
-        adding = Step(operation._replace(has_bias=True), (*types[:2], result.dtype), device)
-        steps = [Step(operation, types, device), *[adding] * (len(grid.chunks["k"]) - 1)]
+        adding = BlockCall(operation._replace(has_bias=True), (*types[:2], result.dtype), device)
+        steps = [BlockCall(operation, types, device), *[adding] * (len(grid.chunks["k"]) - 1)]
         return grid.restore(_chain(steps, blocks, chunks, meta), labels)
     whole, dtype = (unrounded, wide) if is_fused else (operation, result.dtype)
-    step = Step(unrounded, types[:2], device)
+    step = BlockCall(unrounded, types[:2], device)
     if in_order:
         middle, last = (replace(step, operation=Resume(each)) for each in (unrounded, whole))
         steps = [step, *[middle] * (len(grid.chunks["k"]) - 2), last]
@@ -90,7 +90,7 @@ def _batch(rank: int) -> Labels:
 
 
 def _chain(
-    steps: Sequence[Step],
+    steps: Sequence[BlockCall],
     operands: Sequence[tuple[Any, Labels]],
     chunks: Mapping[str, Chunks],
     meta: Any,

@@ -6,7 +6,7 @@ from typing import Any
 from tilewise.core.dtypes import INT64
 from tilewise.core.problem import Reduction
 from tilewise.frameworks.dask.grid import Grid, Operands, rechunk
-from tilewise.frameworks.dask.tasks import Chunks, Labels, Step
+from tilewise.frameworks.dask.tasks import BlockCall, Chunks, Labels
 from tilewise.ops.partials import Merge, Partial, outline, record_words, wants_whole_sums
 from tilewise.ops.reductions import Reduce
 
@@ -38,18 +38,18 @@ def reduce(operation: Reduce, arrays: Sequence[Any], device: Any) -> Any:
 
     title = _TITLES[operation.term]
     if grid.is_whole:
-        step = Step(operation, operands.types, operands.device)
+        step = BlockCall(operation, operands.types, operands.device)
         blocks = grid.blocks()
     else:
         grid.split(kept, RECORD_BLOCK_BYTES // whole.record_size)
         chunks = {**_one_for_each_block(grid, widest, summed), _WORDS: (record_words(whole),)}
         partial = Partial(whole, operation._replace(keepdims=True))
-        records = Step(partial, operands.types, operands.device).layer(
+        records = BlockCall(partial, operands.types, operands.device).layer(
             f"{title}-partial", grid.blocks(), chunks, operands.empty(INT64)
         )
         axes = tuple(map(widest.index, summed))
         records = _gather(records, tuple(chunks), axes, whole, operands.empty(INT64))
-        step = Step(Merge(whole, axes, operation.keepdims, finishes=True), ())
+        step = BlockCall(Merge(whole, axes, operation.keepdims, finishes=True), ())
         blocks = [(records, tuple(chunks))]
     chunks = {label: (1,) if label in summed else grid.chunks[label] for label in result_labels}
     finished = step.layer(title, blocks, chunks, operands.empty(result.dtype))
@@ -75,7 +75,7 @@ def _gather(
     records: Any, labels: Labels, axes: tuple[int, ...], whole: Reduction, meta: Any
 ) -> Any:
     """Merge records until those of each output lie in one block."""
-    step = Step(Merge(whole, axes, keepdims=True, finishes=False), ())
+    step = BlockCall(Merge(whole, axes, keepdims=True, finishes=False), ())
     while True:
         joined, merged, room = list(records.chunks), list(records.chunks), MERGED_AT_ONCE
         for axis in reversed(axes):

@@ -20,11 +20,11 @@ Chunks = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Step:
+class BlockCall:
     """One Operation on some blocks."""
 
     operation: Operation
-    types: tuple[DType, ...]  # Of the operands. Any further block is what an earlier Step gave.
+    types: tuple[DType, ...]  # Of the operands. Any further block is an earlier result.
     device: str | None = None
     stacks: bool = False  # The result gets a first axis of size one.
 
@@ -64,7 +64,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Finish(Step):
+class Finish(BlockCall):
     """Takes any bias, and then whole sums. Its Operation resumes them over no further terms."""
 
     def __call__(self, *blocks: Any) -> Any:

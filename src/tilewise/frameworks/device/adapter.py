@@ -10,12 +10,12 @@ from tilewise.core.dtypes import DType
 from tilewise.core.view import HOST, Layout, View, new_tuple
 from tilewise.frameworks.device.array import DeviceArray
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
-from tilewise.frameworks.numpy.adapter import NumPy
+from tilewise.frameworks.numpy.adapter import NumPyAdapter
 from tilewise.ops.copies import allocate, copy_bits
 from tilewise.ops.framework import Framework
 
 
-class Tilewise(NumPy):
+class DeviceAdapter(NumPyAdapter):
     name = "tilewise"
 
     def takes(self, other: Framework) -> bool:
@@ -58,5 +58,5 @@ class Tilewise(NumPy):
         return array if type(array) is DeviceArray else super().scalar(array)
 
 
-FRAMEWORK = Tilewise()
+FRAMEWORK = DeviceAdapter()
 _native.read_device_arrays_natively(FRAMEWORK, DeviceArray)

@@ -7,7 +7,7 @@ from tilewise.core import dlpack
 from tilewise.core.numpy_types import array_at
 from tilewise.core.view import HOST, View
 from tilewise.frameworks.device.adapter import FRAMEWORK as TILEWISE
-from tilewise.frameworks.device.adapter import Tilewise
+from tilewise.frameworks.device.adapter import DeviceAdapter
 from tilewise.frameworks.device.array import DeviceArray
 from tilewise.frameworks.foreign import cuda_interface
 from tilewise.frameworks.numpy.adapter import FRAMEWORK as NUMPY
@@ -104,7 +104,7 @@ def _in_kind(result: Any, operands: Sequence[View]) -> Any:
     return imported if (theirs.shape, theirs.dtype, theirs.device) == kept else None
 
 
-class Foreign(Tilewise):
+class ForeignAdapter(DeviceAdapter):
     name = "another library"
     holds_codes = False
     borrows = True
@@ -134,4 +134,4 @@ class Foreign(Tilewise):
         return result if result.shape else self.scalar(result)
 
 
-FRAMEWORK = Foreign()
+FRAMEWORK = ForeignAdapter()

@@ -8,7 +8,7 @@ import jax
 from tilewise.core import dtypes, platforms
 from tilewise.core.dtypes import DType
 from tilewise.core.view import HOST, Layout, View
-from tilewise.frameworks.foreign.adapter import Foreign
+from tilewise.frameworks.foreign.adapter import ForeignAdapter
 from tilewise.ops.framework import Framework
 
 SHARDED = (
@@ -78,7 +78,7 @@ class JaxOutline(NamedTuple):
     layout: Layout
 
 
-class JAX(Foreign):
+class JaxAdapter(ForeignAdapter):
     name = "JAX"
 
     def takes(self, other: Framework) -> bool:
@@ -100,4 +100,4 @@ class JAX(Foreign):
         )
 
 
-FRAMEWORK = JAX()
+FRAMEWORK = JaxAdapter()

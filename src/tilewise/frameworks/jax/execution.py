@@ -10,7 +10,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from tilewise.core import _native, dlpack
 from tilewise.core.plan import Plan
 from tilewise.core.view import Layout, View, make_view
-from tilewise.frameworks.device.adapter import Tilewise
+from tilewise.frameworks.device.adapter import DeviceAdapter
 from tilewise.frameworks.jax.adapter import FRAMEWORK, dtype_of
 from tilewise.ops.call import Call
 from tilewise.ops.contractions import Contract
@@ -30,7 +30,7 @@ def dense_layout(array: Any, device: int) -> Layout:
     return Layout.dense(array.shape, dtype_of(array), device)
 
 
-class _Execution(Tilewise):
+class _Execution(DeviceAdapter):
     """The resources of one run."""
 
     def __init__(self, context: Any, home: int, reserve: Sequence[View]) -> None:

@@ -10,8 +10,8 @@ from tilewise.core.problem import Precision
 from tilewise.core.view import HOST, device_name
 from tilewise.frameworks.numpy.execution import Matmul, float_errors, multiply
 from tilewise.frameworks.numpy.offload import gpu_pays
-from tilewise.frameworks.numpy.products import Product, read_call
-from tilewise.frameworks.numpy.report import Report
+from tilewise.frameworks.numpy.products import ProductCall, read_call
+from tilewise.frameworks.numpy.report import CallLog
 from tilewise.ops.backends import parse_device
 from tilewise.ops.defaults import resolve
 
@@ -20,7 +20,7 @@ Answer = tuple[Any, int] | None
 # With the thread that opened each. That of `tilewise run` has none, and never ends.
 _blocks: list[tuple[int | None, "Accelerator"]] = []
 _changing = Lock()
-_report: Report | None = None
+_report: CallLog | None = None
 
 
 class Accelerator:
@@ -56,7 +56,7 @@ class Accelerator:
             return hooks.ALL
         return hooks.LARGE_WITHOUT_BLAS if self._device == HOST else hooks.LARGE
 
-    def decide(self, product: Product, objection: str | None) -> tuple[Answer, str]:
+    def decide(self, product: ProductCall, objection: str | None) -> tuple[Answer, str]:
         """The answer for the hooks, and the reason for the report."""
         if self._is_invariant and self._device != HOST and product.dtype.kind in "fc":
             # Each device has its own bits, so the size of a batch must not choose between them.
@@ -80,7 +80,7 @@ class Accelerator:
             return self._run(product, None), "precision"
         return None, why_not
 
-    def _run(self, product: Product, device: str | None) -> Answer:
+    def _run(self, product: ProductCall, device: str | None) -> Answer:
         a, b, out, finish = product.arrange()
         multiply(self._matmul, a, b, out, device)
         self.calls += 1
@@ -122,5 +122,5 @@ def replace_placeholder(matmul: Matmul) -> None:
             device = parse_device(environment.get("TILEWISE_RUN_DEVICE") or "cpu", ())
             _blocks.append((None, Accelerator(matmul, precision, device)))
             if folder := environment.get("TILEWISE_RUN_REPORT"):
-                _report = Report(folder)
+                _report = CallLog(folder)
             _set_hooks()

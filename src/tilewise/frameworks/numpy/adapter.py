@@ -12,7 +12,7 @@ from tilewise.frameworks.numpy.conversion import as_bare_array
 from tilewise.ops.framework import Framework
 
 
-class NumPy(Framework):
+class NumPyAdapter(Framework):
     name = "NumPy"
 
     def operand(self, array: Any) -> View:
@@ -44,5 +44,5 @@ class NumPy(Framework):
         return array[()]
 
 
-FRAMEWORK = NumPy()
+FRAMEWORK = NumPyAdapter()
 _native.read_numpy_natively(FRAMEWORK)

@@ -1,7 +1,7 @@
 """Whether a product of host arrays ends sooner on a GPU, with its copies, than on the CPU."""
 
 from tilewise import cpu, gpu
-from tilewise.frameworks.numpy.products import Product
+from tilewise.frameworks.numpy.products import ProductCall
 from tilewise.gpu.timings.rates import Unit
 
 # The multiply-adds of one thread in a microsecond, by kind and size of type. They are those of a
@@ -22,7 +22,7 @@ _CALL_MICROSECONDS = 500
 _COPY_RATE = 15_000  # Bytes in a microsecond, to or from pageable memory.
 
 
-def gpu_pays(product: Product, device: int) -> bool:
+def gpu_pays(product: ProductCall, device: int) -> bool:
     dtype, batch, m, n, k, _ = product
     name, work = f"{dtype.kind.replace('u', 'i')}{dtype.itemsize}", batch * m * n * k
     on_cpu = work / (cpu.get_num_threads() * _THREAD_RATES[name])

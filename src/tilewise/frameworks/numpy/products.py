@@ -28,7 +28,7 @@ class Arranged(NamedTuple):
     """Once `out` is written, it gives what the call returns."""
 
 
-class Product(NamedTuple):
+class ProductCall(NamedTuple):
     dtype: np.dtype[Any]
     batch: int
     m: int
@@ -57,12 +57,12 @@ def _takes_result(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> boo
     return fits and out.flags.behaved and _has_distinct_elements(out)
 
 
-def _loop(a: Array, b: Array, out: Array, *, conjugates: bool = False) -> Product | None:
+def _loop(a: Array, b: Array, out: Array, *, conjugates: bool = False) -> ProductCall | None:
     def arrange() -> Arranged:
         return Arranged(_converted(a, a.dtype, conjugates), b, out, lambda: None)
 
     (batch, m, n), k = out.shape, a.shape[2]
-    return Product(out.dtype, batch, m, n, k, arrange) if _has_distinct_elements(out) else None
+    return ProductCall(out.dtype, batch, m, n, k, arrange) if _has_distinct_elements(out) else None
 
 
 def _in_class_of(result: Array, a: Array, b: Array) -> Array:
@@ -73,7 +73,7 @@ def _in_class_of(result: Array, a: Array, b: Array) -> Array:
 
 def _sum_over(
     a: Array, b: Array, b_axis: int, out: Any, conjugates: bool = False
-) -> Product | None:
+) -> ProductCall | None:
     """The last axis of `a` meets `b_axis`, which counts from the end."""
     dtype = _common_type(a.dtype.type, b.dtype.type)
     if dtype is None or not (a.ndim and b.ndim) or a.shape[-1] != b.shape[b_axis]:
@@ -99,18 +99,18 @@ def _sum_over(
             right = np.moveaxis(right, -2, 0).reshape(k, n)
         return Arranged(left, right, result.reshape(m, n), finish)
 
-    return Product(dtype, 1, m, n, k, arrange)
+    return ProductCall(dtype, 1, m, n, k, arrange)
 
 
-def _dot(a: Array, b: Array, out: Any = None) -> Product | None:
+def _dot(a: Array, b: Array, out: Any = None) -> ProductCall | None:
     return _sum_over(a, b, -2 if b.ndim > 1 else -1, out)
 
 
-def _inner(a: Array, b: Array, /) -> Product | None:
+def _inner(a: Array, b: Array, /) -> ProductCall | None:
     return _sum_over(a, b, -1, None)
 
 
-def _vdot(a: Array, b: Array, /) -> Product | None:
+def _vdot(a: Array, b: Array, /) -> ProductCall | None:
     if isinstance(a, np.matrix) or isinstance(b, np.matrix):  # NumPy does not flatten these.
         return None
     return _sum_over(np.asarray(a).reshape(-1), np.asarray(b).reshape(-1), -1, None, True)
@@ -126,7 +126,7 @@ def _einsum(
     dtype: Any = None,
     order: Any = "K",
     casting: Any = "safe",
-) -> Product | None:
+) -> ProductCall | None:
     form = contraction(subscripts, a.shape, b.shape)
     if form is None or order not in ("K", "C", "F", "A"):
         return None
@@ -155,10 +155,10 @@ def _einsum(
 
         return Arranged(left, right, target, finish)
 
-    return Product(common, math.prod(form.batch), form.m, form.n, form.k, arrange)
+    return ProductCall(common, math.prod(form.batch), form.m, form.n, form.k, arrange)
 
 
-_READERS: dict[str, Callable[..., Product | None]] = {
+_READERS: dict[str, Callable[..., ProductCall | None]] = {
     "matmul": _loop,
     "matvec": _loop,
     "vecmat": partial(_loop, conjugates=True),
@@ -170,7 +170,9 @@ _READERS: dict[str, Callable[..., Product | None]] = {
 }
 
 
-def read_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Product | None:
+def read_call(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any] | None
+) -> ProductCall | None:
     first = 1 if name == "einsum" else 0
     a, b = args[first : first + 2]
     try:

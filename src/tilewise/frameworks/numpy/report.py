@@ -6,10 +6,10 @@ from contextlib import suppress
 from threading import Lock
 
 from tilewise.core.system import SYSTEM
-from tilewise.frameworks.numpy.products import Product
+from tilewise.frameworks.numpy.products import ProductCall
 
 
-class Report:
+class CallLog:
     """Each call updates its count in the file, since a pool's workers end with no exit handlers."""
 
     def __init__(self, folder: str) -> None:
@@ -23,7 +23,7 @@ class Report:
         self._size = 0
         self._lock = Lock()
 
-    def add(self, call: str, product: Product, taken: bool, why: str) -> None:
+    def add(self, call: str, product: ProductCall, taken: bool, why: str) -> None:
         dtype, batch, m, n, k, _ = product
         key = call, dtype, batch, m, n, k, taken, why
         with self._lock:

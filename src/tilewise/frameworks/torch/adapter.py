@@ -106,7 +106,7 @@ def _view(tensor: Any) -> View:
     return new_tuple(View, (pointer, layout, tensor))
 
 
-class PyTorch(Framework):
+class TorchAdapter(Framework):
     name = "PyTorch"
     shuns_uint64 = True
 
@@ -154,5 +154,5 @@ class PyTorch(Framework):
         return handle
 
 
-FRAMEWORK = PyTorch()
+FRAMEWORK = TorchAdapter()
 native.register(FRAMEWORK)

@@ -12,7 +12,7 @@ from torch._C import DispatchKey, _dispatch_key_parse, _set_grad_enabled, is_gra
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from tilewise.frameworks.torch import blocks, promises, state
-from tilewise.frameworks.torch.products import PRODUCTS, Product
+from tilewise.frameworks.torch.products import PRODUCTS, AtenProduct
 
 _ABOVE_AUTOGRAD = blocks.KEY_NAMES[0]
 _BELOW_AUTOGRAD = "CustomRNGKeyId"  # PyTorch has it for operators with a random generator.
@@ -48,7 +48,7 @@ def _is_first_compiled_run() -> bool:
     return type(_get_current_dispatch_mode()).__name__ == "_AnalyzeCustomOpInputOutputMode"
 
 
-def _register_product(operator: Any, product: Product) -> None:
+def _register_product(operator: Any, product: AtenProduct) -> None:
     redispatch, run = operator._handle.redispatch_boxed, product.run
 
     @state.outside_dynamo

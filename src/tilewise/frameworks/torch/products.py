@@ -64,7 +64,7 @@ _multiply = with_shortcut(
 )
 
 
-class Product(NamedTuple):
+class AtenProduct(NamedTuple):
     rank_of_a: int
     rank_of_b: int
     has_addend: bool = False  # It is the first argument.
@@ -166,9 +166,9 @@ _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS_WITH_ADDEND = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
 PRODUCTS = {
-    **{name + form: Product(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
+    **{name + form: AtenProduct(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
     **{
-        name + form: Product(*ranks, has_addend=True, in_place=form == "_")
+        name + form: AtenProduct(*ranks, has_addend=True, in_place=form == "_")
         for name, ranks in _RANKS_WITH_ADDEND.items()
         for form in ("", ".out", "_")
     },

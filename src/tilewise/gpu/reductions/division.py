@@ -11,7 +11,7 @@ _COALESCING_BITS = 5
 _PASSES_PER_THREAD = 4  # Fewer, and merging costs as much as adding.
 
 
-class Extent(NamedTuple):
+class RoleExtent(NamedTuple):
     """What one role has to cover, counted in what a thread takes at a time."""
 
     size: int
@@ -25,7 +25,7 @@ class Portion(NamedTuple):
     blocks: int
 
 
-class Division(NamedTuple):
+class WorkDivision(NamedTuple):
     outputs: Portion
     runs: Portion
     along: Portion
@@ -39,12 +39,12 @@ _OUTPUTS, _RUNS, _ALONG = range(3)
 
 
 def divide(
-    outputs: Extent,
-    runs: Extent,
-    along: Extent,
+    outputs: RoleExtent,
+    runs: RoleExtent,
+    along: RoleExtent,
     most_outputs: int,
     slices_for: Callable[[int], int],
-) -> Division:
+) -> WorkDivision:
     """`slices_for(tiles)` is how many blocks should share each tile of outputs, work allowing."""
     extents = outputs, runs, along
     order = sorted(range(3), key=lambda role: extents[role].spacing)
@@ -56,12 +56,12 @@ def divide(
     run_slices = minimum(slices, runs_left)
     blocks = tiles, run_slices, slices // run_slices
     shifts = {role: sum(bits[before] for before in order[:at]) for at, role in enumerate(order)}
-    return Division(*(Portion(shifts[role], bits[role], blocks[role]) for role in range(3)))
+    return WorkDivision(*(Portion(shifts[role], bits[role], blocks[role]) for role in range(3)))
 
 
 @subroutine
 def _share_threads(
-    extents: tuple[Extent, ...], order: tuple[int, ...], most_outputs: int
+    extents: tuple[RoleExtent, ...], order: tuple[int, ...], most_outputs: int
 ) -> tuple[int, ...]:
     """The bits of a thread's index that each role gets."""
     bits = [0, 0, 0]

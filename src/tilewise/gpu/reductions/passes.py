@@ -11,7 +11,7 @@ from tilewise.gpu import float_float
 from tilewise.gpu.arguments import Encoding
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.reductions.division import Division, Extent, divide
+from tilewise.gpu.reductions.division import RoleExtent, WorkDivision, divide
 from tilewise.gpu.reductions.kernels import FLOAT_FLOAT, THREADS, VECTOR_BYTES, Family, Reader
 from tilewise.gpu.reductions.structs import (
     Loop,
@@ -76,18 +76,18 @@ class Pass:
         return [*outer, Axis(size // width, tuple(width * stride for stride in strides))]
 
     @cached_property
-    def division(self) -> Division:
-        def extent(axes: list[Axis], at_a_time: int) -> Extent:
+    def division(self) -> WorkDivision:
+        def extent(axes: list[Axis], at_a_time: int) -> RoleExtent:
             inner = axes[-1] if axes else _ONCE
             size = maximum(ceil_div(count(axes), at_a_time), 1)
-            return Extent(size, minimum(inner.size, size), spacing(inner))
+            return RoleExtent(size, minimum(inner.size, size), spacing(inner))
 
         outputs, runs = extent(self.kept, self.reader.places), extent(self.runs, 1)
         along = extent([self.along], self.depth)
         if self.reader is self.family.merge:
             outputs = outputs._replace(even=minimum(outputs.even, _MERGED_TOGETHER))
             if self.problem.method is Method.EXACT:
-                along = Extent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
+                along = RoleExtent(FIXED_POINT_WORDS * self.along.size, FIXED_POINT_WORDS, 0)
         return divide(outputs, runs, along, self.most_outputs, self._slices_for)
 
     def _slices_for(self, tiles: int) -> int:
