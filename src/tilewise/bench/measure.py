@@ -90,7 +90,7 @@ class Arena:
         return self.home.from_host(value) if on_host else self.home.adopt(value)
 
     def _our_entries(self, case: Case, operands: Sequence[Any], result: CaseResult) -> list[Entry]:
-        """The whole call comes first."""
+        """Our contestants in a case. The first is the whole call."""
         work = case.work
         return [Entry(result.ours, our_call(work, operands), bool(work.kernel), our_block(work))]
 
@@ -115,7 +115,8 @@ class Arena:
             operands, score.share_timed = (a[:rows], b), rows / len(a)
         call = peer_call(peer, library, work, operands)
         value, seconds = _timed(call)
-        if on_host and seconds > _SLOW_CALL and peer.library == "NumPy":  # It has no warm-up.
+        # NumPy needs no warm-up, so this slow first call counts as a turn.
+        if on_host and seconds > _SLOW_CALL and peer.library == "NumPy":
             score.turns.append(seconds / score.share_timed)
         if work == case.work and score.share_timed == 1 and peer.gives_array and not work.in_place:
             score.error = oracle.error(self._take_back(value))

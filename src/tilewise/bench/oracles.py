@@ -143,7 +143,10 @@ def _integer_product(library: Library, a: Any, b: Any) -> Any:
 
 
 def _modular_product(library: Library, a: Any, b: Any, modulus: int) -> Any:
-    """Likewise, by Horner's rule, a bit at a time. Twice the modulus must fit int64."""
+    """From products of digits, joined by Horner's rule a bit at a time.
+
+    Twice the modulus must fit int64.
+    """
     bits = (53 - a.shape[-1].bit_length()) // 2
     a_digits, b_digits, total = _digits(library, a, bits), _digits(library, b, bits), 0
     for weight in reversed(range(len(a_digits) + len(b_digits) - 1)):
@@ -213,7 +216,7 @@ def _matmul(library: Library, work: Work, a: Any, b: Any, third: Any = None) -> 
         return _Equal(library, dtype, _integer_product(library, a, b) + addend)
     types = [operand.dtype for operand in work.operands]
     accumulator = product_accumulator(types[0], types[1], dtype)
-    # An exact product differs from this one's only by this one's errors.
+    # For "exact", the only errors to allow for are those of this float64 oracle.
     roundoff = _roundoff(FLOAT64 if work.precision == "exact" else accumulator)
     if dtype.kind is Kind.COMPLEX:
         roundoff *= 4
@@ -317,7 +320,7 @@ def _norm(library: Library, work: Work, x: Any) -> Oracle:
 
 
 def _statistic(library: Library, work: Work, x: Any) -> Oracle:
-    """In two passes."""
+    """A mean, or a variance by the two-pass method."""
     xp, wide = library.xp, _term_type(work)
     x = library.convert(x, wide)
     axes = tuple(range(x.ndim)) if work.axes is None else work.axes

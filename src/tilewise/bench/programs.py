@@ -87,7 +87,7 @@ class _Worker:
 
 
 def _take_turns(sides: list[tuple[Score, _Worker]], rounds: int) -> None:
-    for _, worker in sides:  # The second step may still allocate or compile.
+    for _, worker in sides:  # Warm up: step two may still allocate or compile.
         worker.submit(_Run.time, 1).result()
     count = math.ceil(_SHORTEST_SAMPLE / sides[-1][1].submit(_Run.time, 1).result())
     for _ in range(rounds):

@@ -24,7 +24,7 @@ def _layers(random: Random, shapes: list[tuple[int, int]]) -> list[tuple[Any, An
 
 
 def _training(parameters: list[Any], loss: Callable[[], Any]) -> Steps:
-    """The first parameter's gradient has passed through every layer twice."""
+    """Training steps. The first parameter's gradient is checked, as every layer affects it."""
     optimizer = import_module("torch").optim.AdamW([x.requires_grad_() for x in parameters], 1e-5)
     while True:
         optimizer.zero_grad()

@@ -61,7 +61,8 @@ def _run(
     c_at, c_view = resolve(c, extents[2], device, loans)
     if not extents[2].high:
         return
-    if loans:  # They are ready on the default stream, and their lenders may go on to any.
+    # Shared arrays are ready on the default stream, and may be used on any stream after the call.
+    if loans:
         runtime.driver().follow(device, queue.stream, 0)
 
     copies: list[Any] = []

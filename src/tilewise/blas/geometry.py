@@ -69,7 +69,7 @@ def _check_types(a_type: Any, b_type: Any, c_type: Any, compute_type: Any) -> No
 def _layout(
     name: str, op: Op, shape: tuple[int, int, int], dtype: DType, ld: Any, stride: Any
 ) -> Layout:
-    """`shape` is that after the op."""
+    """The layout of op(matrix), which has this `shape`."""
     stored_rows = shape[1] if op is Op.N else shape[2]
     ld = _integer(f"ld{name}", ld, maximum(stored_rows, 1), f", for the rows of {name} as stored")
     steps = _integer(f"stride_{name}", stride), *((1, ld) if op is Op.N else (ld, 1))
@@ -94,7 +94,7 @@ def _extent(name: str, layout: Layout, tabled: bool, touched: bool) -> Extent:
 
 
 def scalar_type_of(*options: Any) -> DType:
-    """For options that have passed `check_geometry`."""
+    """The type of alpha and beta, for options that have passed `check_geometry`."""
     _, _, a_type, _, c_type, compute_type, _, _ = options
     signatures, _ = COMPUTATIONS[compute_type]
     return DTYPES[signatures[a_type, c_type]]
@@ -117,7 +117,7 @@ def check_geometry(
     if _integer("algo", algo) not in enums.ALGORITHMS:
         raise ValueError(f"algo must be -1 (the default), 0 to 23, 99 to 115 or 999, not {algo}")
     if compute_type not in COMPUTATIONS:
-        # cuBLAS's own functions disagree in this way.
+        # cuBLAS's batched functions give another status for this than cublasGemmEx does.
         status = Status.INVALID_VALUE if tabled or strides else Status.NOT_SUPPORTED
         raise BlasError(status, f"compute_type must be a ComputeType, not {compute_type}")
     signatures, precision = COMPUTATIONS[compute_type]

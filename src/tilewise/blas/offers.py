@@ -22,7 +22,7 @@ from tilewise.gpu.timings.rates import Unit
 
 _ACTIVATIONS: tuple[Activation | None, ...] = None, "relu", "gelu_tanh"  # As in native/c/offer.h.
 
-# Of the tensor cores' peak. On an H100, cuBLAS stays far below it in the layouts that come here.
+# The share of the tensor cores' peak that cuBLAS gets on an H100, in the layouts that come here.
 _INT8_SHARE_ON_HOPPER = 0.25
 
 

@@ -51,7 +51,7 @@ def _plan(
 
     try:
         return plan_call(device, options, numbers, arrays, encode)
-    except BlasError as error:  # The call's own checks will come to it in their order.
+    except BlasError as error:  # The Python path then raises errors in cuBLAS's order.
         raise ValueError(error) from None
 
 
@@ -121,7 +121,7 @@ def _footprint(geometry: Geometry, layout: Layout, extent: Extent) -> Layout:
 
 
 def _with_checked_tables(plan: Encoded, geometry: Geometry, multiplies: bool) -> Encoded:
-    """Only a CPU handle can look into them."""
+    """Add a check of the tables' addresses to a plan. Only a CPU handle can read them."""
     roles = (Role.A, Role.B, Role.C) if multiplies else (Role.C,)
     tables = [(role, geometry.layouts[role].dtype.itemsize) for role in roles]
     c = geometry.layouts[2]

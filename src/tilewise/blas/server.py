@@ -48,7 +48,7 @@ class _Session:
         self._kernels: list[tuple[Kernel, Card]] = []  # In the order in which the client has them.
 
     def reply(self, request: PlanRequest) -> bytes:
-        del self._kernels[request.loaded :]  # It has failed to get or to load the others.
+        del self._kernels[request.loaded :]  # The client failed to get or load the rest.
         _native.set_thread_count(request.threads)
         try:
             _require(request.device)
@@ -92,7 +92,7 @@ class _Session:
         return self._kernels.index((kernel, card))
 
     def _compile(self, first: int) -> list[Any]:
-        """The count of the kernels from there on, and then the fields of each."""
+        """Compile the kernels from index `first` on. Return their count, then each one's fields."""
         new = self._kernels[first:]
         fields: list[Any] = [len(new)]
         if new:

@@ -51,7 +51,7 @@ def _gpus(devices: list[Device], name: str | None) -> list[Device]:
     found = [device for device in devices if device.name != "cpu"]
     if name == "cpu":
         raise ValueError("--host times the way to a GPU and back, so it cannot run on the CPU")
-    return found or choose_devices("cuda")  # That says why there is none.
+    return found or choose_devices("cuda")  # With no GPU, this raises the reason.
 
 
 def _quick_agenda(devices: list[Device], request: QuickBench) -> Agenda:
@@ -93,7 +93,7 @@ def _run(agenda: Agenda, rounds: int | None, display: Display, save: Path | None
                 if device.name == "cpu":
                     row.cores_taken, meter = meter.cores_taken(), LoadMeter(device.processors)
                 report.seconds = time.perf_counter() - start
-                try:  # Either may fail, and the other still gets the row.
+                try:  # Save the row even if showing it fails.
                     display.row(row)
                 finally:
                     if save is not None:

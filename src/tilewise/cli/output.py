@@ -41,7 +41,7 @@ def checked_output() -> Iterator[None]:
     if is_console or caller_collects_it:
         yield
         return
-    if stream is None:  # It is closed. This descriptor too refuses every write.
+    if stream is None:  # Standard output is closed. A read-only descriptor fails in the same way.
         raw, encoding = _StandardOutput(os.open(os.devnull, os.O_RDONLY), "w"), "utf-8"
     else:
         stream.flush()

@@ -12,7 +12,7 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 
 
 class Function(_native.Function):
-    """It passes for its body, with `inspect`, `help`, `pickle` and as a method.
+    """To `inspect`, `help` and `pickle`, it looks like the Python function that it wraps.
 
     It must not claim a function's `__class__` too, or `torch.compile` would read it as one in C.
     """
@@ -21,11 +21,11 @@ class Function(_native.Function):
     __qualname__: str
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Calls do not come here. It is what `torch.compile` traces."""
+        """Only `torch.compile` uses this, to trace it. Ordinary calls go to the native class."""
         return self.__wrapped__(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        """Such as `__code__` and `__kwdefaults__`."""
+        """Forward attributes such as `__code__` to the wrapped function."""
         return getattr(vars(self).get("__wrapped__"), name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
@@ -43,7 +43,7 @@ _VARIADIC = "*0", "*1"
 
 
 def _positional(body: Callable[..., Any]) -> list[str]:
-    """A name with a star matches no keyword."""
+    """The names of the positional parameters. No keyword can match those in `_VARIADIC`."""
     code = body.__code__
     names = list(code.co_varnames[: code.co_argcount])
     return [*names, *_VARIADIC] if code.co_flags & CO_VARARGS else names

@@ -75,7 +75,7 @@ class NativePlan(Plan):
         """Its PlanKind comes first. A GPU's kernels are compiled and loaded now."""
 
     def after(self, refusals: int) -> "NativePlan":
-        """The plan to try when so many have found no room."""
+        """The plan to try after this many plans have failed to allocate their workspace."""
         return self._next.after(refusals - 1) if refusals and self.leaner else self
 
     @cached_property
@@ -120,11 +120,11 @@ class Backend(ABC):
     def plan_update(self, problem: Update) -> Plan: ...
 
     def plan_contraction(self, problem: Contraction) -> Plan:
-        """No rung is asked for one."""
+        """Rungs need not have it, as `einsum` takes no `kernel=`."""
         raise NotImplementedError
 
     def plan_conversion(self, problem: Conversion) -> Plan:
-        """Only a device's own back end is asked for one."""
+        """Back ends that wrap another need not have it."""
         raise NotImplementedError
 
 

@@ -11,7 +11,7 @@ from tilewise.core.errors import DeviceError
 
 class Platform(NamedTuple):
     name: str
-    extra: str  # Of this package.
+    extra: str  # The extra of tilewise that installs its packages.
     dlpack_types: tuple[int, ...]  # Of its devices' memory; tilewise exports the first.
     dlpack_stream: int  # DLPack's number for its default stream.
 
@@ -27,7 +27,7 @@ def load_nvidia_driver() -> None:
 
 @memoized
 def current() -> Platform:
-    """ROCm if its extra is installed and NVIDIA's driver is not. Asking starts neither."""
+    """ROCm if its extra is installed and NVIDIA's driver is not. This initialises no driver."""
     if chosen := os.environ.get("TILEWISE_GPU_PLATFORM"):
         if chosen not in PLATFORMS:
             raise ValueError(f"TILEWISE_GPU_PLATFORM must be 'cuda' or 'rocm', not {chosen!r}")

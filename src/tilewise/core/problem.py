@@ -188,7 +188,7 @@ class Product(NamedTuple):
         return bool(self.a.modes or self.b.modes)
 
     def with_epilogue(self, epilogue: Epilogue) -> "Product":
-        """For one that has no bias."""
+        """The same product with another epilogue, which must have no bias."""
         batch = tuple(Axis(size, strides[:3]) for size, strides in self.batch)
         return self._replace(batch=batch, epilogue=epilogue)
 
@@ -209,7 +209,7 @@ class Product(NamedTuple):
 
 
 class Elements(NamedTuple):
-    """Of an operand whose strides are in the loops."""
+    """The type and alignment of an operand. Its strides are in the Problem's axes."""
 
     encoding: Encoding
     alignment: int  # Of the first element, after any offset.

@@ -54,7 +54,10 @@ def _centred_range(dtype: DType, modulus: int) -> tuple[int, int]:
 def basis_for(
     modulus: int, a: DType, b: DType, depth: int, entry_values: int, largest_sum: int
 ) -> Basis:
-    """For sums of `depth` terms, in planes whose type has so many values round zero."""
+    """The moduli for sums of `depth` terms.
+
+    A plane's type holds `entry_values` values, centred on zero.
+    """
     return _basis(modulus, a, b, 1 << int((depth - 1).bit_length()), entry_values, largest_sum)
 
 
@@ -78,5 +81,5 @@ def _basis(
 
 
 def as_int64(bits: int) -> int:
-    """A plan's numbers are signed."""
+    """The same 64 bits as a signed number, as the executor reads only those."""
     return bits - (bits >> 63 << 64)

@@ -13,7 +13,7 @@ class Framework(ABC):
     shuns_uint64 = False
     has_float8 = True
     holds_codes = True  # Its arrays may be the parts of a Quantized.
-    borrows = False  # A call ends with `give_back`.
+    borrows = False  # Its arrays are shared through a protocol, so each call ends with `give_back`.
 
     def takes(self, other: "Framework") -> bool:
         """Whether that framework's arrays may stand beside this one's in a call."""

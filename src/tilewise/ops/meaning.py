@@ -12,12 +12,12 @@ from typing import Any
 from tilewise.core.caching import memoized
 
 _HOOKS = "__array_ufunc__", "__array_function__", "__torch_dispatch__", "__torch_function__"
-# Not those that work in place, which plain classes override to notice writes.
+# In-place operators are left out, as ordinary subclasses override them to notice writes.
 _ELEMENTWISE = "__add__", "__radd__", "__mul__", "__rmul__"
 _PRODUCTS = "__matmul__", "__rmatmul__"
 _SHARING = "__dlpack__", "__cuda_array_interface__"
 
-# Only for the message. By a method that the class has: what such arrays are, and the way out.
+# For error messages. From a method that marks a class, to what its arrays are and what to do.
 _ADVICE = {
     "filled": ("masked arrays", ".filled(0), or for mean and var .filled(nan) with skip_nan"),
     "get_mask": ("masked arrays", ".to_tensor(0), or for mean and var nan with skip_nan"),
@@ -44,13 +44,13 @@ def _refusal(array_type: type, cause: str) -> TypeError:
 
 
 def _definition(array_type: type, name: str) -> Any:
-    """`getattr` would bind a class method, and would also ask the metaclass."""
+    """The attribute as its class defines it. `getattr` would bind it, or ask the metaclass."""
     return next((vars(base)[name] for base in array_type.__mro__ if name in vars(base)), None)
 
 
 @memoized
 def _own_arithmetic(array_type: type, base: type) -> str | None:
-    """A method by which the class computes otherwise than its base. A hook comes first."""
+    """The name of a hook or an operator that the class overrides, if any. Hooks come first."""
     # A sequence's + and * join and repeat it.
     for name in _HOOKS + (() if issubclass(base, Sequence) else _ELEMENTWISE) + _PRODUCTS:
         own = _definition(array_type, name)
@@ -67,14 +67,14 @@ def check_subclass(array_type: type, base: type) -> None:
 
 
 def check_unknown_class(array_type: type) -> None:
-    """A hook is refused, unless the array API standard vouches for the arithmetic."""
+    """Refuse a class with a hook such as `__array_ufunc__`, unless it follows the array API."""
     method = _own_arithmetic(array_type, object)
     if method in _HOOKS and not hasattr(array_type, "__array_namespace__"):
         raise _refusal(array_type, f"has its own {method}")
 
 
 def _arrays_within(array: Any) -> list[Any]:
-    """The collector sees attributes of every kind: in a dictionary, in slots or in C."""
+    """The arrays that an object holds. `gc` finds them in its dictionary, its slots or in C."""
     held = gc.get_referents(array)
     held += gc.get_referents(*(each for each in held if type(each) in (dict, list, tuple)))
     held += [each.__self__ for each in held if isinstance(each, MethodType | BuiltinMethodType)]
@@ -90,7 +90,7 @@ def _namespace(array: Any) -> Any:
 
 
 def _is_a_librarys_array(array: Any) -> bool:
-    """Whether its arithmetic is the usual one, which every array library has to bring."""
+    """Whether it is an array library's own array, whose operators have their usual meaning."""
     attributes = getattr(array, "__dict__", ())
     if not any(hasattr(type(array), way) or way in attributes for way in _SHARING):
         return False
@@ -113,7 +113,7 @@ def check_wrapper(array: Any) -> None:
         value = getattr(array, name, None)
         if value is not None and not inspect.isroutine(value):
             raise _refusal(array.__class__, f"has .{name}")
-    # Arrow's `__array__` turns a missing value into NaN. A table does not count its own.
+    # Arrow's `__array__` turns a missing value into NaN. A table has no `null_count`.
     is_arrow = hasattr(array_type, "__arrow_c_array__") or hasattr(array_type, "__arrow_c_stream__")
     if is_arrow and hasattr(array_type, "__array__") and getattr(array, "null_count", True):
         raise _refusal(array_type, "may hold nulls")

@@ -64,7 +64,7 @@ def parse_scalar(name: str, value: Any, result: DType) -> Scalar:
         package_of(type(value))  # It refuses a subclass with arithmetic of its own.
     # Only plain arrays are unwrapped: the item of a masked one would pass for a number.
     if isinstance(value, np.generic) or (type(value) is np.ndarray and value.ndim == 0):
-        if value.dtype.kind in "mM":  # And that of a datetime for an integer.
+        if value.dtype.kind in "mM":  # Its `item()` could pass for an integer.
             raise TypeError(f"{name} must be a number, not {value.dtype}")
         value = value.item()
     if not isinstance(value, numbers.Complex):

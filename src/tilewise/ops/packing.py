@@ -107,7 +107,7 @@ def unpack_codes(stored: View, scheme: Scheme, framework: Framework, as_bits: bo
 
 
 def _stretched(part: View, name: str, grid: Layout, scheme: Scheme) -> View:
-    """To one entry for each block, in the stored order."""
+    """Broadcast scales or zero points to one entry for each block, in the stored order."""
     shape = scheme.oriented(grid).shape
     if broadcast(part.layout.shape, shape) != shape:
         raise ValueError(
@@ -118,7 +118,7 @@ def _stretched(part: View, name: str, grid: Layout, scheme: Scheme) -> View:
 
 
 def _every_other(pairs: View, first: int) -> View:
-    """The scales, or the zero points."""
+    """From interleaved pairs, the scales if `first` is 0, and the zero points if it is 1."""
     (*shape, last), (*strides, step) = pairs.layout.shape, pairs.layout.strides
     fields = {"shape": (*shape, last // 2), "strides": (*strides, 2 * step), "alignment": step}
     return _changed(pairs, first * step, **fields)
@@ -127,7 +127,7 @@ def _every_other(pairs: View, first: int) -> View:
 def pack_scales(
     scales: View, zero_points: View | None, codes: Layout, scheme: Scheme, framework: Framework
 ) -> Any:
-    """`codes` are the caller's."""
+    """Build the stored array of scales. `codes` is in the caller's order of axes."""
     shape = scheme.scales_shape(scheme.oriented(codes).shape)
     grid = Layout.dense(shape, FLOAT32, codes.device)
     check_values(scales.layout.dtype, "scales")

@@ -26,7 +26,10 @@ Whole = TypeVar("Whole", Multiply, Reduce)
 def check_whole(
     operation: Whole, framework: Framework, operands: Sequence[Layout], device: str | None
 ) -> tuple[Whole, Layout]:
-    """The operation as its pieces are to have it, and the result. This needs no device."""
+    """Check the whole call, which needs no device.
+
+    Return the operation with its kernel settled, and the result's layout.
+    """
     shape, dtype = operation.check(operands, None, framework)
     home = operands[0].device
     number = home if device is None else parse_device(device, (home,))
@@ -35,12 +38,12 @@ def check_whole(
 
 
 def wants_whole_sums(operation: Multiply | Reduce) -> bool:
-    """A named kernel can neither store records nor resume."""
+    """True for a kernel chosen by name, which can neither store records nor resume sums."""
     return operation.choice.kernel not in (None, "tuned")
 
 
 def allow_pieces(operation: Whole, terms: int) -> Whole:
-    """For an operation that wants whole sums, which do not fit."""
+    """Drop the named kernel, as no block holds a whole sum; or refuse, if the call named it."""
     if operation.choice.insists:
         raise ValueError(
             f"kernel={operation.choice.kernel!r} needs all {terms} terms of a sum in one block; "
@@ -172,7 +175,7 @@ class Resume(_Piecewise):
 
 @dataclass(frozen=True)
 class _OneByOne(Plan):
-    """A back end resumes one product at a time."""
+    """Runs a batch as a loop, as a back end can resume the sums of only a single product."""
 
     plan: Plan
     batch: tuple[Axis, ...]

@@ -70,7 +70,7 @@ class Multiply(NamedTuple):
     def result_type(
         self, operands: Sequence[Layout], out: Layout | None, framework: Framework
     ) -> DType:
-        """Once it is known to suit the precision and the epilogue."""
+        """The result's type. Refuses one that does not suit the precision or the epilogue."""
         a, b = types = self._types(operands)
         dtype = promotion.named_result(types, self.dtype, None if out is None else out.dtype)
         if self.modulus:
@@ -175,7 +175,7 @@ def matmul_operation(
 def gemm_operation(
     has_alpha: bool, has_beta: bool, precision: Precision | None, kernel: str | None
 ) -> Multiply:
-    """The flags say whether each is nonzero."""
+    """`has_alpha` and `has_beta` say whether that scalar is nonzero."""
     return _multiply(None, resolve(precision, kernel), True, has_alpha, has_beta)
 
 
@@ -234,7 +234,7 @@ def _as_matrices(a: Layout, b: Layout, c: Layout) -> tuple[Layout, Layout, Layou
 
 
 def _codes_fold(a: Matrix, m: int, stride: int) -> Matrix | None:
-    """With the scales of a batch as more rows of scales, if they lie so."""
+    """`a` with its batch folded into its rows, or None if its scales' strides do not allow it."""
     coding = a.coding
     assert coding
     if coding.block_rows != 1 or not coding.packs_rows or stride != coding.matrix_stride:

@@ -48,7 +48,7 @@ def default_result(operands: Sequence[DType], shuns_uint64: bool) -> DType:
 
 
 def beside_quantized(other: DType) -> DType:
-    """The type of a Quantized's product with this."""
+    """The result's type for a product of a Quantized and an array of type `other`."""
     return other if other.kind >= Kind.FLOAT and other not in FLOAT8 else FLOAT32
 
 

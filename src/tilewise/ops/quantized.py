@@ -30,7 +30,11 @@ def parse_block(block: Any) -> Block:
 def scheme_for(
     shape: tuple[int, ...], strides: tuple[int, ...], format: Format, block: Block
 ) -> Scheme:
-    """Lines follow the blocks, as K does in a product. If those are square, they follow memory."""
+    """Choose how codes are stored.
+
+    Lines run along a block's longer side, which is K in a product. With square blocks, they run as
+    the values do in memory.
+    """
     if len(shape) < 2:
         raise ValueError(f"a quantised array needs two axes or more, not the shape {shape}")
     rows, columns = (size or math.inf for size in block)
@@ -87,7 +91,7 @@ class Coded:
 
 
 def unwrap(a: Any, b: Any) -> tuple[Any, Any, list[Any], list[Scheme | None]]:
-    """Two operands with stored codes in place of any Quantized; its scales; each one's Scheme."""
+    """Replace each Quantized with its codes. Return a, b, their scales and their Schemes."""
     parts = [each._parts if isinstance(each, Coded) else (each, None, None) for each in (a, b)]
     scales = [scales for _, scales, own in parts if own]
     return parts[0][0], parts[1][0], scales, [own for _, _, own in parts]

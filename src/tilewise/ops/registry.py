@@ -94,7 +94,7 @@ def check_bare(array: Any) -> None:
 
 
 def _may_be_foreign(array_type: type) -> bool:
-    """A protocol may be an instance's attribute, so only a class that has none is ruled out."""
+    """Whether the class has an array protocol, or its instances could have one as an attribute."""
     ways = "__dlpack__", "__cuda_array_interface__", "__array__", *NUMPY_INTERFACES, "__getattr__"
     has_protocol = has_buffer(array_type) or any(hasattr(array_type, way) for way in ways)
     return has_protocol or bool(array_type.__dictoffset__)

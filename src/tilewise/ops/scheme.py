@@ -36,21 +36,24 @@ class Scheme(NamedTuple):
         return stored_bytes * 8 // self.format.bits - self.padding
 
     def codes_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """Of fresh ones, for values of this shape in the stored order. Likewise the next."""
+        """The shape of new codes, for values of this shape in the stored order."""
         return *shape[:-1], ceil_div(shape[-1], self.format.per_chunk) * CHUNK_BYTES
 
     def scales_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        """Without the zero points. Even a whole axis that is empty is one block."""
+        """The shape of their scales, without zero points.
+
+        A whole axis is one block, even if empty.
+        """
         pairs = zip(shape[-2:], self.block, strict=True)
         return *shape[:-2], *(ceil_div(size, block) if block else 1 for size, block in pairs)
 
     def values(self, codes: Layout) -> Layout:
-        """As the caller sees them, with the strides of the codes."""
+        """The shape and type that the caller sees, with the strides of the codes."""
         shape = *codes.shape[:-1], self.length(codes.shape[-1])
         return self.oriented(codes._replace(shape=shape, encoding=Encoding(self.format.dtype)))
 
     def matrix(self, codes: Layout, scales: Layout) -> Matrix:
-        """In the caller's order."""
+        """The Matrix of these codes and scales, in the caller's order of axes."""
         if codes.dtype.itemsize != 1 or scales.dtype is not FLOAT32:  # As in an exported module.
             raise TypeError(
                 f"a Quantized's codes and scales have been converted, to {codes.dtype} and "

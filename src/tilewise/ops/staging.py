@@ -27,7 +27,7 @@ def _travels_with_gaps(layout: Layout) -> bool:
 
 
 def within_reach(operation: Operation, device: int) -> set[int]:
-    """Where arrays can stay while the work runs on that device."""
+    """The devices whose arrays need no copy as a whole when the work runs on `device`."""
     return {device, HOST} if operation.streams else {device}
 
 

@@ -41,7 +41,7 @@ def _products(dtype: DType) -> Iterator[Work]:
         # Hopper has kernels for each layout. A bias keeps a product from the bare ones.
         works = [product(name, _ALIGNED, layout) for layout in ("nn", "nt", "tn", "tt")]
         if dtype is dtypes.FLOAT32:
-            works.append(product(name, (513, 515, 33)))  # Worth aligned copies.
+            works.append(product(name, (513, 515, 33)))  # Large enough to take aligned copies.
             works += (product(name, (1, 200, 700), layout) for layout in ("nn", "tt"))
         yield from (*works, *map(layer, works))
         return

@@ -65,7 +65,7 @@ class PanelPlan(Plan):
         self._stores = [backend.stores.get(role) for role in work.roles]
         self._cutter = Cutter(work, self._stores, overlaps=backend.device != HOST)
         self._within = cache(self._fit)
-        # Not the memory that is free, or the panels, and so the bits, would vary from run to run.
+        # A fixed amount. If it followed the free memory, panels and bits would vary between runs.
         self._default_room = _CPU_ROOM
         if backend.device != HOST:
             from tilewise import gpu
@@ -123,7 +123,7 @@ class PanelPlan(Plan):
                 station = self._open(loop, resources)
                 break
             except MemoryError:
-                # Others hold the memory. Small panels are better than none.
+                # Other programs hold the memory, so try again with smaller panels.
                 smaller = loop.memory > 4 << 20 and self._within(loop.memory // 2)
                 if not smaller:
                     raise

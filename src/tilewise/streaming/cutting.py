@@ -11,10 +11,10 @@ from tilewise.streaming.work import Sizes, Work, padded
 
 _GRAIN = 256  # Panels start at multiples of this where they can, which keeps tiles whole.
 
-# Costs count the bytes that could have been moved in the time.
+# A cost is a time, given as the number of bytes that could be copied in it.
 _PANEL_COST = 4 << 20
 _READING_COST = 0.03  # For each byte that a panel's kernels touch.
-_RESULT_WEIGHT = 2  # Its pages are often fresh.
+_RESULT_WEIGHT = 2  # Writing the result often faults its pages in.
 
 
 class Cutter:
@@ -89,7 +89,7 @@ class Cutter:
         return tuple(map(min, rounded, self._work.sizes))
 
     def _moves(self, halvings: Sizes, doubled: Sequence[int | None]) -> Iterator[Sizes]:
-        """Halve one loop or none, and double one of these."""
+        """The neighbours of a cut: halve one loop or none, and double one loop of `doubled`."""
         most = [max(total - 1, 0).bit_length() for total in self._work.sizes]
         for less, more in product([*range(len(most)), None], doubled):
             moved = tuple(n + (at == less) - (at == more) for at, n in enumerate(halvings))

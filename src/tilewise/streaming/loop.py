@@ -28,7 +28,7 @@ class _Slots:
         return self._addresses[0]
 
     def turn_to(self, box: Box) -> bool:
-        """Whether the box is new, and so has still to be loaded."""
+        """Switch to the other buffer if the box is new. Return whether it must be loaded."""
         if box == self.box:
             return False
         self.box = box

@@ -89,7 +89,7 @@ def _read_layout(path: Path, file: BinaryIO) -> Layout:
     if (version := (magic[-2], magic[-1])) not in _HEADER_READERS:
         raise ValueError("it has the unknown .npy version {}.{}".format(*version))
     try:
-        with warnings.catch_warnings(action="ignore"):  # That Python 2 wrote it.
+        with warnings.catch_warnings(action="ignore"):  # NumPy warns of files from Python 2.
             shape, fortran_order, dtype = _HEADER_READERS[version](file)
     except OSError:
         raise

@@ -55,7 +55,7 @@ class Station(Resources, Protocol):
 
 
 class CpuStation:
-    """Does everything at once."""
+    """The CPU as a Station. Each request is done before it returns."""
 
     def __init__(self, size: int) -> None:
         self._memory, start = host_memory(size + 64)

@@ -50,7 +50,7 @@ def _float8() -> list[Case]:
 
 
 def _weights(format: str, *steps: tuple[int, int, float, float]) -> list[Case]:
-    """A step has the fewest and the most rows to which its floor and its goal apply."""
+    """Each step is the fewest rows, the most rows, and the floor and the goal between them."""
     draw = random.Random(0).randrange
     return [
         Case(

@@ -48,11 +48,11 @@ class System(ABC):
 
     @abstractmethod
     def ending_signals(self) -> tuple[int, ...]:
-        """Those that ask a process to end, besides SIGINT."""
+        """The signals that ask a process to end, besides SIGINT."""
 
     @abstractmethod
     def read_at(self, descriptor: int, memory: memoryview, position: int) -> int:
-        """Return how many bytes it has moved, which may not be all."""
+        """Return the number of bytes read, which may be fewer than `memory` holds."""
 
     @abstractmethod
     def write_at(self, descriptor: int, memory: memoryview, position: int) -> int: ...
@@ -70,4 +70,4 @@ class System(ABC):
 
     @abstractmethod
     def inherit(self, descriptor: int, old: Path, status: os.stat_result) -> None:
-        """The group, mode, access lists and owner, as far as we may set them."""
+        """Give a new file the old one's group, mode, access lists and owner, where allowed."""

@@ -79,7 +79,10 @@ class Grid:
             self.split(spanned, max(own, BLOCK_BYTES // array.dtype.itemsize))
 
     def join_all(self, operation: Whole) -> Whole:
-        """For an operation that wants whole sums. Returns it as it can run on these chunks."""
+        """Put each sum in one block if that fits.
+
+        If not, return the operation without its kernel.
+        """
         return operation if self.try_to_join_all() else allow_pieces(operation, self._terms)
 
     def try_to_join_all(self) -> bool:
@@ -93,7 +96,8 @@ class Grid:
         return math.prod(sum(self.chunks[label]) for label in self._summed)
 
     def split(self, labels: Collection[str], elements: int) -> None:
-        """Halve chunks until a block with these axes has no more elements, as far as they allow."""
+        """Halve chunks until a block with these axes has at most `elements`, if that can be
+        done."""
         kept = [label for label in labels if label not in self._summed]
         while self._volume(labels) > elements and self._volume(kept) > 1:
             label = max(kept, key=lambda label: max(self.chunks[label]))
@@ -128,7 +132,10 @@ class Grid:
         return rechunk(result, tuple(chunks))
 
     def _finest_chunks(self, label: str) -> Chunks:
-        """Those of one operand, so that no slivers arise and no block grows."""
+        """The finest chunks that one operand has along an axis.
+
+        A mix of several would leave slivers.
+        """
         axes = [
             (array, labels.index(label))
             for array, labels in zip(self._operands.arrays, self._labels, strict=True)

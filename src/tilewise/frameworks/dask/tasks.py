@@ -65,7 +65,10 @@ class BlockCall:
 
 @dataclass(frozen=True)
 class Finish(BlockCall):
-    """Takes any bias, and then whole sums. Its Operation resumes them over no further terms."""
+    """Applies the epilogue to finished sums, as a product that resumes them with a K of zero.
+
+    Its blocks are any bias, and then the sums.
+    """
 
     def __call__(self, *blocks: Any) -> Any:
         *bias, sums = blocks
@@ -84,6 +87,6 @@ def _only_block(block: Any) -> Any:
 
 def _aligned(block: Any) -> Any:
     """A block from the network lies at any offset in its message."""
-    # On ROCm, only CuPy's class has the attribute.
+    # On ROCm, a CuPy array lacks this attribute, though its class has it.
     on_gpu = any(hasattr(each, "__cuda_array_interface__") for each in (type(block), block))
     return block if on_gpu else np.require(block, requirements=["ALIGNED", "C_CONTIGUOUS"])

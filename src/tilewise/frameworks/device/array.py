@@ -75,7 +75,7 @@ class DeviceArray:
         return complex(self._item())
 
     def __eq__(self, other: object) -> bool:
-        """Or `sum(x) == 0` would be false whatever the sum."""
+        """Compare a 0-d array with a number. Otherwise `sum(x) == 0` would always be false."""
         return bool(self._item() == other) if isinstance(other, Number) else NotImplemented
 
     __hash__ = object.__hash__

@@ -42,7 +42,7 @@ class _Execution(DeviceAdapter):
     def workspace(self, size: int, device: int) -> tuple[Any, int]:
         if self._reserve and device == self._home and size <= self._reserve[0].layout.shape[0]:
             return None, self._reserve.pop().pointer
-        # Another card, or another alignment, can make another plan than was foreseen.
+        # The plan may differ from the one that sized XLA's buffer, by its card or its alignment.
         block = _native.Block(size, device, self.stream(device))
         return block, block.address
 

@@ -104,7 +104,7 @@ def _anywhere() -> Any:
 
 
 def _homes(arrays: Iterable[Any]) -> list[Any]:
-    """Check the arrays, and list the devices that they are committed to. The others follow."""
+    """Check the arrays, and list the devices of those that JAX has committed to one."""
     homes = []
     for array in arrays:
         check_operand(array)

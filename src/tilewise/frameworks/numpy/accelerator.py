@@ -17,7 +17,7 @@ from tilewise.ops.defaults import resolve
 
 Answer = tuple[Any, int] | None
 
-# With the thread that opened each. That of `tilewise run` has none, and never ends.
+# The open blocks, each with its thread. The block of `tilewise run` has no thread, and never ends.
 _blocks: list[tuple[int | None, "Accelerator"]] = []
 _changing = Lock()
 _report: CallLog | None = None

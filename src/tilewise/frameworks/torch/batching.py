@@ -43,7 +43,7 @@ def with_leading_axis(
         for tensor, axis in zip(tensors, mapped, strict=False)
         if tensor is not None
     ]
-    # The new axis must not make up for one that an operand lacks.
+    # Check the operands without the mapped axis, which could hide that one has too few axes.
     operation.check([stand_in(each, each.ndim - 1) for each in operands], None, FRAMEWORK)
     if len(operands) == 3 and mapped[0] is None and mapped[1] is None:
         # A bias cannot enlarge the result.
@@ -52,7 +52,10 @@ def with_leading_axis(
 
 
 def multiply_mapped(multiply: Callable[..., Any], a: Any, b: Any, bias: Any = None) -> Any:
-    """Vectors become matrices, since their leading axis would otherwise pass for one of those."""
+    """Multiply operands whose first axis is the mapped one.
+
+    Vectors are made matrices first, or their mapped axis would be taken for rows.
+    """
     rank = max(a.ndim, b.ndim, 3)
     lacking = [axis for axis, each in ((-2, a), (-1, b)) if each.ndim == 2]
     operands = [_padded(a, rank), _padded(b.unsqueeze(-1) if b.ndim == 2 else b, rank)]

@@ -130,7 +130,10 @@ def run_outside(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
 
 
 def enter_again(must_rewrite: bool = False) -> Callable[[], None]:
-    """Nest a copy of a block that has no function mode, but may need one now. Returns its end."""
+    """Enter a copy of the current block, if that lacks a function mode and may need one now.
+
+    Returns the function that leaves the copy.
+    """
     block = current()
     if not block or not block.owner or block.rewriter:
         return lambda: None

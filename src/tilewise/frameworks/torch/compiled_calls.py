@@ -36,7 +36,7 @@ def _attach() -> bool:
 
 
 class _ImportWatcher:
-    """Importing Dynamo takes seconds, so we wait until the program does. It finds no module."""
+    """An import hook that only notices when the program imports Dynamo, which takes seconds."""
 
     is_attached = False
 

@@ -33,7 +33,7 @@ def unflatten(tensor: Any, scales: Any, numbers: Sequence[int] | None) -> Any:
 
 
 def _numbers(scheme: Scheme) -> list[int]:
-    """Exported programs hold these."""
+    """A Scheme as integers. Exported programs store them, so their meaning is fixed."""
     format, (lines, along), transposed, padding, has_zero_points = scheme
     return [format.code, lines or 0, along or 0, int(transposed), padding, int(has_zero_points)]
 

@@ -219,7 +219,7 @@ def _backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
 
 
 def _is_linear(request: Request) -> bool:
-    """For a function of one operand."""
+    """Whether a function of one operand is linear in it."""
     return request.function in ("sum", "mean") or request.subscripts is not None
 
 

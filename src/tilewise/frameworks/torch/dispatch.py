@@ -44,7 +44,7 @@ def _route(keys: Any) -> tuple[Any, Any]:
 
 
 def _is_first_compiled_run() -> bool:
-    """It runs under a dispatch mode of PyTorch's, which looks only at custom operators."""
+    """PyTorch runs compiled code first under a dispatch mode that checks only custom operators."""
     return type(_get_current_dispatch_mode()).__name__ == "_AnalyzeCustomOpInputOutputMode"
 
 

@@ -108,7 +108,7 @@ def _in_type(request: Request, like: Outline, grad: Any, is_summed: bool = False
 
 
 def _matmul_gradient(request: Request, like: Outline, a: Any, b: Any, grad: Any) -> Any:
-    """Of the plain operand, beside a Quantized."""
+    """The gradient of the plain operand, where the other is a Quantized."""
     is_a, is_vector = isinstance(b, Coded), len(like.shape) == 1
     axis = -2 if is_a else -1
     grad = grad.unsqueeze(axis) if is_vector else grad

@@ -17,7 +17,7 @@ from tilewise.ops.options import parse_modulus
 from tilewise.ops.preparation import prepare_matmul
 from tilewise.ops.products import Multiply, matmul_operation
 
-# An operator's integers have a sign, so they could not hold a modulus of 2⁶³.
+# The operators take modulus − 1, as their signed integers cannot hold a modulus of 2⁶³.
 _INPUTS = f"Tensor a, Tensor b, Tensor? bias, str? activation, SymInt largest_residue, {SCHEMA}"
 
 

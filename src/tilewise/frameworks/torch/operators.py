@@ -28,13 +28,16 @@ def _write_fused(a: Any, b: Any, bias: Any, activation: Any, out: Any, *fields: 
 
 
 def stand_in(tensor: Any, rank: int) -> Layout:
-    """Sizes may be symbols. A result's type and device do not depend on them."""
+    """A layout whose sizes are all one, as the real ones may be symbols.
+
+    It is enough to find a result's type and device.
+    """
     shape, dtype = (1,) * rank, parse_dtype(tensor.dtype)
     return Layout.dense(shape, dtype, device_number(tensor.device))
 
 
 def usual_shape(shape: Any, unknown: int) -> tuple[int, ...]:
-    """With the present value of each symbol. One that follows from the data has none."""
+    """The shape with each symbol's present value, or `unknown` if that depends on the data."""
     hints = (size if isinstance(size, int) else size.node.hint for size in shape)
     return tuple(unknown if hint is None else hint for hint in hints)
 

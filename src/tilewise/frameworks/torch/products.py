@@ -28,7 +28,7 @@ def _operation(
 ) -> Multiply:
     """With a `beta` and no bias, the addend is the output."""
     dtype, reads_result = parse_dtype(torch_type), has_beta and not has_bias
-    # A complex one can change the sign of a zero, and "reproducible" keeps the bits of `gemm`.
+    # Scaling by 1 + 0j can change a zero's sign, and "reproducible" must match `gemm`'s bits.
     keeps_ones = has_bias and dtype.kind is Kind.COMPLEX and choice[0] == "reproducible"
     is_scaled = is_scaled or reads_result or keeps_ones
     return Multiply(dtype, Choice(*choice), is_scaled, has_alpha, reads_result, has_bias)
@@ -108,7 +108,7 @@ class AtenProduct(NamedTuple):
                 result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
             if is_exact:
-                # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
+                # Falling back would give an inexact result. `@` would hide a TypeError's message.
                 raise RuntimeError(str(refusal)) from None
             return None
         except MemoryError as error:  # Programs catch PyTorch's own error, to try a smaller batch.
@@ -123,9 +123,9 @@ class AtenProduct(NamedTuple):
 
 
 def _add_after_rounding(a: Any, b: Any, addend: Any, out: Any, kernel: str | None) -> Any:
-    """As `linear` does if its batch has gaps, which the size of the batch may decide.
+    """Round the product and then add, as `linear` does if its batch is not contiguous.
 
-    So all of its paths give a row the same bits. Wider types do anyway, having no wider sums.
+    A row then has the same bits at any batch size. Only types with wider sums need this.
     """
     if not state.are_plain_and_alike(a, addend, out) or _shape(a, b, addend) is None:
         return None

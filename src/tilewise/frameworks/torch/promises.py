@@ -48,7 +48,7 @@ def call_listed(function: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _is_a_layer(input: Any, weight: Any, bias: Any = None, *, out: Any = None) -> bool:
-    """The other forms of `linear` are not listed."""
+    """Whether this call of `linear` has the usual form, which alone is taken."""
     return bool(out is None and weight.ndim == 2 and (bias is None or bias.ndim <= input.ndim))
 
 

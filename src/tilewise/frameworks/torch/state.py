@@ -99,7 +99,7 @@ def needs_gradient(arrays: Sequence[Any]) -> bool:
 
 
 def must_record(arrays: Sequence[Any]) -> bool:
-    """Every call on tensors asks this, so the tests above are spelled out.
+    """Whether PyTorch must see the call. It repeats the tests above inline, for speed.
 
     A function mode counts, as it would otherwise be called for each attribute that is read.
     """

@@ -31,7 +31,7 @@ def _cuda() -> Driver:
         _require_driver()
         raise
     except ImportError as error:
-        _require_driver()  # No package helps without it.
+        _require_driver()  # A missing driver is the first thing to report.
         raise DeviceError(
             "no GPU support is installed; install tilewise with its cuda13 extra "
             "(or cuda12, for a driver older than 580)"
@@ -54,7 +54,7 @@ def driver() -> Driver:
 
 
 def compiler() -> Compiler:
-    """It needs no GPU."""
+    """NVRTC or hiprtc. Neither needs a GPU."""
     require_linux("support for GPUs", DeviceError)
     if platforms.current() is platforms.ROCM:
         from tilewise.gpu.runtime.hip import compiler as hiprtc

@@ -33,7 +33,7 @@ def binary_for(kernel: Kernel, architecture: str) -> bytes:
 
 
 def binaries_for(kernels: list[Kernel], architecture: str) -> list[bytes]:
-    """Side by side. The caller's thread takes the first, and any that get no other."""
+    """Compile in parallel. The caller's thread takes the first, and any that get no thread."""
     futures = {}
     with ExitStack() as stack:
         # No thread starts under a limit on threads or memory, or while Python shuts down.

@@ -13,33 +13,33 @@ from tilewise.gpu.kernel import Kernel
 
 
 class Event(Protocol):
-    """A mark in a stream. One that has not been set has passed."""
+    """A CUDA or HIP event: a mark in a stream. One that has not been set has passed."""
 
     def set(self, stream: int) -> None: ...
 
     def hold_up(self, stream: int) -> None:
-        """Put the stream's later work after the mark."""
+        """Make the stream's later work wait for the mark, as cuStreamWaitEvent does."""
 
     def wait(self) -> None: ...
 
     def has_passed(self) -> bool: ...
 
     def seconds_since(self, earlier: Self) -> float:
-        """Both are timed, and have passed."""
+        """Both events must have been made with `timed`, and must have passed."""
 
     def close(self) -> None: ...
 
 
 class Driver(Protocol):
     def version(self) -> tuple[int, int]:
-        """Of the newest compiler whose kernels it loads."""
+        """The version of the newest compiler whose kernels this driver loads."""
 
     def device_count(self) -> int: ...
 
     def describe(self, index: int) -> Card: ...
 
     def attribute(self, index: int, name: str) -> int:
-        """One of those that gpu/properties.py shows."""
+        """A device attribute by CUDA's name for it. gpu/properties.py has those in use."""
 
     def can_access_peer(self, index: int, peer: int) -> bool: ...
 
@@ -59,13 +59,13 @@ class Driver(Protocol):
         """Wait for the device, and give back all of our memory there that is not in use."""
 
     def current_device(self) -> int:
-        """That of this thread; the first if it has none."""
+        """This thread's current device, or the first if it has none."""
 
     def current(self, device: int) -> AbstractContextManager[None]:
         """Make a device current for a `with` block. All that follows needs one."""
 
     def create_stream(self) -> int:
-        """One that does not wait for the default stream."""
+        """A non-blocking stream: it does not wait for the default one."""
 
     def destroy_stream(self, stream: int) -> None: ...
 

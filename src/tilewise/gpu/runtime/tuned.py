@@ -16,13 +16,13 @@ _tables: dict[str, Table | None] = {}  # Read once, so that a process keeps its 
 
 
 def key(card: Card) -> str:
-    """A share of a card has the same model as the whole."""
+    """The table's name in the cache. The model alone would not tell a MIG slice from its card."""
     return re.sub(r"\W+", "-", f"timings {card.model} {card.multiprocessors}")
 
 
 @memoized
 def _fingerprint() -> bytes:
-    """Of the kernels and the model, which give the figures their meaning."""
+    """A hash of the kernels and the cost model. Figures are valid only for those."""
     paths = sorted(path for pattern in _SOURCES for path in HEADERS.parent.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 

@@ -1,4 +1,4 @@
-"""The Driver: this module's functions are its methods."""
+"""CUDA's Driver (interface.py). The module itself serves as the object."""
 
 from tilewise.gpu.runtime.cuda.devices import (
     attribute,

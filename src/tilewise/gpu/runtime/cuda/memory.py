@@ -45,7 +45,7 @@ def device_at(address: int) -> int | None:
 def _pinned_buffer(address: int) -> int | None:
     keys = cuda.CUpointer_attribute
     asked = [keys.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, keys.CU_POINTER_ATTRIBUTE_BUFFER_ID]
-    # Unlike its singular, this call takes pageable memory without an error for sanitizers to log.
+    # cuPointerGetAttribute would fail on pageable memory, and sanitizers would log that error.
     status, found = cuda.cuPointerGetAttributes(len(asked), asked, address)
     pinned = not status and int(found[0]) == cuda.CUmemorytype.CU_MEMORYTYPE_HOST
     return int(found[1]) if pinned else None

@@ -1,4 +1,7 @@
-"""The Driver: this module's functions are its methods. The numbers are hip_runtime_api.h's."""
+"""HIP's Driver (interface.py).
+
+The module itself serves as the object, and its constants are those of hip_runtime_api.h.
+"""
 
 from contextlib import closing
 from ctypes import Structure, byref, c_char, c_float, c_int, c_size_t
@@ -30,7 +33,7 @@ _NON_BLOCKING, _UNTIMED, _PORTABLE, _RELAXED, _ANY_DIRECTION = 1, 2, 1, 2, 4
 
 
 class _Properties(Structure):
-    """hipDeviceProp_tR0600, whose layout its name fixes."""
+    """hipDeviceProp_tR0600. The name is versioned, so later releases keep this layout."""
 
     _fields_ = (
         ("name", c_char * 288),
@@ -72,7 +75,8 @@ def attribute(index: int, name: str) -> int:
 @memoized
 def describe(index: int) -> Card:
     found = ask(f"querying cuda:{index}", "hipGetDevicePropertiesR0600", _Properties, index)
-    gfx = found.target.decode().partition(":")[0]  # Code for that runs with any of its features.
+    # Code for the bare name runs with any setting of xnack and sramecc.
+    gfx = found.target.decode().partition(":")[0]
     transfers = memory_transfers(gfx) * 1000 * attribute(index, "MEMORY_CLOCK_RATE")
     return Card(
         index=index,

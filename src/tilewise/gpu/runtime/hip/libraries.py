@@ -22,7 +22,7 @@ def _loaded() -> str | None:
 
 
 def _pytorchs() -> str | None:
-    """It may yet be imported."""
+    """The copy of HIP that PyTorch ships, if any. The program may import PyTorch later."""
     torch = find_spec("torch")
     path = Path(torch.origin).parent / "lib" / "libamdhip64.so" if torch and torch.origin else None
     return str(path) if path and path.exists() else None
@@ -53,7 +53,7 @@ def hip_path() -> Path:
     name = _loaded() or _pytorchs() or _installed("amdhip64")
     if not hasattr(_open(name), "hipGetDevicePropertiesR0600"):
         raise DeviceError(f"{name} is too old; tilewise needs ROCm 6 or later")
-    return Path(_loaded() or name)  # A bare name has its folder by now.
+    return Path(_loaded() or name)  # Once it is loaded, its full path is known.
 
 
 @memoized
