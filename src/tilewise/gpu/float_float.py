@@ -8,8 +8,8 @@ from tilewise.gpu.timings.rates import Unit
 
 DESCRIPTION = "terms are first added in float-float, which spares float64 operations"
 
-_SLOW = 16  # float32 operations in the time of one in float64.
-_BUSIEST = 0.75  # No loop keeps the float64 unit at work all the time.
+_SLOW = 16  # A card's float64 is slow if its float32 is at least this many times faster.
+_BUSIEST = 0.75  # The share of the float64 unit's peak that a kernel can reach.
 
 _forcing: list[bool] = []
 
@@ -30,14 +30,17 @@ class Forced:
 
 
 def is_considered(card: Card) -> bool:
+    """Whether the card's float64 is slow. This needs no sizes, and so adds no guard to a tape."""
     if _forcing:
         return _forcing[-1]
     return card.rates.multiply_adds(Unit.FLOAT32) >= _SLOW * card.rates.multiply_adds(Unit.FLOAT64)
 
 
 def is_wanted(card: Card, operations_per_byte: float, is_large: bool = True) -> bool:
-    """Whether a kernel with so many float64 operations and conversions would trail the memory."""
-    if _forcing or not is_considered(card):
-        return is_considered(card)
+    """Whether a kernel's float64 operations and conversions would hold it below memory's rate."""
+    if _forcing:
+        return _forcing[-1]
+    if not is_considered(card):
+        return False
     per_second = card.multiprocessors * card.rates.multiply_adds(Unit.FLOAT64) * 1e6
     return operations_per_byte * card.bandwidth > _BUSIEST * per_second and bool(is_large)
