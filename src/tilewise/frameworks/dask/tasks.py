@@ -20,11 +20,11 @@ Chunks = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Step:
+class BlockCall:
     """One Operation on some blocks."""
 
     operation: Operation
-    types: tuple[DType, ...]  # Of the operands. Any further block is what an earlier Step gave.
+    types: tuple[DType, ...]  # Of the operands. Any further block is an earlier result.
     device: str | None = None
     stacks: bool = False  # The result gets a first axis of size one.
 
@@ -64,8 +64,11 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Finish(Step):
-    """Takes any bias, and then whole sums. Its Operation resumes them over no further terms."""
+class Finish(BlockCall):
+    """Applies the epilogue to finished sums, as a product that resumes them with a K of zero.
+
+    Its blocks are any bias, and then the sums.
+    """
 
     def __call__(self, *blocks: Any) -> Any:
         *bias, sums = blocks
@@ -84,6 +87,6 @@ def _only_block(block: Any) -> Any:
 
 def _aligned(block: Any) -> Any:
     """A block from the network lies at any offset in its message."""
-    # On ROCm, only CuPy's class has the attribute.
+    # On ROCm, a CuPy array lacks this attribute, though its class has it.
     on_gpu = any(hasattr(each, "__cuda_array_interface__") for each in (type(block), block))
     return block if on_gpu else np.require(block, requirements=["ALIGNED", "C_CONTIGUOUS"])

@@ -10,7 +10,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from tilewise.core import _native, dlpack
 from tilewise.core.plan import Plan
 from tilewise.core.view import Layout, View, make_view
-from tilewise.frameworks.device.adapter import Tilewise
+from tilewise.frameworks.device.adapter import DeviceAdapter
 from tilewise.frameworks.jax.adapter import FRAMEWORK, dtype_of
 from tilewise.ops.call import Call
 from tilewise.ops.contractions import Contract
@@ -30,7 +30,7 @@ def dense_layout(array: Any, device: int) -> Layout:
     return Layout.dense(array.shape, dtype_of(array), device)
 
 
-class _Execution(Tilewise):
+class _Execution(DeviceAdapter):
     """The resources of one run."""
 
     def __init__(self, context: Any, home: int, reserve: Sequence[View]) -> None:
@@ -42,7 +42,7 @@ class _Execution(Tilewise):
     def workspace(self, size: int, device: int) -> tuple[Any, int]:
         if self._reserve and device == self._home and size <= self._reserve[0].layout.shape[0]:
             return None, self._reserve.pop().pointer
-        # Another card, or another alignment, can make another plan than was foreseen.
+        # The plan may differ from the one that sized XLA's buffer, by its card or its alignment.
         block = _native.Block(size, device, self.stream(device))
         return block, block.address
 

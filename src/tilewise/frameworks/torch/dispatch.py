@@ -12,7 +12,7 @@ from torch._C import DispatchKey, _dispatch_key_parse, _set_grad_enabled, is_gra
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from tilewise.frameworks.torch import blocks, promises, state
-from tilewise.frameworks.torch.products import PRODUCTS, Product
+from tilewise.frameworks.torch.products import PRODUCTS, AtenProduct
 
 _ABOVE_AUTOGRAD = blocks.KEY_NAMES[0]
 _BELOW_AUTOGRAD = "CustomRNGKeyId"  # PyTorch has it for operators with a random generator.
@@ -44,11 +44,11 @@ def _route(keys: Any) -> tuple[Any, Any]:
 
 
 def _is_first_compiled_run() -> bool:
-    """It runs under a dispatch mode of PyTorch's, which looks only at custom operators."""
+    """PyTorch runs compiled code first under a dispatch mode that checks only custom operators."""
     return type(_get_current_dispatch_mode()).__name__ == "_AnalyzeCustomOpInputOutputMode"
 
 
-def _register_product(operator: Any, product: Product) -> None:
+def _register_product(operator: Any, product: AtenProduct) -> None:
     redispatch, run = operator._handle.redispatch_boxed, product.run
 
     @state.outside_dynamo

@@ -28,7 +28,7 @@ def _operation(
 ) -> Multiply:
     """With a `beta` and no bias, the addend is the output."""
     dtype, reads_result = parse_dtype(torch_type), has_beta and not has_bias
-    # A complex one can change the sign of a zero, and "reproducible" keeps the bits of `gemm`.
+    # Scaling by 1 + 0j can change a zero's sign, and "reproducible" must match `gemm`'s bits.
     keeps_ones = has_bias and dtype.kind is Kind.COMPLEX and choice[0] == "reproducible"
     is_scaled = is_scaled or reads_result or keeps_ones
     return Multiply(dtype, Choice(*choice), is_scaled, has_alpha, reads_result, has_bias)
@@ -64,7 +64,7 @@ _multiply = with_shortcut(
 )
 
 
-class Product(NamedTuple):
+class AtenProduct(NamedTuple):
     rank_of_a: int
     rank_of_b: int
     has_addend: bool = False  # It is the first argument.
@@ -108,7 +108,7 @@ class Product(NamedTuple):
                 result = _multiply(a, b, c, out, alpha, beta, is_scaled, dtype, precision, kernel)
         except (TypeError, ValueError) as refusal:
             if is_exact:
-                # PyTorch's result would pass for exact. And its `@` hides a TypeError's message.
+                # Falling back would give an inexact result. `@` would hide a TypeError's message.
                 raise RuntimeError(str(refusal)) from None
             return None
         except MemoryError as error:  # Programs catch PyTorch's own error, to try a smaller batch.
@@ -123,9 +123,9 @@ class Product(NamedTuple):
 
 
 def _add_after_rounding(a: Any, b: Any, addend: Any, out: Any, kernel: str | None) -> Any:
-    """As `linear` does if its batch has gaps, which the size of the batch may decide.
+    """Round the product and then add, as `linear` does if its batch is not contiguous.
 
-    So all of its paths give a row the same bits. Wider types do anyway, having no wider sums.
+    A row then has the same bits at any batch size. Only types with wider sums need this.
     """
     if not state.are_plain_and_alike(a, addend, out) or _shape(a, b, addend) is None:
         return None
@@ -166,9 +166,9 @@ _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1)}
 _RANKS_WITH_ADDEND = {"addmm": (2, 2), "baddbmm": (3, 3), "addmv": (2, 1)}
 
 PRODUCTS = {
-    **{name + form: Product(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
+    **{name + form: AtenProduct(*ranks) for name, ranks in _RANKS.items() for form in ("", ".out")},
     **{
-        name + form: Product(*ranks, has_addend=True, in_place=form == "_")
+        name + form: AtenProduct(*ranks, has_addend=True, in_place=form == "_")
         for name, ranks in _RANKS_WITH_ADDEND.items()
         for form in ("", ".out", "_")
     },
