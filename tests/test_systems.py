@@ -10,6 +10,7 @@ import pytest
 import tilewise as tw
 from support.data import random_operands
 from support.oracle import assert_product
+from support.process import run_python
 from tilewise.cli import main
 from tilewise.core.system import SYSTEM
 
@@ -42,6 +43,32 @@ def test_a_result_replaces_its_own_operand(tmp_path, monkeypatch):
     assert main(["matmul", "a.npy", "b.npy", "-o", "a.npy"]) == 0
     assert_product(np.load("a.npy"), a, b)
     assert sorted(os.listdir()) == ["a.npy", "b.npy"]
+
+
+def test_python_can_end_while_a_daemon_thread_plans():
+    """The main thread lingers in its shutdown, so the other one is sure to ask for the GIL."""
+    code = """
+        import sys, threading, time, types, numpy as np, tilewise as tw
+        from tilewise.ops import call
+
+        inside = threading.Event()
+
+        def for_ever(*_, sleep=time.sleep):
+            inside.set()
+            while True:
+                sleep(0.001)
+
+        class Linger:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)
+
+        sys.modules["lingering"] = types.ModuleType("lingering")
+        sys.modules["lingering"].last = Linger()
+        call.make_job = for_ever
+        threading.Thread(target=tw.sum, args=[np.ones(3)], daemon=True).start()
+        print(inside.wait(60))
+    """
+    assert run_python(code) == "True\n"
 
 
 @elsewhere
