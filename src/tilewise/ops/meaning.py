@@ -1,6 +1,6 @@
 """Tells bare numbers from arrays with a meaning of their own: masks, units, fields or labels.
 
-Reading only the memory of such an array would give a wrong result. docs/interface.md has the rule.
+Reading only the memory of such an array would give a wrong result. docs/frameworks.md has the rule.
 """
 
 import gc

@@ -12,13 +12,14 @@ from tilewise.bench.libraries import NumPy
 from tilewise.bench.oracles import make_oracle
 from tilewise.bench.peers import our_block, our_call
 from tilewise.bench.results import describe_failure
-from tilewise.core.dtypes import COMPLEX64, FLOAT32
+from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.gpu.card import Card
 from tilewise.selftest.coverage import in_every_way
 from tilewise.selftest.exact_trials import ExactTrial
 
 _NUMPY = NumPy()
+_WITH_TENSOR_KERNELS = INT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128
 
 
 class CallOutcome(NamedTuple):
@@ -58,8 +59,7 @@ class OracleTrial:
     def outcomes(self, device: str, card: Card | None) -> Iterator[CallOutcome]:
         work = self._work
         has_ways = work.function == "matmul" and work.kernel is None
-        # Only the float32 split has kernels of its own for tensors.
-        has_ways |= work.function == "einsum" and work.result_type in (FLOAT32, COMPLEX64)
+        has_ways |= work.function == "einsum" and work.operands[0].dtype in _WITH_TENSOR_KERNELS
         return _outcomes(str(work), lambda: self._fault(device), card if has_ways else None)
 
 
