@@ -44,7 +44,8 @@ def _best_of_each_row(options: list[Option]) -> dict[str, Option]:
 
 def agenda(card: Card, seed: int = 0) -> Iterator[Item]:
     """Each row is tried even if it is predicted to lose, and rare rows get more products."""
-    source = Random(seed)
+    # Apart, so that the products that are drawn do not depend on the model.
+    draws, source = Random(seed), Random(~seed)
     taken_by: dict[str, list[Shape]] = defaultdict(list)
     measured, sought = Counter[str](), Counter[str]()
     seen = set()
@@ -55,7 +56,7 @@ def agenda(card: Card, seed: int = 0) -> Iterator[Item]:
             sought[rarest] += 1
             shape = shapes.near(source.choice(taken_by[rarest]), source)
         else:
-            shape = shapes.draw(source)
+            shape = shapes.draw(draws)
         if shape in seen or not shape.fits:
             continue
         seen.add(shape)

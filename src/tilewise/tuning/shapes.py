@@ -132,6 +132,10 @@ def _few_lines(source: Random, side: _Side) -> _Sizes:
     return m, n, side(16, 32768), 1
 
 
+def _vector(source: Random, side: _Side) -> _Sizes:
+    return 1, side(16, 16384), side(16, 16384), 1
+
+
 def _layer(source: Random, side: _Side) -> _Sizes:
     return side(1, 8192), source.choice(_WIDTHS), source.choice(_WIDTHS), 1
 
@@ -152,6 +156,7 @@ _KINDS = (
     _middling,
     _middling,
     _few_lines,
+    _vector,
     _layer,
     _layer,
     _long_k,

@@ -30,6 +30,7 @@ _SECTOR_BYTES = 32
 _CACHED_BYTES = 16 << 20
 _LONGEST_CARELESS_K = 64
 _MOST_LAYERED_RESULTS = 2**18
+_MOST_LAYERED_BYTES = 256 << 20  # The thin kernel reads more at the memory's rate.
 _FEWEST_FLOAT_FLOAT_BYTES = 2 << 20  # With less, a bare kernel's quick start counts for more.
 _SHORTEST_FLOAT_FLOAT_SIDE = 64
 
@@ -254,9 +255,9 @@ def float64_slows_tiny(subproblem: Subproblem, card: Card) -> bool:
 def tiny_methods(subproblem: Subproblem, careful: bool) -> Iterator[Tiny]:
     yield Tiny(careful, 0)
     problem = subproblem.problem
-    if (
-        problem.precision != "reproducible"
-        and problem.batch_size * problem.m * problem.n <= _MOST_LAYERED_RESULTS
+    has_few_results = problem.batch_size * problem.m * problem.n <= _MOST_LAYERED_RESULTS
+    if problem.precision != "reproducible" and has_few_results & (
+        subproblem.traffic <= _MOST_LAYERED_BYTES
     ):
         most = (
             minimum((ceil_div(problem.k, RUN) - 1).bit_length(), _LOG_THREADS) if problem.k else 0

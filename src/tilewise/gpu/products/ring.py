@@ -143,7 +143,7 @@ def _sharings(ring: RingKernel, height: int, problem: Product, card: Card) -> li
     has_choice = len(ring.heights) > 1
     if has_choice and (filled <= _BRIEF_ROUNDS) & (problem.k <= _LONGEST_BRIEF_K):
         return [""]  # Starting and ending as a cluster takes longer than sharing saves.
-    is_lowest = height == ring.heights[-1]
+    is_lowest = height == ring.heights[-1] and height <= 2 * BOX_LINES
     alone = where(filled < _MOST_LOW_ROUNDS, is_lowest, problem.n <= ring.widest)
     offered: dict[Shared, int] = {"b": problem.m > height, "a": True, "": alone}
     return [shared for shared, applies in offered.items() if applies]

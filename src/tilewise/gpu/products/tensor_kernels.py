@@ -49,6 +49,21 @@ _MMA = {
     128: Timing(4.01, 2.61, 0.010, 2.43, 0.71, 1, 2.50),
 }
 _BY_TMA = Timing(5, 0.8, 0.06, 2.5, 0.59, 1, 2, scattered=1.03)
+_LAYERS = Timing(
+    5,
+    0.8,
+    0.045,
+    1.6,
+    0.52,
+    1,
+    1.4,
+    1,
+    memory=0.8,
+    fetch=0.0057,
+    pairing=0.8,
+    relay=0.8,
+    cached=1.25,
+)
 _BY_THREADS = Timing(5, 1.5, 0.3, 2.5, 1.6, 1.3, 2, fetch=0.001)
 
 
@@ -186,7 +201,7 @@ class _Method:
         )
         sums = heights[0] * widest
         size = sums / (128 * 256)
-        prior = self._prior(_BY_TMA.weighted(size, size), sums)
+        prior = self._prior(_LAYERS.weighted(size, size), sums)
         return RingKernel(name, (kernel,), heights, narrowest, widest, 1, prior, FLOAT32.itemsize)
 
     def by_threads(
