@@ -2,6 +2,7 @@
 // and are multiplied in lanes no wider than the result needs.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 
 #include "reduce/driver.h"
@@ -14,8 +15,12 @@ template <class T, class Result>
                                         int64_t y_stride, int64_t count, char* __restrict result) {
   const auto each = [&](int64_t x_step, auto factor) {
     for (int64_t i = 0; i < count; ++i) {
-      const auto product = term<Term::product>(load<T>(x + i * x_step), factor(i), 0, 1);
-      store(result + i * sizeof(Result), Result(product));
+      const T a = load<T>(x + i * x_step), b = factor(i);
+      if constexpr (std::is_same_v<T, Bool>) {
+        store(result + i * sizeof(Result), Result(std::min(a.byte, b.byte) != 0));
+      } else {
+        store(result + i * sizeof(Result), Result(term<Term::product>(a, b, 0, 1)));
+      }
     }
   };
   if (x_stride == 0) std::swap(x, y), std::swap(x_stride, y_stride);
