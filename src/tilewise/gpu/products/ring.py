@@ -130,10 +130,10 @@ def _widths(widest: RingTile, problem: Product, card: Card) -> list[int]:
         across = maximum(tiles // bands, fewest) * pair
         return maximum(round_up(ceil_div(problem.n, across), WIDTH_STEP), ring.narrowest)
 
-    if 2 * bands * fewest <= clusters:
-        return [width(clusters), width(clusters // 2), width(clusters // 4), width(0)]
-    least = ceil_div(bands * fewest, clusters)
-    return [width(0), width(least * clusters), width((least + 1) * clusters)]
+    full, is_roomy = round_up(bands * fewest, clusters), 2 * bands * fewest <= clusters
+    widths = [width(0), width(full), width(where(is_roomy, clusters // 2, full + clusters))]
+    has_more = ring.narrowest == WIDTH_STEP and is_roomy
+    return [*widths, width(clusters // 4)] if has_more else widths
 
 
 def _sharings(ring: RingKernel, height: int, problem: Product, card: Card) -> list[Shared]:
