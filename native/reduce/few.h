@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "reduce/driver.h"
-#include "reduce/streaming.h"
 #include "reduce/terms.h"
 
 namespace tilewise::reduce::TILEWISE_ISA {
@@ -13,13 +12,10 @@ namespace tilewise::reduce::TILEWISE_ISA {
 constexpr int kMostFewTerms = 4;
 constexpr int64_t kLongestRun = 1 << 16;  // In sums.
 
-// A result this large would not stay in the cache, so it is written past it.
-constexpr int64_t kLeastStreamedBytes = 64 << 20;
-
 // `terms[j]` is term j of the first sum. With kAdjacent a sum's terms lie side by side, and else
 // the sums do.
 template <class T, int kTerms, bool kAdjacent>
-[[gnu::flatten]] void add_few(const char* const* terms, int64_t count, char* result, bool streams) {
+[[gnu::flatten]] void add_few(const char* const* terms, int64_t count, char* result) {
   constexpr int kRows = kAdjacent ? 1 : kTerms, kPitch = kAdjacent ? kTerms : 1;
   constexpr int kSumsInLine = kLineBytes / sizeof(T), kAheadBytes = 512 * kPitch;
   const T* rows[kRows];
@@ -44,7 +40,7 @@ template <class T, int kTerms, bool kAdjacent>
     // Unrolled early, this loop would not become vector operations.
 #pragma GCC unroll 1
     for (int i = 0; i < kSumsInLine; ++i) line[i] = sum(first + i);
-    if (streams) return stream_line(sums + first, line);
+    // Streaming stores would be slower for a new result, whose pages the system has just cleared.
     __builtin_prefetch(sums + first + 8 * kSumsInLine, 1, 2);
     std::memcpy(sums + first, line, kLineBytes);
   };
@@ -54,17 +50,15 @@ template <class T, int kTerms, bool kAdjacent>
   const int64_t head = std::min<int64_t>(count, -uintptr_t(result) % kLineBytes / sizeof(T));
   const int64_t lines = (count - head) / (kParts * kSumsInLine);
   const int64_t part = (lines ? (lines - 1) | 1 : 0) * kSumsInLine;
-  streams &= uintptr_t(result) % sizeof(T) == 0;
   add_run(0, head);
   for (int64_t first = head; first < head + part; first += kSumsInLine) {
 #pragma GCC unroll 1
     for (int i = 0; i < kParts; ++i) add_line(first + i * part);
   }
   add_run(head + kParts * part, count);
-  if (streams) finish_streaming();
 }
 
-using AddFew = void (*)(const char* const* terms, int64_t count, char* result, bool streams);
+using AddFew = void (*)(const char* const* terms, int64_t count, char* result);
 
 template <class T, bool kAdjacent>
 constexpr AddFew kAddFew[] = {add_few<T, 2, kAdjacent>, add_few<T, 3, kAdjacent>,
@@ -94,7 +88,6 @@ inline void add_few_terms(AddFew kernel, const Plan& plan, const Arrays& arrays,
   Walk walk(plan.rows, {}, 0);
   for (int row = 0; row < rows; ++row, walk.advance()) offsets[row] = walk.place().x;
   const int64_t size = size_of(plan.result), pitch = plan.by_group ? plan.fold.piece * size : size;
-  const bool large = count(plan.tiles) * most_sums(plan) * size >= kLeastStreamedBytes;
   parallel_for(threads, count_tasks(plan), [&](int64_t task) {
     // Tiles that carry on from each other are joined into a run.
     Place start{};
@@ -102,8 +95,7 @@ inline void add_few_terms(AddFew kernel, const Plan& plan, const Arrays& arrays,
     const auto add_run = [&] {
       const char* terms[kMostFewTerms];
       for (int row = 0; row < rows; ++row) terms[row] = arrays.x + start.x + offsets[row];
-      const bool streams = large && sums >= kLongestRun / 4;
-      kernel(terms, std::exchange(sums, 0), arrays.result + start.result, streams);
+      kernel(terms, std::exchange(sums, 0), arrays.result + start.result);
     };
     for_each_tile(plan, task, [&](const Tile& tile) {
       const bool carries_on =

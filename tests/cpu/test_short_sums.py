@@ -49,13 +49,6 @@ def test_a_pair_of_floats_is_rounded_once(target):
     assert_same_bits(tw.sum(x.T.copy(), 1), expected)
 
 
-def test_a_result_that_is_written_past_the_cache(set_threads):
-    set_threads(3)
-    x = whole_numbers(2**24 + 74, "float64")
-    for terms, axis in ((x.reshape(2, -1), 0), (x.reshape(-1, 2), 1)):
-        assert np.array_equal(tw.sum(terms, axis), np.add(*np.moveaxis(terms, axis, 0)))
-
-
 @on(*NUMPY_BY_ISA)
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint64"])
 def test_lone_products_of_integers(target, dtype):

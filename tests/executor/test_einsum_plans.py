@@ -44,7 +44,7 @@ def test_what_large_calls_launch():
     for side, dtype, first in [
         (96, "float64", "gather"),
         (64, "float64", "measure_rows_float64"),
-        (64, "int64", "clear_ranges"),
+        (64, "int64", "gather"),
     ]:
         x, axes = phantom((side,) * 4, dtype), ((1, 3), (3, 1))
         _, plan = prepare_tensordot(x, x, axes, None, None, None, None).planned()

@@ -25,7 +25,9 @@ def test_an_error_of_ours_comes_out_with_no_frame_that_holds_freed_memory(monkey
     assert len(e.traceback) == 1
 
 
-def test_ctrl_c_ends_a_product(monkeypatch):
+def test_ctrl_c_ends_a_product(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     monkeypatch.setattr(accelerator, "multiply", lambda *_: signal.raise_signal(signal.SIGINT))
     for product in PRODUCTS.values():
         with tw.accelerate("numpy"), pytest.raises(KeyboardInterrupt):

@@ -19,7 +19,7 @@ ONE_OF_EACH_FAMILY = {
 
 
 def test_the_catalogue_stays_small_and_unambiguous():
-    assert len({kernel.name for kernel in KERNELS}) == len(KERNELS) <= 350
+    assert len({kernel.name for kernel in KERNELS}) == len(KERNELS) <= 340
 
 
 def is_a_variation(kernel):

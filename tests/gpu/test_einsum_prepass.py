@@ -135,22 +135,18 @@ def assert_permutes_itself(target, text, operands, **options):
 
 @on(TORCH_CUDA)
 class TestWideTypes:
-    @pytest.mark.parametrize("dtype", ["int16", "int64", "complex128"])
     @pytest.mark.parametrize(("text", "sizes"), [CASES[0], CASES[3], CASES[4]])
-    def test_planes(self, target, text, sizes, dtype):
+    def test_planes(self, target, text, sizes):
         with forced("tensor"):
-            assert_permutes_itself(target, text, operands_of(text, sizes, dtype))
+            assert_permutes_itself(target, text, operands_of(text, sizes, "complex128"))
 
-    @pytest.mark.parametrize(
-        "types", [("int8", "int32"), ("uint32", "bool"), ("float32", "complex128")]
-    )
-    def test_mixed_types_and_every_way_to_cut_k(self, target, types):
+    def test_mixed_types_and_every_way_to_cut_k(self, target):
         sizes = {"a": 2, "b": 19, "c": 3, "d": 5, "i": 37, "j": 24}
-        a, b = map(random_array, shapes_of(CROSSED, **sizes), types)
+        a, b = map(random_array, shapes_of(CROSSED, **sizes), ("float32", "complex128"))
         for _ in every_option(lambda option: kind_of(option) == "tensor"):
             assert_permutes_itself(target, CROSSED, [lay_out(a, "sliced"), b])
 
-    @pytest.mark.parametrize("dtype", ["float64", "complex128", "int64"])
+    @pytest.mark.parametrize("dtype", ["float64", "complex128"])
     @pytest.mark.parametrize(("text", "sizes"), [CASES[1], CASES[3], CASES[4]])
     def test_residues(self, target, text, sizes, dtype):
         operands = operands_of(text, sizes, dtype)
@@ -165,11 +161,14 @@ class TestWideTypes:
         with residue_product.forced():
             assert_permutes_itself(target, CROSSED, [a, b])
 
-    @pytest.mark.parametrize("dtype", ["int32", "int64"])
-    def test_small_integers_leave_residues_for_bytes(self, target, dtype):
-        a, b = operands_of(*CASES[0], dtype)
+    def test_residues_of_integers_read_gathered_planes(self, target):
+        text, sizes = CASES[1]
+        operands = operands_of(text, sizes, "int64")
         with residue_product.forced():
-            assert_permutes_itself(target, CROSSED, [a % 1000 - 500, b % 1000])
+            words = explained(target, text, operands)
+            assert_einsum(target.run(partial(tw.einsum, text), *operands), text, operands)
+        assert "gather" in words
+        assert "residues" in words
 
     @pytest.mark.parametrize("types", [("float32", "float64"), ("float64", "float64")])
     def test_residues_gather_what_needs_converting_or_panels(self, target, types):

@@ -271,7 +271,7 @@ def test_every_ring_fits_its_shared_memory_and_its_boxes(dtype, sizes, layout):
             assert 2 <= ring.stages <= 32
             assert ring.stage_bytes % 1024 == ring.a_start % 1024 == 0
             name = launch.kernel.name
-            staging = ring.rows * (128 if "tall" in name else 64 if "deferred" in name else 256)
+            staging = ring.rows * (128 if "tall" in name else 256)
             assert 1024 + ring.stages * ring.stage_bytes + staging <= launch.shared_memory
             if "pieces" in launch.kernel.name:
                 assert ring.a_start + ring.a.number * ring.a.bytes == launch.shared_memory

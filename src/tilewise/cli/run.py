@@ -74,7 +74,7 @@ def run(
     ],
     precision: Annotated[
         str | None,
-        typer.Option(help="full, fast, invariant or reproducible; by default the program's."),
+        typer.Option(help="full (the default), fast, invariant or reproducible."),
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="cuda or cuda:<index>, for NumPy's large products.")

@@ -12,14 +12,14 @@ from tilewise.bench.libraries import NumPy
 from tilewise.bench.oracles import make_oracle
 from tilewise.bench.peers import our_block, our_call
 from tilewise.bench.results import describe_failure
-from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64
+from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from tilewise.core.numpy_types import numpy_dtype
 from tilewise.gpu.card import Card
 from tilewise.selftest.coverage import in_every_way
 from tilewise.selftest.exact_trials import ExactTrial
 
 _NUMPY = NumPy()
-_WITH_TENSOR_KERNELS = INT64, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128
+_WITH_TENSOR_KERNELS = FLOAT32, FLOAT64, COMPLEX64, COMPLEX128
 
 
 class CallOutcome(NamedTuple):

@@ -27,7 +27,7 @@ _MOST_CYCLES_IN_A_GROUP = 20_000_000  # Of items of a batch.
 _MERGE_CYCLES = 4_000
 _STREAM_START_CYCLES = 150
 _CYCLES_WORTH_BALANCING = 2_000_000
-_BALANCE_ALLOWANCE = 1.04
+_BALANCE_ALLOWANCE = 1.01  # Finer tasks also read A more often, which their cycles leave out.
 
 # Bytes of memory: for each thread's packed rows and unfinished sums, and for all partial results.
 _MOST_PACKED = 2 << 20

@@ -21,7 +21,7 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
     for ring in filter(None, rings):
         yield from ring.kernels
     yield from (tile.kernel for tile in tensor_kernels.FRAGMENTS.get(dtype, ()))
-    yield from (each.ring.kernels[0] for each in code_kernels.FLOAT8.get(dtype, ())[:1])
+    yield from (each.kernels[0] for each in code_kernels.FLOAT8.get(dtype, ())[:1])
     yield kernels.MERGE_SPLIT_K[sums]
     yield (kernels.SPLIT_ROWS if dtype is FLOAT32 else kernels.COPY)[dtype]
     if dtype is FLOAT32:

@@ -11,10 +11,9 @@ from tilewise.core.dtypes import FLOAT32, UINT64, DType, Kind
 from tilewise.core.problem import Cut, Product
 from tilewise.core.sizes import index_of_least, minimum, subroutine, where
 from tilewise.gpu.card import Card
-from tilewise.gpu.products import groups, kernels, layers, ring, split, split_k, tensor_kernels
+from tilewise.gpu.products import groups, kernels, ring, split, split_k, tensor_kernels
 from tilewise.gpu.products.coded import CodedThin, Scaled, coded_thin, scaled
 from tilewise.gpu.products.coding import has_codes, is_coded
-from tilewise.gpu.products.cost import Estimate
 from tilewise.gpu.products.cutting import LONGEST_TENSOR_K
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
@@ -36,6 +35,7 @@ _MOST_THIN_VECTORS = 1024
 _SHORTEST_THIN_K = 32  # For more vectors than one pass takes, as its stores are slow.
 _MOST_TURNED_ROWS, _MOST_TURNED_PIECE_ROWS = 4096, 512
 _FEWEST_ROWS_FOR_COPIES, _SHORTEST_COPIED_K = 512, 32
+_MOST_TALL_ROUNDS = 4  # With more, the last round matters too little.
 _LONGEST_THIN_K = 2**30  # That kernel counts terms in 32 bits.
 _LONGEST_PLAIN_LOOP = 1023  # From here on, float32 promises a smaller error than such a loop has.
 
@@ -174,20 +174,17 @@ def turned_on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Metho
     return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
 
 
-def _layer_type(problem: Product, card: Card) -> DType | None:
-    dtype = plain_type(problem)
-    is_taken = dtype in tensor_kernels.TALL and card.tier == "wgmma"
-    return dtype if is_taken and not _obstacle(problem, card) else None
-
-
 def tall(subproblem: Subproblem, card: Card) -> Iterable[Method]:
-    dtype = _layer_type(subproblem.problem, card)
-    return layers.tall(subproblem, dtype, card) if dtype else ()
-
-
-def deferred(subproblem: Subproblem, card: Card) -> Iterable[Method]:
-    dtype = _layer_type(subproblem.problem, card)
-    return layers.deferred(subproblem, dtype, card) if dtype else ()
+    """Tiles of 192 rows often fill the card in one round, where those of 128 need stream-K."""
+    problem, dtype = subproblem.problem, plain_type(subproblem.problem)
+    if dtype not in tensor_kernels.TALL or card.tier != "wgmma" or _obstacle(problem, card):
+        return ()
+    kernel = tensor_kernels.TALL[dtype]
+    pays = (problem.m > 128) & (ring.rounds(kernel, problem, card) < _MOST_TALL_ROUNDS)
+    methods = (
+        [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)] if pays else []
+    )
+    return () if methods and methods[0].reads_across_k(subproblem) else methods
 
 
 def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
@@ -254,7 +251,6 @@ def _invariant_ways(whole: Subproblem, card: Card) -> list[Way]:
         (turned_on_tensor_cores, whole.transposed()),
         (tall, whole),
         (tall, whole.transposed()),
-        (deferred, whole),
     ]
 
 
@@ -303,23 +299,14 @@ def ways(whole: Subproblem, card: Card) -> list[Way]:
     found += (
         (family, turn) for family in (on_tensor_cores, thread_fed, fragments, stack_methods, tiled)
     )
-    if _layer_type(problem, card):
-        found += (tall, turn), (tall, other), (deferred, turn)
+    if plain_type(problem) in tensor_kernels.TALL:
+        found += (tall, turn), (tall, other)
     return [*found, (turned_on_tensor_cores, other), (turned_in_pieces, other)]
 
 
 def _limits(subproblem: Subproblem, method: Method, card: Card) -> split_k.Limits:
     limits = split_k.Limits.of(subproblem, card)
-    if layers.deferring_tile(method):  # It cannot store float32 sums, so no part of them may fit.
-        return limits._replace(part_bytes=limits.room + 1)
     return limits._replace(longest=_LONGEST_THIN_K) if isinstance(method, Thin) else limits
-
-
-def _estimate(subproblem: Subproblem, method: Method, card: Card) -> Estimate:
-    problem, bare = subproblem.problem, method.cost(subproblem).on(card)
-    if problem.epilogue.only_rounds or not _layer_type(problem, card):
-        return bare  # Elsewhere an epilogue costs all methods about the same.
-    return bare._replace(start=bare.start + layers.epilogue_time(method, problem, card))
 
 
 @subroutine
@@ -327,7 +314,7 @@ def _fastest_of(family: Family, problem: Product, card: Card) -> tuple[float, in
     """The time, the method's position in its family, and the length of each part of k."""
     subproblem = Subproblem.whole(problem)
     found = [
-        split_k.quickest(_estimate(subproblem, method, card), _limits(subproblem, method, card))
+        split_k.quickest(method.cost(subproblem).on(card), _limits(subproblem, method, card))
         for method in family(subproblem, card)
     ]
     time, position, part_k = math.inf, 0, 0
@@ -343,7 +330,7 @@ def options(ways: list[Way], card: Card) -> list[Option]:
     for family, subproblem in ways:
         for method in dict.fromkeys(family(subproblem, card)):
             times = split_k.times(
-                _estimate(subproblem, method, card), _limits(subproblem, method, card)
+                method.cost(subproblem).on(card), _limits(subproblem, method, card)
             )
             distinct = {part_k: time for time, part_k in times if time < math.inf}
             found += (Option(time, method, subproblem, k) for k, time in distinct.items())

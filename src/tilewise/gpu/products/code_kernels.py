@@ -1,7 +1,5 @@
 """The kernels that read or write codes, with the priors of their timings."""
 
-from dataclasses import dataclass
-
 from tilewise.core import formats
 from tilewise.core.conversion import Step
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
@@ -32,12 +30,6 @@ HALVES = FLOAT16, BFLOAT16
 _THIN_COLUMNS, _THIN_TERMS = 32, 512
 
 
-@dataclass(frozen=True)
-class ScaledRing:
-    ring: RingKernel
-    buffers: int  # That each warp has for its results.
-
-
 def _ring(
     name: str,
     method: str,
@@ -45,7 +37,7 @@ def _ring(
     widths: tuple[int, int],
     timing: Timing,
     format: Format | None = None,
-) -> ScaledRing:
+) -> RingKernel:
     """`narrow` is the type, beside float32, that it stores from its registers. Only weights have a
     `format`. They mostly store through one buffer, and the others have room for a whole strip."""
     narrowest, widest = widths
@@ -75,8 +67,7 @@ def _ring(
     prior = Prior(timing, unit, 128 * widest * STEP_TERMS)
     sum_itemsize = 0 if method == "ScaledByteMethod" else FLOAT32.itemsize
     row = f"wgmma_{name}_{format.bits}" if format else f"wgmma_{name}"  # For all types.
-    ring = RingKernel(row, (kernel,), (128, 64), *widths, 1, prior, sum_itemsize)
-    return ScaledRing(ring, buffers)
+    return RingKernel(row, (kernel,), (128, 64), *widths, 1, prior, sum_itemsize, buffers=buffers)
 
 
 # A step's wait is that of decoding, or of scaling, and then of the instructions.
@@ -153,7 +144,7 @@ _RINGS = (
     *SCALED_BYTES.values(),
 )
 PRODUCTS = (
-    *(each.ring.kernels[0] for each in _RINGS),
+    *(each.kernels[0] for each in _RINGS),
     *(tile.kernel for tile in THIN.values()),
     COPY_BYTES,
 )

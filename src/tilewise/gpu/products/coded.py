@@ -17,10 +17,9 @@ from tilewise.gpu.products.code_kernels import (
     MOST_FEW_ROWS,
     STEP_TERMS,
     WIDEST_FOR_SHORT_BLOCKS,
-    ScaledRing,
 )
 from tilewise.gpu.products.cost import Cost
-from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES, ProductKernel
+from tilewise.gpu.products.kernels import BOX_LINES, ProductKernel
 from tilewise.gpu.products.operands import Prepass, TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import (
@@ -31,6 +30,7 @@ from tilewise.gpu.products.subproblem import (
     shape_struct,
     tile_count,
 )
+from tilewise.gpu.products.tensor_kernels import RingKernel
 
 MOST_THIN_ROWS = 32
 _LONGEST_BYTE_K = 2**17 - 1  # Whose products of int8 cannot overflow 32 bits.
@@ -102,11 +102,10 @@ class Scaled:
 
 
 def _tiles(
-    kernel: ScaledRing, problem: Product, card: Card, scale_bytes: int, widest: int | None = None
+    kernel: RingKernel, problem: Product, card: Card, scale_bytes: int, widest: int | None = None
 ) -> list[RingTile]:
     return [
-        replace(tile, scale_bytes=scale_bytes, staging_bytes_per_row=kernel.buffers * LINE_BYTES)
-        for tile in ring.tiles(kernel.ring, problem, card, widest)
+        replace(tile, scale_bytes=scale_bytes) for tile in ring.tiles(kernel, problem, card, widest)
     ]
 
 

@@ -2,15 +2,16 @@
 
 Each has the launches of a product of matrices, with twins of the kernels that read the operands.
 Those cannot start in the middle of a mode, so the rows, the columns and k must stay whole.
+Integers are gathered first, which is faster, as their pre-pass reads each value twice.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilewise.core import contraction
 from tilewise.core.contraction import Contraction, closest, modes_of
-from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, UINT64
+from tilewise.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64
 from tilewise.core.plan import NativePlan
 from tilewise.core.problem import Axis, Product, count, merge
 from tilewise.core.view import alignment_of
@@ -25,13 +26,11 @@ from tilewise.gpu.products import (
     doubles,
     gathers,
     kernels,
-    modular,
     split,
     split_k,
     staged,
     structs,
 )
-from tilewise.gpu.products.integers import Bytes
 from tilewise.gpu.products.modes import MOST_MODES, BothModes, OperandModes
 from tilewise.gpu.products.plain import Plain
 from tilewise.gpu.products.subproblem import Array, Subproblem
@@ -48,11 +47,6 @@ class TensorPrepassArguments(NamedTuple):
 
 class TiledTensorArguments(NamedTuple):
     product: structs.TiledArguments
-    modes: BothModes
-
-
-class TensorResiduesArguments(NamedTuple):
-    split: modular.SplitResiduesArguments
     modes: BothModes
 
 
@@ -85,18 +79,14 @@ _REDO = {
     )
     for dtype in (FLOAT32, COMPLEX64)
 }
-_WIDE = "staged/tensors.cuh"
-_SPLIT_BYTES = _twin(kernels.SPLIT_BYTES[UINT64], _WIDE, "split_bytes", TensorPrepassArguments)
-_SPLIT_RESIDUES = replace(
-    _twin(modular.SPLIT, _WIDE, "split_residues", TensorResiduesArguments), tier="mma"
-)
 _COPY = {
     dtype: replace(
-        _twin(kernels.COPY[dtype], _WIDE, "copy_reals", TensorCopyArguments), resident_blocks=2
+        _twin(kernels.COPY[dtype], "staged/tensors.cuh", "copy_reals", TensorCopyArguments),
+        resident_blocks=2,
     )
     for dtype in (FLOAT64, COMPLEX128)
 }
-KERNELS = *_SPLIT_ROWS.values(), *_REDO.values(), _SPLIT_BYTES, _SPLIT_RESIDUES, *_COPY.values()
+KERNELS = *_SPLIT_ROWS.values(), *_REDO.values(), *_COPY.values()
 
 
 def _interleaved(terms: Sequence[Axis], itemsize: int) -> Sequence[Axis]:
@@ -122,7 +112,8 @@ def plan(
     On a full card, residues take panels of `gathered` operands, whose terms keep their order.
     """
     option = choice.choose(Subproblem.whole(dense), card)
-    if not (isinstance(option.method, split.Split | Bytes | Plain) or by_residues(option, card)):
+    has_planes = isinstance(option.method, Plain) or by_residues(option, card)
+    if not (isinstance(option.method, split.Split) or (dense.accumulator in _COPY and has_planes)):
         return None
     if count(problem.kept) > _MOST_RESULTS or dense.k > cutting.LONGEST_TENSOR_K:
         return None
@@ -146,7 +137,7 @@ def plan(
         return None
     if way := by_residues(option._replace(subproblem=whole), card):
         return _plan_residues(way, lambda: gathered(product).after(1))
-    return _plan_wide(option, whole, card)
+    return _plan_copies(option, whole, card)
 
 
 def _plan_split(option: choice.Option, whole: Subproblem, card: Card) -> LaunchPlan | None:
@@ -185,49 +176,38 @@ def _plan_residues(way: staged.Way, leaner: Callable[[], NativePlan]) -> LaunchP
     if way.sizes[-3:] != cutting.sizes_of(whole.problem)[-3:]:
         return None
     # The kernels for floats read only plain values along several modes.
-    if whole.sum_type in _COPY and not all(each.holds(whole.sum_type) for each in _tensors(whole)):
+    if not all(each.holds(whole.sum_type) for each in _tensors(whole)):
         return None
-    plan = _with_wide_twins(way.plan_in(way.sizes), whole)
+    plan = _with_twins(way.plan_in(way.sizes), whole)
     plan.leaner = leaner
     return plan
 
 
-def _plan_wide(option: choice.Option, whole: Subproblem, card: Card) -> LaunchPlan | None:
-    """For integers of several bytes, float64 and complex128."""
+def _plan_copies(option: choice.Option, whole: Subproblem, card: Card) -> LaunchPlan | None:
     _, method, gathered, part_k = option
-    if isinstance(method, Bytes):
-        is_wide = any(each.dtype.itemsize > 1 for each in _tensors(whole))
-    else:
-        is_wide = whole.sum_type in _COPY
-    if not (is_wide and method.cost(gathered).prepass.launches):
+    if not method.cost(gathered).prepass.launches:
         return None
     workspace = Workspace()
     launches = split_k.launches(whole, method, part_k, workspace)
     if workspace.size > whole.workspace_limit:
         return None
     plan = LaunchPlan(card, launches, workspace.size, lambda: [method.describe(whole)])
-    return _with_wide_twins(plan, whole)
+    return _with_twins(plan, whole)
 
 
-def _with_wide_twins(plan: LaunchPlan, whole: Subproblem) -> LaunchPlan:
+def _with_twins(plan: LaunchPlan, whole: Subproblem) -> LaunchPlan:
     both = OperandModes.of(whole.a), OperandModes.of(whole.b)
 
     def twin_of(launch: Launch) -> Launch:
         fields = launch.arguments
         if isinstance(fields, doubles.SplitDoublesArguments):
             return launch._replace(arguments=fields._replace(modes=both))
-        if launch.kernel in kernels.SPLIT_BYTES.values():
-            kernel = _SPLIT_BYTES
-        elif launch.kernel is modular.SPLIT:
-            kernel = _SPLIT_RESIDUES
-        elif isinstance(fields, doubles.CopyArguments):
-            kernel = _COPY[whole.sum_type]
-        elif launch.kernel.family == "copy_reals":
-            kernel, fields = _COPY[whole.sum_type], doubles.CopyArguments(0, fields)
-        else:
+        if launch.kernel.family == "copy_reals":
+            fields = doubles.CopyArguments(0, fields)
+        if not isinstance(fields, doubles.CopyArguments):
             return launch  # It reads no operand.
-        arguments: Any = kernel.arguments
-        return launch._replace(kernel=kernel, arguments=arguments(fields, both))
+        arguments = TensorCopyArguments(fields, both)
+        return launch._replace(kernel=_COPY[whole.sum_type], arguments=arguments)
 
     twins = list(map(twin_of, plan.launches))
     return LaunchPlan(plan.card, twins, plan.workspace, lambda: [*plan.notes(), _NOTE])

@@ -33,7 +33,7 @@ class Plain:
     tile: tensor.AnyTile
     dtype: DType
 
-    def in_place(self, subproblem: Subproblem) -> tuple[TmaOperand | None, TmaOperand | None]:
+    def _in_place(self, subproblem: Subproblem) -> tuple[TmaOperand | None, TmaOperand | None]:
         """A complex `b` is always rewritten, and only Hopper reads float64 across k."""
         a, b = (self._one_in_place(operand) for operand in (subproblem.a, subproblem.b))
         if a and a.transposed and subproblem.problem.groups:
@@ -49,8 +49,11 @@ class Plain:
         source = in_place(operand.transposed())
         return source and source._replace(transposed=True)
 
+    def reads_across_k(self, subproblem: Subproblem) -> bool:
+        return any(source and source.transposed for source in self._in_place(subproblem))
+
     def _copied(self, subproblem: Subproblem) -> list[Array]:
-        pairs = zip((subproblem.a, subproblem.b), self.in_place(subproblem), strict=True)
+        pairs = zip((subproblem.a, subproblem.b), self._in_place(subproblem), strict=True)
         return [operand for operand, source in pairs if not source]
 
     def describe(self, subproblem: Subproblem) -> str:
@@ -61,7 +64,7 @@ class Plain:
     def cost(self, subproblem: Subproblem) -> Cost:
         itemsize = self.dtype.itemsize
         prepass = tensor.prepass_cost(self._copied(subproblem), 1, written=itemsize)
-        a, b = (source.rows_in_a_line if source else 0 for source in self.in_place(subproblem))
+        a, b = (source.rows_in_a_line if source else 0 for source in self._in_place(subproblem))
         return tensor.main_cost(subproblem, self.tile, LINE_BYTES // itemsize, prepass, (a, b))
 
     def launches(self, subproblem: Subproblem, workspace: Workspace) -> list[Launch]:
@@ -71,7 +74,7 @@ class Plain:
             "itemsize": dtype.real_itemsize,
             "items_per_value": dtype.itemsize // dtype.real_itemsize,
         }
-        a, b = self.in_place(subproblem)
+        a, b = self._in_place(subproblem)
         a = a or prepass.planes(subproblem.a, workspace, doubled=False, **items)
         b = b or prepass.planes(subproblem.b, workspace, doubled=dtype is COMPLEX128, **items)
         direct = dtype, subproblem.problem.accumulator

@@ -12,7 +12,6 @@ from tilewise.gpu.products.kernels import BOX_LINES, LINE_BYTES
 from tilewise.gpu.products.subproblem import typical
 from tilewise.gpu.products.tensor_kernels import (
     BARRIER_BYTES,
-    STAGING_BYTES_PER_ROW,
     WIDTH_STEP,
     RingKernel,
 )
@@ -45,7 +44,6 @@ class RingTile:
     shared: Shared = ""
     code_bytes: int = 0  # In a step of a row of `a`, if that has codes and `b` has two lines.
     scale_bytes: int = 0  # At the end of a stage.
-    staging_bytes_per_row: int = STAGING_BYTES_PER_ROW
 
     @property
     def sum_bytes(self) -> int:
@@ -82,7 +80,7 @@ class RingTile:
             round_up(each.number * each.bytes, _SWIZZLED_LINES * LINE_BYTES) for each in (a, b)
         )
         b_bytes *= 2 if self.code_bytes else 1
-        room = ring.shared_memory - BARRIER_BYTES - self.height * self.staging_bytes_per_row
+        room = ring.shared_memory - BARRIER_BYTES - self.height * ring.buffers * LINE_BYTES
         stage = a_bytes + b_bytes + self.scale_bytes
         useful = minimum(maximum(_USEFUL_BYTES // stage, _USEFUL_STAGES), _MOST_STAGES)
         if self.code_bytes:
@@ -137,7 +135,11 @@ def _widths(widest: RingTile, problem: Product, card: Card) -> list[int]:
 
 
 def _sharings(ring: RingKernel, height: int, problem: Product, card: Card) -> list[Shared]:
-    if ring.layout or card.multiprocessors == 1:
+    if (
+        ring.layout
+        or card.multiprocessors == 1
+        or (height == BOX_LINES and not ring.pairs_low_tiles)
+    ):
         return [""]
     filled = rounds(ring, problem, card)
     has_choice = len(ring.heights) > 1

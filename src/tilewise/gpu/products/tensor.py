@@ -56,7 +56,7 @@ def _finishes_in_registers(subproblem: Subproblem) -> bool:
     return (form <= AddendForm.PER_ROW.value) | in_pairs
 
 
-def has_whole_chunks(c: Array) -> bool:
+def _has_whole_chunks(c: Array) -> bool:
     """TMA writes 16 bytes at a time, even past the end of a row."""
     return (c.columns * c.dtype.itemsize % 16 == 0) & c.has_aligned_rows
 
@@ -64,7 +64,7 @@ def has_whole_chunks(c: Array) -> bool:
 def _may_be_direct(subproblem: Subproblem, tile: AnyTile) -> bool:
     c = subproblem.c
     if isinstance(tile, ProductKernel):
-        return _finishes_in_registers(subproblem) & has_whole_chunks(c)
+        return _finishes_in_registers(subproblem) & _has_whole_chunks(c)
     dense = c.has_dense_rows if c.dtype.kind is Kind.COMPLEX else c.has_dense_lines
     return _finishes_in_registers(subproblem) & dense
 
@@ -109,7 +109,7 @@ def main_launch(
     direct = types.issubset(direct_results) and _may_be_direct(subproblem, tile)
     starts_anywhere = problem.groups and problem.groups.cut is Cut.COLUMNS
     by_tma = (
-        isinstance(tile, RingTile) and not starts_anywhere and direct & has_whole_chunks(result)
+        isinstance(tile, RingTile) and not starts_anywhere and direct & _has_whole_chunks(result)
     )
     c = in_place(result, STRIP_ROWS) if by_tma else None
     c_steps = c.batch_steps if c else (0,) * len(problem.batch)
@@ -193,7 +193,7 @@ def main_cost(
         busy=share,
         scattered=across[1] > 0,
         **tile.bytes_fetched(problem, *across)._asdict(),
-        copied=where(has_whole_chunks(c), has_part_of_a_box, boxes),
+        copied=where(_has_whole_chunks(c), has_part_of_a_box, boxes),
         paired=tile.cluster > 1,
         turned=where(c.has_dense_rows, False, True),
         sum_bytes=tile.sum_bytes,

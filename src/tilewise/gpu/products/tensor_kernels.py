@@ -30,7 +30,6 @@ from tilewise.gpu.timings.rates import Unit
 WARP = 32
 WIDTH_STEP = 16
 BARRIER_BYTES = 1024
-STAGING_BYTES_PER_ROW = 2 * LINE_BYTES
 MOST_FRAGMENT_WARPS = 16
 
 GROUP_THREADS = 4 * WARP
@@ -39,7 +38,6 @@ _COPIED_LINE_BYTES = LINE_BYTES + 16
 _HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
 _LAYOUTS = "nt", "nn", "tt", "tn"  # In the kernels' order, which see b as n × k.
 RANGE_OF_WIDTHS = 128  # Of one kernel.
-_LAYER_WIDTHS = 64, 192
 _LINE_TERMS = {Unit.TENSOR_INT8: 128, Unit.TENSOR_FLOAT16: 64, Unit.TENSOR_FLOAT64: 16}
 _SUM_ITEMSIZES = {Unit.TENSOR_INT8: 0, Unit.TENSOR_FLOAT16: 4, Unit.TENSOR_FLOAT64: 8}
 
@@ -49,21 +47,6 @@ _MMA = {
     128: Timing(4.01, 2.61, 0.010, 2.43, 0.71, 1, 2.50),
 }
 _BY_TMA = Timing(5, 0.8, 0.06, 2.5, 0.59, 1, 2, scattered=1.03)
-_LAYERS = Timing(
-    5,
-    0.8,
-    0.045,
-    1.6,
-    0.52,
-    1,
-    1.4,
-    1,
-    memory=0.8,
-    fetch=0.0057,
-    pairing=0.8,
-    relay=0.8,
-    cached=1.25,
-)
 _BY_THREADS = Timing(5, 1.5, 0.3, 2.5, 1.6, 1.3, 2, fetch=0.001)
 
 
@@ -80,6 +63,8 @@ class RingKernel:
     prior: Prior  # For the largest tile.
     sum_itemsize: int  # 0 if it has no stream-K.
     layout: structs.RingLayout | None = None  # Where threads fill the ring.
+    pairs_low_tiles: bool = True
+    buffers: int = 2  # Of each warp, for a line of each of its rows of the result.
 
     @property
     def resident_blocks(self) -> int:
@@ -129,6 +114,22 @@ class _Method:
         )
         return ProductKernel(kernel, rows, 128 // self.parts, self._prior(_MMA[rows], rows * 128))
 
+    def _ring_kernel(
+        self, name: str, engine: str, feeder: str, feeders: int, rows: int, shared_memory: int
+    ) -> Kernel:
+        consumers, blocks = rows // BOX_LINES, HOPPER_SHARED_MEMORY // shared_memory
+        return Kernel(
+            name,
+            "wgmma/product.cuh",
+            f"wgmma_product<{self.cxx}, {engine}, {feeder}, {consumers}, {blocks}>",
+            structs.TensorArguments,
+            threads=(feeders + consumers) * GROUP_THREADS,
+            tier="wgmma",
+            resident_blocks=blocks,
+            shared_memory=shared_memory,
+            waits_itself=True,
+        )
+
     def _on_ring(
         self,
         name: str,
@@ -140,7 +141,6 @@ class _Method:
         shared_memory: int,
     ) -> tuple[Kernel, ...]:
         """One kernel with a loop for each width in each layout would take too long to compile."""
-        consumers, blocks = rows // BOX_LINES, HOPPER_SHARED_MEMORY // shared_memory
         is_double = self.unit is Unit.TENSOR_FLOAT64
         variants = [(name, f"WgmmaEngine<{widest}, {widest}, kAnyLayout>")]
         if narrowest < widest:
@@ -155,17 +155,7 @@ class _Method:
                 for code, layout in enumerate(_LAYOUTS)
             ]
         return tuple(
-            Kernel(
-                own_name,
-                "wgmma/product.cuh",
-                f"wgmma_product<{self.cxx}, {engine}, {feeder}, {consumers}, {blocks}>",
-                structs.TensorArguments,
-                threads=(feeders + consumers) * GROUP_THREADS,
-                tier="wgmma",
-                resident_blocks=blocks,
-                shared_memory=shared_memory,
-                waits_itself=True,
-            )
+            self._ring_kernel(own_name, engine, feeder, feeders, rows, shared_memory)
             for own_name, engine in variants
         )
 
@@ -178,31 +168,22 @@ class _Method:
         )
         timing = _BY_TMA.weighted(size * (2.4 if self.unit is Unit.TENSOR_FLOAT64 else 1), size)
         heights, prior = tuple(range(128, lowest - 1, -64)), self._prior(timing, 128 * widest)
-        return RingKernel(
+        ring = RingKernel(
             name, kernels, heights, narrowest, widest, self.parts, prior, _SUM_ITEMSIZES[self.unit]
         )
+        # Clusters of low 16-bit tiles seldom gain, and some lose a third.
+        return replace(ring, pairs_low_tiles=self.unit is not Unit.TENSOR_FLOAT16)
 
-    def for_layers(
-        self, kind: str, layout: str, engine: str, feeder_registers: int, heights: tuple[int, ...]
-    ) -> RingKernel:
-        """A kernel of products/layers.py. `engine` has a field for the range of widths."""
-        name, consumers = f"wgmma_{self.name}_{kind}", heights[0] // BOX_LINES
-        narrowest, widest = _LAYER_WIDTHS
-        parts = self.cxx, engine.format(f"{widest}, {narrowest}"), f"TmaFeeder<{feeder_registers}>"
-        kernel = Kernel(
-            f"{name}_{layout}",
-            "wgmma/deferred.cuh" if kind == "deferred" else "wgmma/product.cuh",
-            f"wgmma_product<{', '.join(parts)}, {consumers}, 1>",
-            structs.TensorArguments,
-            threads=(1 + consumers) * GROUP_THREADS,
-            tier="wgmma",
-            shared_memory=HOPPER_SHARED_MEMORY,
-            waits_itself=True,
-        )
-        sums = heights[0] * widest
-        size = sums / (128 * 256)
-        prior = self._prior(_LAYERS.weighted(size, size), sums)
-        return RingKernel(name, (kernel,), heights, narrowest, widest, 1, prior, FLOAT32.itemsize)
+    def in_tall_tiles(self) -> RingKernel:
+        """Three consumers have registers for 192 columns, and room for one buffer each. It takes
+        only `a @ w.T`, the layout of a model's layers."""
+        name, side, narrowest = f"wgmma_{self.name}_tall", 3 * BOX_LINES, 96
+        engine = f"WgmmaEngine<{side}, {narrowest}, 0, 1>"
+        kernel = self._ring_kernel(name, engine, "TmaFeeder<32>", 1, side, HOPPER_SHARED_MEMORY)
+        size = side * side / (128 * 256)
+        prior = self._prior(_BY_TMA.weighted(size, size), side * side)
+        widths = narrowest, side
+        return RingKernel(name, (kernel,), (side,), *widths, 1, prior, FLOAT32.itemsize, buffers=1)
 
     def by_threads(
         self, dtype: DType, rows: int, width: int, stages: int, depth: int, feeders: int
@@ -211,7 +192,7 @@ class _Method:
         name, in_pieces = f"wgmma_{self.name}_{rows}x{width}", dtype is FLOAT32
         stage = width * 3 * LINE_BYTES // 2 if in_pieces else (rows + width) * LINE_BYTES
         copies = depth * (width if in_pieces else rows + width) * _COPIED_LINE_BYTES
-        memory = BARRIER_BYTES + stages * stage + rows * STAGING_BYTES_PER_ROW + copies
+        memory = BARRIER_BYTES + stages * stage + rows * RingKernel.buffers * LINE_BYTES + copies
         layout = structs.RingLayout(rows, width, stages, stage, width * LINE_BYTES, cluster=1)
         if in_pieces:  # The floats of a stay where they land, until their stage is done.
             slots = structs.Boxes(depth + stages, rows, rows * LINE_BYTES)
@@ -265,18 +246,7 @@ PLAIN = {
     FLOAT64: Engines(_double(FLOAT64).on_mma(1), _double(FLOAT64).by_tma(WIDTH_STEP, 128)),
     COMPLEX128: Engines(_double(COMPLEX128).on_mma(1), None),
 }
-TALL = {
-    dtype: _half(dtype).for_layers("tall", "nt", "WgmmaEngine<{}, 0, 1>", 32, (192,))
-    for dtype in _HALVES
-}
-DEFERRED = {
-    (dtype, bool(code)): _Method(dtype.name, f"DeferredMethod<{CXX_NAMES[dtype]}>").for_layers(
-        "deferred", layout, f"DeferredEngine<{CXX_NAMES[dtype]}, {{}}, {code}>", 40, (128, 64)
-    )
-    for dtype in _HALVES
-    for code, layout in enumerate(_LAYOUTS[:2])
-}
-"""By the type, and by whether `b` is transposed."""
+TALL = {dtype: _half(dtype).in_tall_tiles() for dtype in _HALVES}
 SPLIT = {(dtype, low): _split(dtype, low) for dtype, low in product(_FLOATS, (True, False))}
 BYTES = {
     UINT32: Engines(_BYTES_32.on_mma(4, 64), _BYTES_32.by_tma(256, 256)),
@@ -334,6 +304,6 @@ ALL = (
     *(engines.mma.kernel for engines in _ENGINES),
     *(kernel for engines in _ENGINES if engines.ring for kernel in engines.ring.kernels),
     *(kernel for ring in chain(*BY_THREADS.values()) for kernel in ring.kernels),
-    *(kernel for ring in (*TALL.values(), *DEFERRED.values()) for kernel in ring.kernels),
+    *(kernel for ring in TALL.values() for kernel in ring.kernels),
     *(tile.kernel for tile in chain(*FRAGMENTS.values())),
 )

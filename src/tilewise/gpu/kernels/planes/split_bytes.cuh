@@ -21,7 +21,7 @@ TW_DEVICE void merge_bits(u64* target, u64 bits) {
 
 // T is u32 or u64. Its top bit counts as a sign, which changes nothing modulo its size.
 template <class T>
-TW_DEVICE void split_bytes(const PrepassArguments& arguments, const OperandModes* modes = nullptr) {
+TW_DEVICE void split_bytes(const PrepassArguments& arguments) {
   constexpr int kGroup = sizeof(T);
   __shared__ Range block_range;
 
@@ -33,7 +33,7 @@ TW_DEVICE void split_bytes(const PrepassArguments& arguments, const OperandModes
     if (threadIdx.x == 0) block_range = {};
 
     T magnitudes = 0, signs = 0;
-    const auto write = [&](int, int row, i64 k, T(&values)[kGroup]) {
+    TileWalk<T, kGroup>::run(arguments, task, [&](int, int row, i64 k, T(&values)[kGroup]) {
 #pragma unroll
       for (int i = 0; i < kGroup; ++i) {
         const T sign = T(0) - (values[i] >> (8 * sizeof(T) - 1));
@@ -51,8 +51,7 @@ TW_DEVICE void split_bytes(const PrepassArguments& arguments, const OperandModes
         }
         *(Vector<u32, kGroup / 4>*)(target + plane * side.plane_size + k) = words;
       }
-    };
-    TileWalk<T, kGroup>::run(arguments, task, write, modes);
+    });
 
     if (arguments.second || !side.bytes.range) continue;
     merge_bits(&block_range.magnitudes, magnitudes);

@@ -61,8 +61,7 @@ TW_DEVICE u64 reduced(u64 value, bool has_sign, u64 q) {
   return raised < q ? raised : remainder_of(value, is_negative, q);
 }
 
-TW_DEVICE void split_residues(const SplitResiduesArguments& arguments,
-                              const OperandModes* modes = nullptr) {
+TW_DEVICE void split_residues(const SplitResiduesArguments& arguments) {
   if (arguments.chosen && !*arguments.chosen) return;
   arguments.moduli.publish();
   const PrepassArguments& prepass = arguments.prepass;
@@ -74,20 +73,21 @@ TW_DEVICE void split_residues(const SplitResiduesArguments& arguments,
     const Side& side = task.side;
     char* target = plane_row(task, row);
     if (!target) continue;
-    walk_row<u64>(prepass, modes, task, row, threadIdx.x % kRowLanes, [&](int place, auto& values) {
-      if (place >= side.pitch) return;
-      if (q) {
+    walk_row<u64>(prepass, nullptr, task, row, threadIdx.x % kRowLanes,
+                  [&](int place, auto& values) {
+                    if (place >= side.pitch) return;
+                    if (q) {
 #pragma unroll
-        for (u64& value : values) {
-          value = reduced(value, side.source.encoding.type != Type::kUInt64, q);
-          value -= value > (q - 1) / 2 ? q : 0;
-        }
-      }
-      Raised<1> raised[kOwnTerms];
+                      for (u64& value : values) {
+                        value = reduced(value, side.source.encoding.type != Type::kUInt64, q);
+                        value -= value > (q - 1) / 2 ? q : 0;
+                      }
+                    }
+                    Raised<1> raised[kOwnTerms];
 #pragma unroll
-      for (int i = 0; i < kOwnTerms; ++i) raised[i].set(0, values[i]);
-      arguments.moduli.write(raised, target + place, side.plane_size);
-    });
+                    for (int i = 0; i < kOwnTerms; ++i) raised[i].set(0, values[i]);
+                    arguments.moduli.write(raised, target + place, side.plane_size);
+                  });
   }
 }
 

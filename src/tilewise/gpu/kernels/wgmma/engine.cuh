@@ -141,12 +141,6 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
     ring_.advance();
   }
 
-  // Ends a run of `multiply`.
-  TW_DEVICE void drain() const {
-    wait_for_wgmma<0>();
-    ring_.release_last();
-  }
-
   // The second group holds `lead` stages meanwhile. In a pass that is shorter than the ring, the
   // first could come to the barrier twice before it. In bands, a group may sit a tile out.
   TW_DEVICE Lead lead_for(int steps, u32 lead) const {
@@ -168,6 +162,12 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
       ring_.advance();
       ring_.release_last();
     } while (--steps);
+  }
+
+  // Ends a run of `multiply`.
+  TW_DEVICE void drain() const {
+    wait_for_wgmma<0>();
+    ring_.release_last();
   }
 
   // The warp's rows of a, for one of the two slices of a step.

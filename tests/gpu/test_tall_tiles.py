@@ -1,4 +1,4 @@
-"""Hopper's tall tiles, and those whose epilogue is deferred."""
+"""Hopper's tiles of 192 rows."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import pytest
 
 import tilewise as tw
 from support.data import random_array
-from support.epilogue import ACTIVATIONS, check_fused, exact_array
+from support.epilogue import check_fused, exact_array
 from support.gpu_methods import every_option, row_of
 from support.layouts import lay_out
 from support.pairwise import pairwise
@@ -15,14 +15,14 @@ from tilewise.gpu.products import choice
 
 pytestmark = pytest.mark.gpu
 
-WIDTHS = list(range(64, 193, 16))
+WIDTHS = list(range(96, 193, 16))
 
 
-def taking(kind, turned=False, **sizes):
-    """On a tile that the planner need not offer. The product must be one that `kind` takes."""
+def on_tall_tile(turned=False, **sizes):
+    """On a tile that the planner need not offer. The product must be one that they take."""
 
     def choose(options):
-        first = next(o for o in options if kind in row_of(o))
+        first = next(o for o in options if "tall" in row_of(o))
         subproblem = first.subproblem.transposed() if turned else first.subproblem
         return first._replace(
             method=replace(first.method, tile=replace(first.method.tile, **sizes)),
@@ -33,9 +33,9 @@ def taking(kind, turned=False, **sizes):
     return choice.steered(choose)
 
 
-def layer(count, m, n, k, dtype, layout="transposed"):
+def layer(count, m, n, k, dtype):
     a, b = exact_array((count, m, k), dtype), exact_array((count, k, n), dtype, 1)
-    return a, lay_out(b, layout), exact_array((n,), dtype, 2)
+    return a, lay_out(b, "transposed"), exact_array((n,), dtype, 2)
 
 
 @pairwise(
@@ -48,42 +48,24 @@ def layer(count, m, n, k, dtype, layout="transposed"):
 def test_tall_tiles(hopper, width, shared, dtype, turned, activation):
     a, b, bias = layer(1, 402, 424, 392, dtype)
     epilogue = (None, None) if activation == "bare" else (bias, activation)
-    with taking("tall", turned, width=width, shared=shared):
+    with on_tall_tile(turned, width=width, shared=shared):
         check_fused(hopper, a, b, *epilogue, hopper.guarded((1, 402, 424), dtype, "contiguous"))
 
 
-@pairwise(
-    width=WIDTHS,
-    tile=[(128, "a"), (128, "b"), (128, ""), (64, "b"), (64, "")],
-    dtype=["bfloat16", "float16"],
-    layout=["contiguous", "transposed"],
-    k=[40, 456],  # Fewer steps than a strip has pieces, and more.
-    activation=[None, *ACTIVATIONS],
-)
-def test_deferred_tiles(hopper, width, tile, dtype, layout, k, activation):
-    a, b, bias = layer(1, 141, 408, k, dtype, layout)
-    with taking("deferred", width=width, height=tile[0], shared=tile[1]):
-        check_fused(
-            hopper, a, b, bias, activation, hopper.guarded((1, 141, 408), dtype, "contiguous")
-        )
-
-
 @pytest.mark.real_gpu
-@pytest.mark.parametrize("kind", ["tall", "deferred"])
 @pytest.mark.parametrize("k", [64, 520])
-def test_blocks_that_take_several_tiles(hopper, kind, k):
+def test_blocks_that_take_several_tiles(hopper, k):
     a, b, _ = layer(5, 700, 2008, k, "bfloat16")
     bias = exact_array((5, 1, 2008), "bfloat16", 2)
-    for width in (80, 192):
-        with taking(kind, width=width):
+    for width in (112, 192):
+        with on_tall_tile(width=width):
             check_fused(hopper, a, b, bias, "gelu")
 
 
-@pytest.mark.parametrize("kind", ["tall", "deferred"])
 @pytest.mark.parametrize("count", [1, pytest.param(70, marks=pytest.mark.real_gpu)])
-def test_stream_k(hopper, kind, count):
+def test_stream_k(hopper, count):
     a, b, bias = layer(count, 200, 136, 1096, "float16")
-    for _ in every_option(lambda option: kind in row_of(option) and option.is_streamed):
+    for _ in every_option(lambda option: "tall" in row_of(option) and option.is_streamed):
         check_fused(hopper, a, b, bias, "relu")
 
 
@@ -98,10 +80,9 @@ def test_they_give_the_invariant_bits_of_the_other_tiles(hopper, epilogue):
 
     def wanted(option):
         rows.add(row_of(option))
-        return option.method.tile.shared == ""
+        return option.method.tile.shared != "a"
 
     for _ in every_option(wanted):
         results.append(hopper.run(tw.matmul, a, b, precision="invariant", **options))
     assert "wgmma_16_bit_tall" in rows
-    assert not epilogue or "wgmma_16_bit_deferred" in rows
     assert all(np.array_equal(each, results[0]) for each in results)
