@@ -337,13 +337,29 @@ def options(ways: list[Way], card: Card) -> list[Option]:
     return found
 
 
+def _method_at(methods: list[Method], position: int) -> Method:
+    """As `methods[position]`, but plain tiles that differ only in width share a tape."""
+    plain = [each.tile for each in methods if isinstance(each, Plain)]
+    tiles = [tile for tile in plain if isinstance(tile, ring.RingTile)]
+    if len(tiles) < len(methods):
+        return methods[position]
+    kinds = [(tile.height, tile.shared) for tile in tiles]
+    first = width = 0
+    for at, tile in enumerate(tiles):
+        first = where(position == at, kinds.index(kinds[at]), first)
+        width = where(position == at, tile.width, width)
+    method = methods[first]
+    assert isinstance(method, Plain)
+    return replace(method, tile=replace(tiles[first], width=width))
+
+
 def fastest(ways: list[Way], card: Card) -> Option:
     if _steering:
         return _steering[-1](options(ways, card))
     found = [_fastest_of(family, subproblem.problem, card) for family, subproblem in ways]
     best = index_of_least([time for time, _, _ in found])
     (family, subproblem), (time, position, part_k) = ways[best], found[best]
-    return Option(time, list(family(subproblem, card))[position], subproblem, part_k)
+    return Option(time, _method_at(list(family(subproblem, card)), position), subproblem, part_k)
 
 
 def choose(whole: Subproblem, card: Card) -> Option:
