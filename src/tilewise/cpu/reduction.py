@@ -50,6 +50,7 @@ _SHORTEST_SAMPLE_RUN = {Method.MOMENTS: 24, Method.WIDE_MOMENTS: 96}
 _NARROWEST_SAMPLE_FOLD, _WIDEST_SAMPLE_FOLD = 64, 2048
 _WIDEST_GATHER = 256
 _SAMPLE_ROWS_PER_SLICE = 1024  # Each lane ends with a merge, which takes a division.
+_ENOUGH_SAMPLE_TASKS, _NARROWEST_SHARED_TILE = 32, 1024
 
 
 class _Sides(NamedTuple):
@@ -171,6 +172,10 @@ def _sample_sides(problem: Reduction, axes: _Sides) -> tuple[Side, Side, Side]:
     is_gathered = spacing(axes.columns) > problem.x.dtype.itemsize
     # The sums of 16-bit samples are sixteen times their size, and should stay near the core.
     widest = _WIDEST_TILE // (2 if problem.x.dtype.itemsize == 2 else 1)
+    # Their slices are long, so it takes narrower tiles to give many threads a task.
+    slices = maximum(count(problem.reduced) // _SAMPLE_ROWS_PER_SLICE, 1)
+    share = count(problem.kept) * problem.parts * slices // _ENOUGH_SAMPLE_TASKS
+    widest = minimum(widest, maximum(share, _NARROWEST_SHARED_TILE))
     widest = (_WIDEST_GATHER if is_gathered else widest) // problem.parts
     tiles_across = ceil_div(axes.columns.size, widest)
     columns = Side.of(axes.columns, ceil_div(axes.columns.size, 64 * tiles_across) * 64)
