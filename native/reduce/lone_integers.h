@@ -35,13 +35,15 @@ template <class T, class Result>
 
 using MultiplyIntegers = decltype(&multiply_integers<uint64_t, uint64_t>);
 
-// For a plan with lone products. Null unless the result is as wide as the operands, or has 64 bits.
+// For a plan with lone products. Null unless the result has integers as wide as the operands, or
+// of 64 bits.
 inline MultiplyIntegers find_lone_integers_kernel(const Plan& plan) {
   const Type type = plan.x.encoding.type;
   if (plan.method != Method::integer || plan.y.encoding.type != type) return nullptr;
   if (!is_plain(plan.x.encoding) || !is_plain(plan.y.encoding)) return nullptr;
   if (kind(type) > Kind::integer || (plan.result == Type::boolean && type != Type::boolean))
     return nullptr;
+  if (kind(plan.result) > Kind::integer) return nullptr;  // Those need converting.
   return with_type(type, [&](auto tag) -> MultiplyIntegers {
     using T = typename decltype(tag)::type;
     if constexpr (kind_of<T> <= Kind::integer) {

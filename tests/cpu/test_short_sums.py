@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support.data import assert_same_bits, random_array
+from support.data import INEXACT, assert_same_bits, random_array
 from support.layouts import lay_out
 from support.targets import NUMPY_BY_ISA, on
 
@@ -67,3 +67,13 @@ def test_lone_products_of_integers(target, dtype):
         exact = np.einsum(text, *(x.astype("int64") for x in operands))
         for result in (dtype, "int64"):
             assert_same_bits(tw.einsum(text, *operands, dtype=result), exact.astype(result))
+
+
+@on(*NUMPY_BY_ISA)
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "int64"])
+@pytest.mark.parametrize("result", INEXACT)
+def test_lone_products_of_integers_as_floats(target, dtype, result):
+    a = (np.arange(67) % 11).astype(dtype)
+    for text in ("i,i->i", "i,j->ij"):
+        exact = np.einsum(text, a.astype("int64"), a.astype("int64"))
+        assert_same_bits(tw.einsum(text, a, a, dtype=result), exact.astype(result))

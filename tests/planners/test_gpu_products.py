@@ -283,6 +283,28 @@ def test_every_ring_fits_its_shared_memory_and_its_boxes(dtype, sizes, layout):
                 assert max(ring.a.rows, ring.b.rows) <= 256
 
 
+def test_no_part_of_a_product_gives_tall_tiles_a_transposed_operand():
+    """The last part of this `b` has one column, which TMA could read across k."""
+    problem = product("bfloat16", 4608, 513, 2**22, "nt", precision="invariant")
+    problem = problem._replace(b=problem.b._replace(row_stride=2064, column_stride=4, alignment=16))
+
+    def choose(whole, card):
+        return choice.fastest([(choice.tall, whole.transposed())], card)
+
+    launches = plan_product(problem, H100, choose).launches
+    tall = [each.arguments for each in launches if "tall" in each.kernel.name]
+    assert min(each.shape.m for each in tall) == 1
+    assert not any(each.a_transposed or each.b_transposed for each in tall)
+
+
+def test_the_check_of_residues_fetches_its_whole_last_band_of_columns():
+    """It reads their sums, which must not come from what shared memory held before."""
+    launches = plan_product(product("float64", 2001, 2001, 32768), H100).launches
+    products = [each.arguments for each in launches if each.kernel.name == "wgmma_residues"]
+    assert any(not each.reducers for each in products)
+    assert {each.product.ring.b.missing_bytes % (16 * 128) for each in products} == {0}
+
+
 @given(divisor=st.integers(1, 2**30), number=st.integers(0, 2**31 - 1), near=st.integers(-1, 0))
 def test_a_divisor_is_exact(divisor, number, near):
     value, multiplier, shift = Divisor.of(divisor)

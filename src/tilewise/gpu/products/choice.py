@@ -181,10 +181,9 @@ def tall(subproblem: Subproblem, card: Card) -> Iterable[Method]:
         return ()
     kernel = tensor_kernels.TALL[dtype]
     pays = (problem.m > 128) & (ring.rounds(kernel, problem, card) < _MOST_TALL_ROUNDS)
-    methods = (
-        [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)] if pays else []
-    )
-    return () if methods and methods[0].reads_across_k(subproblem) else methods
+    if not pays or Plain(card, tensor_kernels.PLAIN[dtype].mma, dtype).reads_across_k(subproblem):
+        return ()  # It would have to copy what the other kernels read in place.
+    return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
 
 
 def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:

@@ -43,7 +43,10 @@ class Plain:
     def _one_in_place(self, operand: Array) -> TmaOperand | None:
         if operand.dtype is not self.dtype:
             return None
-        turns = self.dtype.itemsize == 2 or isinstance(self.tile, RingTile)
+        tile = self.tile  # On Hopper, each layout needs a kernel of its own.
+        turns = (
+            len(tile.ring.kernels) > 1 if isinstance(tile, RingTile) else self.dtype.itemsize == 2
+        )
         if (source := in_place(operand)) or not turns:
             return source
         source = in_place(operand.transposed())

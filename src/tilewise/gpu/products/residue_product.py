@@ -176,7 +176,7 @@ def check(
         )
 
     a, b = map(only_magnitudes, planes, (panel.a.matrix_count, panel.b.matrix_count))
-    nowhere = _into_bytes(panel, a.map.address)  # It stores no sums.
-    part = replace(nowhere, problem=nowhere.problem._replace(n=panel.problem.n))
+    # It stores no sums. Their padded rows make TMA fill the last band of columns with zeros.
+    part = _into_bytes(panel, a.map.address)
     matrices = Divisor.of(panel.problem.batch_size)
     return _launch(part, a, b, card, cleared, matrices=matrices, **fields)
