@@ -81,7 +81,7 @@ except tilewise.DeviceError as error:
 
 
 def test_without_cuda_packages_the_cpu_works_and_the_error_says_what_to_install():
-    hide = "import sys; sys.modules.update(dict.fromkeys(['cuda', 'cuda.core', 'cuda.bindings']))"
+    hide = "import sys; sys.modules.update(dict.fromkeys(['cuda', 'cuda.bindings']))"
     message = run_on_stand_in(hide + _ASK_FOR_A_GPU)
     assert "install" in message
     assert "cuda13" in message

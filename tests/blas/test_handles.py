@@ -81,10 +81,9 @@ def test_a_stream_is_remembered(handle):
 @on(TORCH_CUDA)
 @pytest.mark.real_gpu
 def test_a_stream_of_cuda_core(handle):
-    from cuda.core import Device
-
-    Device(0).set_current()
-    stream = Device(0).create_stream()
+    device = pytest.importorskip("cuda.core").Device(0)
+    device.set_current()
+    stream = device.create_stream()
     blas.set_stream(handle, stream)
     assert blas.get_stream(handle) == int(stream.handle) != 0
 
@@ -173,10 +172,9 @@ def test_threads_may_share_a_handle(target, handle):
 @on(HOST_DLPACK, CUDA_DLPACK, CUDA_INTERFACE)
 def test_arrays_of_other_libraries_are_complete_on_return(target, handle):
     if target.on_gpu:
-        from cuda.core import Device
-
-        Device(0).set_current()
-        blas.set_stream(handle, Device(0).create_stream())
+        device = pytest.importorskip("cuda.core").Device(0)
+        device.set_current()
+        blas.set_stream(handle, device.create_stream())
     a, b, c = (random_array((600, 600), "float64", seed) for seed in range(3))
     out = target.guarded_copy(c)
     alpha, left, right = (target.put(x) for x in (np.array([2.0]), a, b))

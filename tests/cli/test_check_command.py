@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tilewise
+from support.stand_in import run_on_stand_in
 from tilewise import gpu
 from tilewise.bench.cases import streaming
 from tilewise.cli import main
@@ -95,6 +96,21 @@ def test_a_gpu_passes_and_launches_every_kernel(capsys):
     assert main(["check", "--device", "cuda"]) == 0
     total = len(coverage.runnable(gpu.description(0)))
     assert f"launched {total} of the {total} kernels" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_trials_plan_every_kernel_of_hopper():
+    printed = run_on_stand_in("""
+    from tilewise import gpu
+    from tilewise.selftest import OracleTrial, coverage, exact_outcomes, trials
+    card = gpu.description(0)
+    for work in trials.trials("cuda"):
+        list(OracleTrial(work).outcomes("cuda", card)), calls()
+    for trial in trials.trials_of_codes_and_groups():
+        list(exact_outcomes(trial, "cuda", card)), calls()
+    print(card.tier, *coverage.unreached(card))
+    """)
+    assert printed.split() == ["wgmma"]
 
 
 @pytest.mark.gpu

@@ -18,7 +18,7 @@ from tilewise.gpu.products.kernels import CLEAR_RANGES as KERNEL
 from tilewise.gpu.runtime import binaries, disk_cache
 from tilewise.gpu.runtime.cuda import compiler
 
-pytest.importorskip("cuda.core")
+pytest.importorskip("cuda.bindings")
 
 
 @pytest.fixture

@@ -58,6 +58,18 @@ def test_weights_on_tiles_of_every_width(hopper, m, terms):
     check_every_option(hopper, a, b, bias=exact_array((200,), "bfloat16"))
 
 
+@pytest.mark.parametrize("m", [1, 40, 144])
+@pytest.mark.parametrize("bias_type", ["float16", "float32"])
+@pytest.mark.parametrize("form", ["row", "column", "matrix"])
+@pytest.mark.parametrize("first", [False, True], ids=["x @ w", "w @ x"])
+def test_weights_with_each_form_of_bias(hopper, m, bias_type, form, first):
+    x, w = exact((m, 264), "float16"), exact((136, 264), ("int8", (1, 128)))
+    a, b = (w, x) if first else (x, w)
+    rows, columns = a.shape[0], b.shape[0]
+    shape = {"row": (columns,), "column": (rows, 1), "matrix": (rows, columns)}[form]
+    check_every_option(hopper, a, b, bias=exact_array(shape, bias_type))
+
+
 @pytest.mark.parametrize(("m", "dtype"), [(16, "bfloat16"), (17, "float16"), (64, "bfloat16")])
 @pytest.mark.parametrize("format", ["int4", "int8"])
 @pytest.mark.parametrize("terms", [32, 128, 384, None])

@@ -7,7 +7,7 @@ import pytest
 from tilewise.gpu.catalogue import KERNELS
 from tilewise.gpu.runtime.cuda import compiler
 
-pytest.importorskip("cuda.core")
+pytest.importorskip("cuda.bindings")
 
 TIERS_OF = {"sm_75": ["portable"], "sm_80": ["portable", "mma"], "sm_120": ["portable", "mma"]}
 ONE_OF_EACH_FAMILY = {

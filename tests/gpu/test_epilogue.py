@@ -74,6 +74,14 @@ def test_each_tile_for_halves(tier, dtype):
         check_fused(tier, a, b, bias, "gelu")
 
 
+@pytest.mark.parametrize("n", [264, 263])
+@pytest.mark.parametrize("bias_type", ["bfloat16", "float32"])
+def test_each_tile_with_a_dense_addend(hopper, n, bias_type):
+    a, b = exact_array((136, 200), "bfloat16"), exact_array((n, 200), "bfloat16").T
+    for _ in every_option():
+        check_fused(hopper, a, b, exact_array((136, n), bias_type), "gelu", dtype="bfloat16")
+
+
 def test_a_block_that_takes_several_tiles(tensor_cores):
     shapes = [(3000, 64), (64, 3080), (3080,)]
     check_fused(tensor_cores, *(exact_array(shape, "bfloat16") for shape in shapes), "gelu_tanh")

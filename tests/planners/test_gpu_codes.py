@@ -123,8 +123,8 @@ def test_weights_are_not_expanded_for_a_few_rows(card, dtype, weights):
 @pytest.mark.parametrize(
     ("a", "b", "kernel"),
     [
-        ("bfloat16", "int4/1x128", "wgmma_weights_int4_bfloat16"),
-        ("float16", "float8_e4m3fn", "wgmma_weights_float8_e4m3fn_float16"),
+        ("bfloat16", "int4/1x128", "wgmma_weights_wide_int4_bfloat16"),
+        ("float16", "float8_e4m3fn", "wgmma_weights_wide_float8_e4m3fn_float16"),
         ("float8_e4m3fn/1x128", "float8_e4m3fn/128x128", "wgmma_float8_256_bfloat16_bare"),
         ("float8_e4m3fn/128x128", "float8_e4m3fn/1x128", "wgmma_float8_256_bfloat16_bare"),
         ("int8/1x0", "int8/1x0", "wgmma_scaled_bytes_bfloat16"),

@@ -12,7 +12,7 @@ from tilewise.core.view import Encoding
 from tilewise.gpu.arguments import Workspace, pointer
 from tilewise.gpu.card import TIERS, Card
 from tilewise.gpu.catalogue import KERNELS
-from tilewise.gpu.products import choice, plan_product
+from tilewise.gpu.products import choice, plan_product, split_k
 from tilewise.gpu.products.stream_k import LastRound
 from tilewise.gpu.products.structs import Divisor
 from tilewise.gpu.products.subproblem import Subproblem
@@ -61,7 +61,8 @@ def test_no_bare_kernel_reads_or_writes_what_is_not_bare(dtype, sizes):
     plain = product(dtype, *sizes)
 
     def is_bare(launch=-1, **changes):
-        return bool(plan_product(plain._replace(**changes), H100).launches[launch].kernel.bare)
+        kernel = plan_product(plain._replace(**changes), H100).launches[launch].kernel
+        return bool(kernel.bare) and not kernel.layer
 
     assert is_bare()
     assert is_bare(0)
@@ -73,6 +74,61 @@ def test_no_bare_kernel_reads_or_writes_what_is_not_bare(dtype, sizes):
     assert not is_bare(0, a=plain.a._replace(alignment=1))
     assert not is_bare(0, b=plain.b._replace(encoding=plain.b.encoding._replace(negated=True)))
     assert not is_bare(c=plain.c._replace(column_stride=2 * plain.c.column_stride))
+
+
+@pytest.mark.parametrize("side", [512, 1536, 4096])
+def test_a_kernel_for_layers_takes_only_their_epilogue(side):
+    plain = product("bfloat16", side, side, side, "nt")
+    row = plain.c._replace(row_stride=0)
+
+    def is_for_layers(**epilogue):
+        plan = plan_product(plain._replace(epilogue=Epilogue(**epilogue)), H100)
+        return plan.launches[-1].kernel.layer
+
+    assert is_for_layers(bias=row, activation="gelu")
+    assert is_for_layers(activation="relu")
+    assert not is_for_layers()
+    assert not is_for_layers(bias=plain.c)
+    assert not is_for_layers(scaled=True, reads_c=True)
+    assert not is_for_layers(scaled=True, device_scalars=(dtypes.FLOAT32, None))
+    assert not is_for_layers(bias=row._replace(encoding=Encoding(dtypes.FLOAT64), column_stride=8))
+
+
+@pytest.mark.parametrize("n", [3000, 3001])
+@pytest.mark.parametrize("tabled", [False, True])
+@pytest.mark.parametrize("form", ["row", "matrix", "c"])
+def test_no_direct_kernel_gets_an_output_that_it_cannot_store(n, tabled, form):
+    problem = product("bfloat16", 3000, n, 1024)
+    c = problem.c._replace(tabled=tabled)
+    bias = {"row": problem.c._replace(row_stride=0), "matrix": problem.c}.get(form)
+    epilogue = Epilogue(bias=bias) if bias else Epilogue(scaled=True, reads_c=True)
+    whole = Subproblem.whole(problem._replace(c=c, epilogue=epilogue))
+    launches = [
+        launch
+        for option in choice.options(choice.ways(whole, H100), H100)
+        for launch in split_k.launches(option.subproblem, option.method, option.part_k, Workspace())
+        if launch.kernel.direct
+    ]
+    assert launches or n % 2 or (tabled and form == "c")
+    for launch in launches:
+        assert launch.arguments.output.direct
+        assert launch.arguments.c_anywhere or not tabled
+
+
+def test_a_wide_tile_narrows_where_it_resumes():
+    plan = plan_product(product("bfloat16", 2048, 2048, 2**23), H100)
+    first, second = (each for each in plan.launches if hasattr(each.arguments, "ring"))
+    assert first.kernel.direct
+    assert second.arguments.output.resumed.data
+    assert not second.kernel.direct
+    assert second.arguments.ring.columns <= 128
+
+
+@pytest.mark.parametrize("sizes", [(64, 14336, 4096), (300, 11008, 4096), (700, 6144, 4096)])
+def test_a_dense_addend_is_read_along_its_rows(sizes):
+    plain = product("bfloat16", *sizes, "nt")
+    launches = plan_product(plain._replace(epilogue=Epilogue(bias=plain.c)), H100).launches
+    assert launches[-1].arguments.output.addend.column_stride == 2
 
 
 def test_a_product_with_no_terms_is_not_said_to_be_cut_along_k():

@@ -63,6 +63,7 @@ class Work:
     chunks: int | None = None  # The operands are Dask arrays, whose blocks have this side.
     out: bool = False  # A product of floats goes to an array that is passed as `out=`.
     bias: bool = False  # A product gains a row of biases, of the type of `b`.
+    residual: bool = False  # That bias is a whole matrix instead.
     activation: Activation | None = None
     by_pointers: bool = False  # A batch goes to `blas.gemm_batched_ex`, as tables of addresses.
     numpy_call: str | None = None  # Our product is this call of NumPy's, under `accelerate`.
@@ -83,7 +84,9 @@ class Work:
         b = self.operands[-1]
         if self.grouped:
             return *self.operands, ArraySpec(INT32, b.shape[:1])
-        return (*self.operands, ArraySpec(b.dtype, b.shape[-1:])) if self.bias else self.operands
+        rows = self.operands[0].shape[-2:-1] if self.residual else ()
+        bias = ArraySpec(b.dtype, (*rows, *b.shape[-1:]))
+        return (*self.operands, bias) if self.bias else self.operands
 
     @property
     def result_type(self) -> DType:
@@ -157,7 +160,7 @@ class Work:
         if self.skip_nan:
             words.append("skip_nan")
         if self.bias:
-            words.append("+ bias")
+            words.append("+ matrix" if self.residual else "+ bias")
         if self.activation is not None:
             words.append(self.activation)
         if self.axes is not None:
@@ -204,6 +207,10 @@ def contraction(dtype: str, subscripts: str, sizes: Mapping[str, int]) -> Work:
 
 def layer(work: Work, activation: Activation | None = None) -> Work:
     return replace(work, bias=True, activation=activation)
+
+
+def with_residual(work: Work) -> Work:
+    return replace(work, bias=True, residual=True)
 
 
 def streaming(function: str, dtype: str, shape: int | tuple[int, ...], /, **options: Any) -> Work:

@@ -30,7 +30,7 @@ KERNELS: tuple[Kernel, ...] = (
     *(kernel for ring in tensor_kernels.PIECES_ALONE for kernel in ring.kernels),
     products.COPY_ANY_FLOAT32,
     *products.FLOAT_FLOAT_THIN.values(),
-    *groups.TWINS.values(),
+    *bare.LAYER_TWINS.values(),
     groups.FIND_BANDS,
     *code_kernels.CONVERSIONS.values(),
     *modular.KERNELS,

@@ -24,7 +24,9 @@ class Kernel:
     shared_memory: int = 0  # Dynamic.
     waits_itself: bool = False  # For the kernels before it, after what it can do without them.
     bare: str = ""  # The C++ type of the operands, if it takes only bare products.
+    layer: bool = False  # If bare, it also takes a vector as a bias, and an activation.
     grouped: bool = False  # It also takes grouped products.
+    direct: bool = False  # It can only store from its registers (tensor/arguments.cuh).
 
     @property
     def family(self) -> str:
@@ -35,7 +37,9 @@ class Kernel:
         parameter = f"const __grid_constant__ {self.arguments.__name__} arguments"
         lines = [
             *([f"#define TW_BARE {self.bare}"] if self.bare else []),
+            *(["#define TW_LAYER"] if self.layer else []),
             *(["#define TW_GROUPED"] if self.grouped else []),
+            *(["#define TW_DIRECT"] if self.direct else []),
             f'#include "{self.header}"',
             "using namespace tw;",
             *dict.fromkeys(_layout_checks(layout_of(self.arguments))),

@@ -89,8 +89,8 @@ def _of_codes(dtype: DType) -> Iterator[ExactTrial]:
     for format, (m, terms) in zip(formats.BY_NAME, cycle([(1, 32), (9, 128), (150, None)])):
         yield ExactTrial("quantize", Content("float32"), Content(format), dtypes.FLOAT32, 9)
         yield ExactTrial("matmul", plain, Content(format, (1, terms)), dtype, m)
-        if formats.named(format).is_integer:  # Few rows and many have different kernels.
-            yield ExactTrial("matmul", plain, Content(format, (1, 128)), dtype)
+        # Few rows and many have different kernels.
+        yield ExactTrial("matmul", plain, Content(format, (1, 128)), dtype)
     yield ExactTrial("grouped_matmul", plain, Content("int4", (1, 128)), dtype)
     for a, b in (
         (Content("float8_e4m3fn"), Content("float8_e5m2")),

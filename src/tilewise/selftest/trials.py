@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import tilewise
 from tilewise.api.vendor import VENDOR
-from tilewise.bench.cases import Work, contraction, layer, product, streaming
+from tilewise.bench.cases import Work, contraction, layer, product, streaming, with_residual
 from tilewise.core import dtypes
 from tilewise.core.activation import ACTIVATIONS
 from tilewise.core.dtypes import DType, Kind
@@ -38,12 +38,12 @@ def _products(dtype: DType) -> Iterator[Work]:
         yield product(name, (9, 10, 4200), "nt")  # Too long for the split's single launch.
         if dtype.real_itemsize == 8:
             yield product(name, _SMALL, values="sparse")  # Residues leave it in doubt.
-        # Hopper has kernels for each layout. A bias keeps a product from the bare ones.
+        # Hopper has kernels for each layout. A residual keeps a product from the bare ones.
         works = [product(name, _ALIGNED, layout) for layout in ("nn", "nt", "tn", "tt")]
         if dtype is dtypes.FLOAT32:
             works.append(product(name, (513, 515, 33)))  # Large enough to take aligned copies.
             works += (product(name, (1, 200, 700), layout) for layout in ("nn", "tt"))
-        yield from (*works, *map(layer, works))
+        yield from (*works, *map(with_residual, works), *map(layer, works[:2]))
         return
     yield product(name, _GENERAL, "tn", to="int32")
     if dtype in (dtypes.INT32, dtypes.INT64):

@@ -18,6 +18,7 @@ from tilewise.bench.cases import (
     layer,
     product,
     streaming,
+    with_residual,
 )
 from tilewise.bench.peers import (
     CUB,
@@ -308,6 +309,8 @@ GPU_ROWS = [
           )),
         *(Case(layer(product("bfloat16", (8192, 3072, 768), "nt"), name), [OUR_PLAIN_PRODUCT])
           for name in (None, "relu", "silu")),
+        *(Case(with_residual(product("bfloat16", sides, "nt")), [OUR_PLAIN_PRODUCT])
+          for sides in (4096, (8192, 3072, 768), (700, 6144, 4096))),
     ]),
     Row("gpu-hostile", "float32 data that is hard to split", [
         *(Case(product("float32", 4096, values=values), [PYTORCH], 0.5) for values in _HOSTILE),

@@ -18,6 +18,14 @@ constexpr bool kBare = false;
 using Bare = Bool;  // Never used, but the branches that name it must compile.
 #endif
 
+// A kernel for layers is a bare one that also takes a vector as a bias, and an activation.
+#ifdef TW_LAYER
+constexpr bool kLayer = true;
+#else
+constexpr bool kLayer = false;
+#endif
+constexpr bool kOnlyScales = kBare && !kLayer;
+
 struct Encoding {
   Type type;
   bool swapped;    // Each component has the other byte order.

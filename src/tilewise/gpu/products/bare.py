@@ -2,6 +2,7 @@
 
 A short product finds its code in no cache, and each jump over what it does not need costs a trip to
 memory. Without the other types and epilogues, a kernel also compiles in a fraction of the time.
+For the same reason a few have a third twin, for layers: bare but for a bias and an activation.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch
 from tilewise.gpu.products import code_kernels, kernels, structs, tensor_kernels
-from tilewise.gpu.products.subproblem import Subproblem
+from tilewise.gpu.products.subproblem import AddendForm, Subproblem
 
 
 def _much_used(dtype: DType) -> Iterator[Kernel]:
@@ -33,13 +34,29 @@ def _much_used(dtype: DType) -> Iterator[Kernel]:
 
 def _twin(kernel: Kernel, dtype: DType) -> Kernel:
     suffix = "_bare" if f"_{dtype}" in kernel.name else f"_bare_{dtype}"
-    return replace(kernel, name=kernel.name + suffix, bare=kernels.CXX_NAMES[dtype], grouped=False)
+    bare = kernels.CXX_NAMES[dtype]
+    return replace(kernel, name=kernel.name + suffix, bare=bare, layer=False, grouped=False)
 
 
 TWINS = {
     (kernel, dtype): _twin(kernel, dtype)
     for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
     for kernel in _much_used(dtype)
+}
+
+
+def _for_layers(dtype: DType) -> Iterator[Kernel]:
+    """With `w` transposed, as PyTorch has it; and the short products of the other layout."""
+    ring = tensor_kernels.PLAIN[dtype].ring
+    assert ring
+    yield from (ring.kernel(width, False, False) for width in (ring.narrowest, ring.widest))
+    yield ring.kernel(ring.narrowest, False, True)
+
+
+LAYER_TWINS = {
+    (kernel, dtype): replace(TWINS[kernel, dtype], name=f"{kernel.name}_layer", layer=True)
+    for dtype in (FLOAT16, BFLOAT16)
+    for kernel in _for_layers(dtype)
 }
 
 
@@ -56,6 +73,17 @@ def has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
     return subproblem.c.dtype in (dtype, problem.accumulator) and subproblem.c.has_dense_lines
 
 
+def is_layer(subproblem: Subproblem, dtype: DType) -> bool:
+    """Whether a kernel for layers has this epilogue, for an output that is direct."""
+    problem, epilogue = subproblem.problem, subproblem.problem.epilogue
+    if problem.accumulator is not FLOAT32 or epilogue.reads_c or any(epilogue.device_scalars):
+        return False
+    types = {problem.c.dtype, (epilogue.bias or problem.c).dtype}
+    takes_shared_row = epilogue.bias is not None and epilogue.bias.dtype is dtype
+    most = AddendForm.SHARED_ROW if takes_shared_row else AddendForm.PER_ROW
+    return types <= {dtype, FLOAT32} and subproblem.addend_form <= most.value
+
+
 def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
     """A pre-pass never sees the result, and the kernels after one never see the operands."""
     kernel, arguments = launch.kernel, launch.arguments
@@ -67,8 +95,11 @@ def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
         types = [dtype] if has_twin and (dtype := _operand_type(subproblem)) else []
     is_prepass = isinstance(arguments, structs.PrepassArguments)
     for dtype in types:
-        if (kernel, dtype) in TWINS and (is_prepass or has_bare_result(subproblem, dtype)):
-            return TWINS[kernel, dtype]
+        key = kernel, dtype
+        if key in TWINS and (is_prepass or has_bare_result(subproblem, dtype)):
+            return TWINS[key]
+        if key in LAYER_TWINS and is_layer(subproblem, dtype) and arguments.output.direct:
+            return LAYER_TWINS[key]
     return None
 
 

@@ -17,7 +17,7 @@ from tilewise.gpu.products.coding import has_codes, is_coded
 from tilewise.gpu.products.cutting import LONGEST_TENSOR_K
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
 from tilewise.gpu.products.integers import Bytes
-from tilewise.gpu.products.plain import Plain, plain_type
+from tilewise.gpu.products.plain import Plain, on_ring, plain_type
 from tilewise.gpu.products.portable import (
     Thin,
     Tiled,
@@ -27,7 +27,7 @@ from tilewise.gpu.products.portable import (
 )
 from tilewise.gpu.products.stacks import stack_methods
 from tilewise.gpu.products.subproblem import Method, Subproblem, Tile
-from tilewise.gpu.products.tensor import AnyTile
+from tilewise.gpu.products.tensor import AnyTile, finishes_in_registers
 from tilewise.gpu.products.tensor_kernels import Engines
 from tilewise.gpu.products.thread_fed import ThreadFed, has_aligned_lines
 
@@ -152,7 +152,7 @@ def thread_fed(subproblem: Subproblem, card: Card) -> Iterable[Method]:
 def turned_in_pieces(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     """The rows of `a` are the cheaper ones to cut, so a product of few rows may run best turned."""
     pays = subproblem.a.dtype is FLOAT32 and subproblem.problem.n <= _MOST_TURNED_PIECE_ROWS
-    return thread_fed(subproblem, card) if pays else ()
+    return thread_fed(subproblem, card) if pays and finishes_in_registers(subproblem) else ()
 
 
 def fragments(subproblem: Subproblem, card: Card) -> Iterable[Method]:
@@ -163,15 +163,18 @@ def fragments(subproblem: Subproblem, card: Card) -> Iterable[Method]:
 
 
 def turned_on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
-    """Widths come in finer steps than heights, so a product of few rows may run best turned."""
+    """Widths come in finer steps than heights, so a product of few rows may run best turned.
+
+    Not if the warps must finish it through memory: their lanes would touch lines far apart.
+    """
     problem = subproblem.problem
     dtype = plain_type(problem)
     if dtype is None or card.tier != "wgmma" or _obstacle(problem, card):
         return ()
     kernel = tensor_kernels.PLAIN[dtype].ring
-    if kernel is None or problem.n > _MOST_TURNED_ROWS:
+    if kernel is None or problem.n > _MOST_TURNED_ROWS or not finishes_in_registers(subproblem):
         return ()
-    return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
+    return on_ring(subproblem, card, kernel, dtype)
 
 
 def tall(subproblem: Subproblem, card: Card) -> Iterable[Method]:
@@ -183,7 +186,7 @@ def tall(subproblem: Subproblem, card: Card) -> Iterable[Method]:
     pays = (problem.m > 128) & (ring.rounds(kernel, problem, card) < _MOST_TALL_ROUNDS)
     if not pays or Plain(card, tensor_kernels.PLAIN[dtype].mma, dtype).reads_across_k(subproblem):
         return ()  # It would have to copy what the other kernels read in place.
-    return [Plain(card, tile, dtype) for tile in ring.tiles(kernel, problem, card)]
+    return on_ring(subproblem, card, kernel, dtype)
 
 
 def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
@@ -194,8 +197,10 @@ def on_tensor_cores(subproblem: Subproblem, card: Card) -> Iterable[Method]:
         tiles = _tiles(tensor_kernels.BYTES[sums], problem, card)
         return [Bytes(card, tile, sums is UINT64, problem.c.dtype.itemsize) for tile in tiles]
     if dtype := plain_type(problem):
-        tiles = _tiles(tensor_kernels.PLAIN[dtype], problem, card)
-        return [Plain(card, tile, dtype) for tile in tiles]
+        engines = tensor_kernels.PLAIN[dtype]
+        if card.tier == "wgmma" and engines.ring:
+            return on_ring(subproblem, card, engines.ring, dtype)
+        return [Plain(card, engines.mma, dtype)]
     with_low = problem.precision == "full"
     tiles = _tiles(tensor_kernels.SPLIT[problem.accumulator, with_low], problem, card)
     return [split.Split(card, tile, with_low) for tile in tiles]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from tilewise.core import formats
 from tilewise.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
-from tilewise.core.problem import Cut, Product
+from tilewise.core.problem import Cut
 from tilewise.core.sizes import ceil_div, where
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
@@ -23,6 +23,7 @@ from tilewise.gpu.products.kernels import BOX_LINES, ProductKernel
 from tilewise.gpu.products.operands import Prepass, TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import (
+    AddendForm,
     Array,
     Subproblem,
     operand_struct,
@@ -40,6 +41,11 @@ _FLOAT8 = formats.E4M3, formats.E5M2
 
 def _stored(operand: Array) -> Array:
     return coding.as_bytes(operand) if coding.is_coded(operand.matrix) else operand
+
+
+def _direct_results(subproblem: Subproblem, narrow: DType) -> tuple[DType, ...]:
+    has_weights = not coding.is_coded(subproblem.b.matrix)
+    return () if has_weights and not bare.is_layer(subproblem, narrow) else (narrow, FLOAT32)
 
 
 @dataclass(frozen=True)
@@ -83,17 +89,9 @@ class Scaled:
             coding.coding_struct(each) if coding.is_coded(each.matrix) else structs.Coding()
             for each in operands
         )
+        direct = _direct_results(subproblem, self.narrow)
         main = tensor.main_launch(
-            *(
-                subproblem,
-                self.card,
-                self.tile,
-                a,
-                b,
-                STEP_TERMS,
-                (self.narrow, FLOAT32),
-                workspace,
-            ),
+            *(subproblem, self.card, self.tile, a, b, STEP_TERMS, direct, workspace),
             terms=subproblem.problem.k,
             a_coding=a_coding,
             b_coding=b_coding,
@@ -102,11 +100,25 @@ class Scaled:
 
 
 def _tiles(
-    kernel: RingKernel, problem: Product, card: Card, scale_bytes: int, widest: int | None = None
+    kernel: RingKernel,
+    subproblem: Subproblem,
+    card: Card,
+    narrow: DType,
+    scale_bytes: int,
+    widest: int = 256,
 ) -> list[RingTile]:
-    return [
-        replace(tile, scale_bytes=scale_bytes) for tile in ring.tiles(kernel, problem, card, widest)
-    ]
+    widest = min(widest, tensor.widest_for(subproblem, kernel, _direct_results(subproblem, narrow)))
+    tiles = ring.tiles(kernel, subproblem.problem, card, widest) if widest else ()
+    return [replace(tile, scale_bytes=scale_bytes) for tile in tiles]
+
+
+def _suits_few_rows(subproblem: Subproblem, narrow: DType) -> bool:
+    problem = subproblem.problem
+    if problem.groups or problem.resumed or problem.epilogue.activation:
+        return False
+    by_row = subproblem.addend_form <= AddendForm.PER_ROW.value
+    fits = by_row & subproblem.c.has_dense_lines & (problem.n <= MOST_FEW_ROWS)
+    return bare.is_layer(subproblem, narrow) and fits
 
 
 def _weights(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
@@ -116,12 +128,13 @@ def _weights(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
     own = coding.coding_of(a.matrix)
     name = f"{narrow} tensor cores, on {own.format} codes that are decoded in registers"
     problem, key = subproblem.problem, (own.format, narrow)
-    is_bare = not problem.groups and bare.has_bare_result(subproblem, narrow)
-    has_few = key in code_kernels.FEW_ROWS and is_bare and problem.n <= MOST_FEW_ROWS
+    has_few = key in code_kernels.FEW_ROWS and _suits_few_rows(subproblem, narrow)
     kernel = (code_kernels.FEW_ROWS if has_few else code_kernels.WEIGHTS)[key]
-    widest = None if coding.keeps_its_scale(a, STEP_TERMS) else WIDEST_FOR_SHORT_BLOCKS
+    widest = kernel.widest if coding.keeps_its_scale(a, STEP_TERMS) else WIDEST_FOR_SHORT_BLOCKS
     code_bytes = STEP_TERMS * own.format.bits // 8
-    tiles = _tiles(kernel, problem, card, _ROW_SCALE_BYTES << own.has_zero_points, widest)
+    tiles = _tiles(
+        kernel, subproblem, card, narrow, _ROW_SCALE_BYTES << own.has_zero_points, widest
+    )
     # Low tiles gain only by filling the card. The model puts them too close to the high ones.
     if has_few and problem.m > BOX_LINES * card.multiprocessors:
         tiles = [tile for tile in tiles if tile.height > BOX_LINES]
@@ -158,7 +171,7 @@ def _codes_in_both(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
     return [
         Scaled(card, tile, narrow, name)
         for each in rings
-        for tile in _tiles(each, problem, card, _ROW_SCALE_BYTES + _COLUMN_SCALE_BYTES)
+        for tile in _tiles(each, subproblem, card, narrow, _ROW_SCALE_BYTES + _COLUMN_SCALE_BYTES)
     ]
 
 

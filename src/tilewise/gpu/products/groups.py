@@ -1,22 +1,21 @@
-"""Grouped products: the kernels that are compiled for them, and the launch that lists the bands.
+"""Grouped products: the methods whose kernels take them, and the launch that lists the bands.
 
 A band is the part of a group that one row, or one column, of tiles takes. Only the card knows the
 groups, so a plan has room for as many bands as they could make (kernels/product/bands.cuh).
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 
-from tilewise.core.dtypes import BFLOAT16, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, INT64
+from tilewise.core.dtypes import BFLOAT16, COMPLEX128, FLOAT16, FLOAT64, INT64
 from tilewise.core.problem import Cut, Product, Role
 from tilewise.core.sizes import ceil_div, minimum
 from tilewise.gpu.arguments import Workspace, pointer
 from tilewise.gpu.card import Card
 from tilewise.gpu.kernel import Kernel
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import kernels, ring, structs, tensor_kernels
+from tilewise.gpu.products import kernels, structs, tensor_kernels
 from tilewise.gpu.products.fragments import Fragments, fragment_methods
-from tilewise.gpu.products.plain import Plain, plain_type
+from tilewise.gpu.products.plain import Plain, on_ring, plain_type
 from tilewise.gpu.products.portable import Tiled
 from tilewise.gpu.products.subproblem import (
     BAND_BYTES,
@@ -26,7 +25,6 @@ from tilewise.gpu.products.subproblem import (
     band_count,
     band_length,
 )
-from tilewise.gpu.products.tensor_kernels import RANGE_OF_WIDTHS, WIDTH_STEP
 
 _HALVES, _DOUBLES = (FLOAT16, BFLOAT16), (FLOAT64, COMPLEX128)
 _SHORTEST_BAND = 8  # Of a product with more than one row.
@@ -36,22 +34,7 @@ FIND_BANDS = Kernel(
 )
 
 
-def _originals() -> Iterator[Kernel]:
-    for dtype in _HALVES:
-        engines = tensor_kernels.PLAIN[dtype]
-        assert engines.ring
-        yield from (engines.ring.kernel(256, False, turned) for turned in (False, True))
-        yield from (engines.mma.kernel, tensor_kernels.FRAGMENTS[dtype][0].kernel)
-    yield from (tensor_kernels.PLAIN[dtype].mma.kernel for dtype in _DOUBLES)
-    yield from (tile.kernel for tile in kernels.SMALL_TILED.values())
-    yield kernels.LARGE_TILED[FLOAT32].kernel
-
-
-TWINS = {each: replace(each, name=f"{each.name}_grouped", grouped=True) for each in _originals()}
-
-
 def halves_in_bands(subproblem: Subproblem, card: Card) -> Iterable[Plain]:
-    """Only the kernels for wide tiles have twins."""
     problem = subproblem.problem
     dtype = plain_type(problem)
     if dtype not in _HALVES:
@@ -59,13 +42,12 @@ def halves_in_bands(subproblem: Subproblem, card: Card) -> Iterable[Plain]:
     engines = tensor_kernels.PLAIN[dtype]
     if card.tier != "wgmma" or not engines.ring:
         return [Plain(card, engines.mma, dtype)]
-    wide = replace(engines.ring, narrowest=RANGE_OF_WIDTHS + WIDTH_STEP)
-    tiles = list(ring.tiles(wide, problem, card))
+    methods = on_ring(subproblem, card, engines.ring, dtype)
     # Two bands of a group drift apart, and then memory delivers its matrix twice.
-    rows, highest = problem.m // problem.batch_size, wide.heights[0]
+    rows, highest = problem.m // problem.batch_size, engines.ring.heights[0]
     if (rows > highest) & (rows <= highest * 9 // 4):
-        tiles = [tile for tile in tiles if tile.rows > highest] or tiles
-    return [Plain(card, tile, dtype) for tile in tiles]
+        return [each for each in methods if each.tile.rows > highest] or methods
+    return methods
 
 
 def doubles_on_mma(subproblem: Subproblem, card: Card) -> Iterable[Plain]:
@@ -75,21 +57,12 @@ def doubles_on_mma(subproblem: Subproblem, card: Card) -> Iterable[Plain]:
 
 def fragments_in_bands(subproblem: Subproblem, card: Card) -> Iterable[Fragments]:
     methods = fragment_methods(subproblem, subproblem.a.dtype, card)
-    return [method for method in methods if method.tile.kernel in TWINS]
+    return [method for method in methods if method.tile.kernel.grouped]
 
 
 def tiled_in_bands(subproblem: Subproblem, card: Card) -> Iterable[Tiled]:
     tiles = kernels.SMALL_TILED[subproblem.sum_type], kernels.LARGE_TILED[subproblem.sum_type]
-    return [Tiled(tile) for tile in tiles if tile.kernel in TWINS]
-
-
-def with_twins(launches: list[Launch]) -> list[Launch]:
-    """The last launch is the product itself. Any before it copy whole operands."""
-    *before, main = launches
-    if main.kernel.grouped:
-        return launches
-    twin = next(twin for original, twin in TWINS.items() if original.name == main.kernel.name)
-    return [*before, main._replace(kernel=replace(twin, shared_memory=main.kernel.shared_memory))]
+    return [Tiled(tile) for tile in tiles if tile.kernel.grouped]
 
 
 def reserve_bands(problem: Product, workspace: Workspace) -> None:

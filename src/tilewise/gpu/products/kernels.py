@@ -90,6 +90,7 @@ def _tiled(
         structs.TiledArguments,
         threads=threads[0] * threads[1],
         resident_blocks=blocks,
+        grouped=size == "small" or dtype is FLOAT32,
     )
     rows, columns = threads[0] * own[0], threads[1] * own[1]
     timing, step = (

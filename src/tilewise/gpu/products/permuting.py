@@ -60,7 +60,8 @@ def _twin(
 ) -> Kernel:
     function += "".join(kernel.function.partition("<")[1:])
     name = f"{kernel.name}_of_tensors"
-    return replace(kernel, name=name, header=header, function=function, arguments=arguments)
+    own = replace(kernel, name=name, header=header, function=function, arguments=arguments)
+    return replace(own, grouped=False)
 
 
 _SPLIT_ROWS = {

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 from tilewise.core.dtypes import BFLOAT16, COMPLEX128, FLOAT16, FLOAT32, FLOAT64, DType
 from tilewise.core.problem import Product
+from tilewise.core.sizes import minimum
 from tilewise.gpu.arguments import Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import kernels, tensor
+from tilewise.gpu.products import bare, kernels, ring, tensor, tensor_kernels
 from tilewise.gpu.products.cost import Cost
 from tilewise.gpu.products.kernels import LINE_BYTES
 from tilewise.gpu.products.operands import Prepass, TmaOperand, in_place
 from tilewise.gpu.products.ring import RingTile
 from tilewise.gpu.products.subproblem import Array, Subproblem
+from tilewise.gpu.products.tensor_kernels import WIDEST_NARROW, RingKernel
 
 
 def plain_type(problem: Product) -> DType | None:
@@ -70,6 +72,16 @@ class Plain:
         a, b = (source.rows_in_a_line if source else 0 for source in self._in_place(subproblem))
         return tensor.main_cost(subproblem, self.tile, LINE_BYTES // itemsize, prepass, (a, b))
 
+    def _tile_for(self, subproblem: Subproblem) -> tensor.AnyTile:
+        """Ours was chosen for a whole product. A part that resumes its sums is not direct."""
+        tile, kernel = self.tile, tensor_kernels.PLAIN[self.dtype].ring
+        if not (kernel and isinstance(tile, RingTile)):
+            return tile
+        if _widest(subproblem, tile.ring, self.dtype) == tile.ring.widest:
+            return tile
+        height, width = min(tile.height, kernel.heights[0]), minimum(tile.width, WIDEST_NARROW)
+        return RingTile(kernel, height, width, tile.shared)
+
     def launches(self, subproblem: Subproblem, workspace: Workspace) -> list[Launch]:
         dtype, copied = self.dtype, self._copied(subproblem)
         prepass = Prepass.over(copied, subproblem.problem.k, self.card)
@@ -82,5 +94,18 @@ class Plain:
         b = b or prepass.planes(subproblem.b, workspace, doubled=dtype is COMPLEX128, **items)
         direct = dtype, subproblem.problem.accumulator
         step = LINE_BYTES // dtype.itemsize
-        main = tensor.main_launch(subproblem, self.card, self.tile, a, b, step, direct, workspace)
+        tile = self._tile_for(subproblem)
+        main = tensor.main_launch(subproblem, self.card, tile, a, b, step, direct, workspace)
         return [prepass.launch(kernels.COPY[dtype], a, b), main] if copied else [main]
+
+
+def _widest(subproblem: Subproblem, kernel: RingKernel, dtype: DType) -> int:
+    fits = not kernel.kernels[0].layer or bare.is_layer(subproblem, dtype)
+    direct_results = (dtype, subproblem.problem.accumulator) if fits else ()
+    return tensor.widest_for(subproblem, kernel, direct_results)
+
+
+def on_ring(subproblem: Subproblem, card: Card, kernel: RingKernel, dtype: DType) -> list[Plain]:
+    widest = _widest(subproblem, kernel, dtype)
+    tiles = ring.tiles(kernel, subproblem.problem, card, widest) if widest else ()
+    return [Plain(card, tile, dtype) for tile in tiles]

@@ -10,7 +10,7 @@ from tilewise.core.sizes import ceil_div, maximum, minimum, round_up, subroutine
 from tilewise.gpu.arguments import MAX_AXES, Workspace
 from tilewise.gpu.card import Card
 from tilewise.gpu.launch import Launch
-from tilewise.gpu.products import bare, groups, kernels, structs
+from tilewise.gpu.products import bare, kernels, structs
 from tilewise.gpu.products.cost import Division, Estimate
 from tilewise.gpu.products.kernels import RUN, THREADS, ProductKernel
 from tilewise.gpu.products.stream_k import FLAG_BYTES, GRAIN, LastRound
@@ -38,7 +38,7 @@ def launches(
 ) -> list[Launch]:
     def own_launches(part: Subproblem) -> list[Launch]:
         found = method.launches(part, workspace)
-        return groups.with_twins(found) if part.problem.groups else bare.with_twins(found, part)
+        return found if part.problem.groups else bare.with_twins(found, part)
 
     # With stream-K and without, the launches differ only in numbers, and so share a tape.
     is_whole = part_k >= subproblem.problem.k

@@ -31,12 +31,12 @@ from tilewise.gpu.products.subproblem import (
     tile_count,
     typical,
 )
-from tilewise.gpu.products.tensor_kernels import WARP
+from tilewise.gpu.products.tensor_kernels import WARP, RingKernel
 
 AnyTile = ProductKernel | RingTile
 
 
-def _finishes_in_registers(subproblem: Subproblem) -> bool:
+def finishes_in_registers(subproblem: Subproblem) -> bool:
     problem, c = subproblem.problem, subproblem.c
     accumulator, only_rounds = problem.accumulator, problem.epilogue.only_rounds
     if accumulator in (BOOL, UINT64) and (c.matrix.tabled or not only_rounds):
@@ -64,9 +64,24 @@ def _has_whole_chunks(c: Array) -> bool:
 def _may_be_direct(subproblem: Subproblem, tile: AnyTile) -> bool:
     c = subproblem.c
     if isinstance(tile, ProductKernel):
-        return _finishes_in_registers(subproblem) & _has_whole_chunks(c)
+        return finishes_in_registers(subproblem) & _has_whole_chunks(c)
     dense = c.has_dense_rows if c.dtype.kind is Kind.COMPLEX else c.has_dense_lines
-    return _finishes_in_registers(subproblem) & dense
+    return finishes_in_registers(subproblem) & dense
+
+
+def _is_direct(subproblem: Subproblem, tile: AnyTile, results: Collection[DType]) -> bool:
+    types = {subproblem.c.dtype, (subproblem.addend or subproblem.c).dtype}
+    return types.issubset(results) and _may_be_direct(subproblem, tile)
+
+
+def widest_for(subproblem: Subproblem, ring: RingKernel, direct_results: Collection[DType]) -> int:
+    """A direct kernel cannot check each matrix of a table, as one that reads `c` must."""
+    if ring.widest_indirect is None:
+        return ring.widest
+    problem, tile = subproblem.problem, RingTile(ring, ring.heights[0], ring.widest)
+    is_checked = problem.epilogue.reads_c and problem.c.tabled
+    fits = not is_checked and _is_direct(subproblem, tile, direct_results)
+    return ring.widest if fits else ring.widest_indirect
 
 
 def _first_terms(operand: TmaOperand) -> structs.Operand:
@@ -105,8 +120,7 @@ def main_launch(
 ) -> Launch:
     """`direct_results` are the types that the kernel can add and store from its registers."""
     problem, result = subproblem.problem, subproblem.c
-    types = {result.dtype, (subproblem.addend or result).dtype}
-    direct = types.issubset(direct_results) and _may_be_direct(subproblem, tile)
+    direct = _is_direct(subproblem, tile, direct_results)
     starts_anywhere = problem.groups and problem.groups.cut is Cut.COLUMNS
     by_tma = (
         isinstance(tile, RingTile) and not starts_anywhere and direct & _has_whole_chunks(result)

@@ -37,7 +37,7 @@ HOPPER_SHARED_MEMORY = 227 << 10
 _COPIED_LINE_BYTES = LINE_BYTES + 16
 _HALVES, _FLOATS = (FLOAT16, BFLOAT16), (FLOAT32, COMPLEX64)
 _LAYOUTS = "nt", "nn", "tt", "tn"  # In the kernels' order, which see b as n × k.
-RANGE_OF_WIDTHS = 128  # Of one kernel.
+WIDEST_NARROW = 128
 _LINE_TERMS = {Unit.TENSOR_INT8: 128, Unit.TENSOR_FLOAT16: 64, Unit.TENSOR_FLOAT64: 16}
 _SUM_ITEMSIZES = {Unit.TENSOR_INT8: 0, Unit.TENSOR_FLOAT16: 4, Unit.TENSOR_FLOAT64: 8}
 
@@ -65,6 +65,7 @@ class RingKernel:
     layout: structs.RingLayout | None = None  # Where threads fill the ring.
     pairs_low_tiles: bool = True
     buffers: int = 2  # Of each warp, for a line of each of its rows of the result.
+    widest_indirect: int | None = None  # If wider tiles have direct kernels.
 
     @property
     def resident_blocks(self) -> int:
@@ -75,10 +76,9 @@ class RingKernel:
         return self.kernels[0].shared_memory
 
     def kernel(self, width: int, a_transposed: bool, b_transposed: bool) -> Kernel:
-        if len(self.kernels) == 1:
-            return self.kernels[0]
-        first = len(_LAYOUTS) if width > RANGE_OF_WIDTHS else 0
-        return self.kernels[first + 2 * a_transposed + b_transposed]
+        is_wide = self.widest_indirect is not None and bool(width > self.widest_indirect)
+        own = [each for each in self.kernels if each.direct == is_wide]
+        return own[2 * a_transposed + b_transposed] if len(own) > 1 else own[0]
 
     def row(self, height: int) -> Row:
         name = re.sub("b?float16", "16_bit", self.name)  # Both types take the same time.
@@ -100,7 +100,7 @@ class _Method:
         weight = 1.6 if self.unit is Unit.TENSOR_FLOAT64 else 1
         return Prior(timing.weighted(weight), self.unit, sums * _LINE_TERMS[self.unit] * products)
 
-    def on_mma(self, strips: int, columns: int = 128) -> ProductKernel:
+    def on_mma(self, strips: int, columns: int = 128, grouped: bool = False) -> ProductKernel:
         """The arguments give one warp's part of the tile."""
         rows = 8 * columns // 128 * strips * STRIP_ROWS
         kernel = Kernel(
@@ -111,6 +111,7 @@ class _Method:
             threads=256,
             tier="mma",
             shared_memory=3 * (rows + 128) * LINE_BYTES,  # Or two stages, on a card with less.
+            grouped=grouped,
         )
         return ProductKernel(kernel, rows, 128 // self.parts, self._prior(_MMA[rows], rows * 128))
 
@@ -141,22 +142,24 @@ class _Method:
         shared_memory: int,
     ) -> tuple[Kernel, ...]:
         """One kernel with a loop for each width in each layout would take too long to compile."""
-        is_double = self.unit is Unit.TENSOR_FLOAT64
-        variants = [(name, f"WgmmaEngine<{widest}, {widest}, kAnyLayout>")]
-        if narrowest < widest:
-            variants = [
-                (f"{name}_{layout}", f"DoubleEngine<{code}>")
-                if is_double
-                else (
-                    f"{name}_{'narrow' if most == RANGE_OF_WIDTHS else 'wide'}_{layout}",
-                    f"WgmmaEngine<{most}, {most - RANGE_OF_WIDTHS + WIDTH_STEP}, {code}>",
-                )
-                for most in range(RANGE_OF_WIDTHS, widest + 1, RANGE_OF_WIDTHS)
-                for code, layout in enumerate(_LAYOUTS)
-            ]
+
+        def kernel(suffix: str, engine: str) -> Kernel:
+            return self._ring_kernel(name + suffix, engine, feeder, feeders, rows, shared_memory)
+
+        if narrowest == widest:
+            return (kernel("", f"WgmmaEngine<{widest}, {widest}, kAnyLayout>"),)
+        layouts = list(enumerate(_LAYOUTS))
+        if self.unit is Unit.TENSOR_FLOAT64:
+            return tuple(kernel(f"_{layout}", f"DoubleEngine<{code}>") for code, layout in layouts)
+        ranges = ("narrow", narrowest, WIDEST_NARROW), ("wide", WIDEST_NARROW + WIDTH_STEP, widest)
         return tuple(
-            self._ring_kernel(own_name, engine, feeder, feeders, rows, shared_memory)
-            for own_name, engine in variants
+            replace(
+                kernel(f"_{size}_{layout}", f"WgmmaEngine<{most}, {least}, {code}>"),
+                direct=size == "wide",
+                grouped=layout[0] == "n",  # A group's rows could start anywhere in a line.
+            )
+            for size, least, most in ranges
+            for code, layout in layouts
         )
 
     def by_tma(
@@ -171,19 +174,23 @@ class _Method:
         ring = RingKernel(
             name, kernels, heights, narrowest, widest, self.parts, prior, _SUM_ITEMSIZES[self.unit]
         )
+        if kernels[-1].direct:
+            ring = replace(ring, widest_indirect=WIDEST_NARROW)
         # Clusters of low 16-bit tiles seldom gain, and some lose a third.
         return replace(ring, pairs_low_tiles=self.unit is not Unit.TENSOR_FLOAT16)
 
-    def in_tall_tiles(self) -> RingKernel:
+    def in_tall_tiles(self, dtype: DType) -> RingKernel:
         """Three consumers have registers for 192 columns, and room for one buffer each. It takes
-        only `a @ w.T`, the layout of a model's layers."""
+        only a model's layers: `a @ w.T`, with their epilogue."""
         name, side, narrowest = f"wgmma_{self.name}_tall", 3 * BOX_LINES, 96
         engine = f"WgmmaEngine<{side}, {narrowest}, 0, 1>"
         kernel = self._ring_kernel(name, engine, "TmaFeeder<32>", 1, side, HOPPER_SHARED_MEMORY)
+        kernel = replace(kernel, bare=CXX_NAMES[dtype], layer=True, direct=True)
         size = side * side / (128 * 256)
         prior = self._prior(_BY_TMA.weighted(size, size), side * side)
         widths = narrowest, side
-        return RingKernel(name, (kernel,), (side,), *widths, 1, prior, FLOAT32.itemsize, buffers=1)
+        ring = RingKernel(name, (kernel,), (side,), *widths, 1, prior, FLOAT32.itemsize, buffers=1)
+        return replace(ring, widest_indirect=0)
 
     def by_threads(
         self, dtype: DType, rows: int, width: int, stages: int, depth: int, feeders: int
@@ -240,13 +247,17 @@ _PIECES_ALONE = _Method("pieces_alone", "PieceMethod<true>")
 
 PLAIN = {
     **{
-        dtype: Engines(_half(dtype).on_mma(4, 64), _half(dtype).by_tma(WIDTH_STEP, 256))
+        dtype: Engines(
+            _half(dtype).on_mma(4, 64, grouped=True), _half(dtype).by_tma(WIDTH_STEP, 256)
+        )
         for dtype in _HALVES
     },
-    FLOAT64: Engines(_double(FLOAT64).on_mma(1), _double(FLOAT64).by_tma(WIDTH_STEP, 128)),
-    COMPLEX128: Engines(_double(COMPLEX128).on_mma(1), None),
+    FLOAT64: Engines(
+        _double(FLOAT64).on_mma(1, grouped=True), _double(FLOAT64).by_tma(WIDTH_STEP, 128)
+    ),
+    COMPLEX128: Engines(_double(COMPLEX128).on_mma(1, grouped=True), None),
 }
-TALL = {dtype: _half(dtype).in_tall_tiles() for dtype in _HALVES}
+TALL = {dtype: _half(dtype).in_tall_tiles(dtype) for dtype in _HALVES}
 SPLIT = {(dtype, low): _split(dtype, low) for dtype, low in product(_FLOATS, (True, False))}
 BYTES = {
     UINT32: Engines(_BYTES_32.on_mma(4, 64), _BYTES_32.by_tma(256, 256)),
@@ -287,6 +298,7 @@ def _fragments(dtype: DType, side: int) -> ProductKernel:
         tier="mma",
         resident_blocks=32 // side,
         shared_memory=MOST_FRAGMENT_WARPS * side * side * FLOAT32.itemsize,
+        grouped=dtype in _HALVES and side == 32,
     )
     terms, products = (16, 6) if dtype is FLOAT32 else (side, 1)
     # For four warps.

@@ -122,7 +122,7 @@ class MmaEngine {
 
   template <class Stored, int kParts = 1, class Sum>
   TW_DEVICE void send(const Tile& strip, Sum (&sums)[kSums]) const {
-    if (activates<Sum, kParts>(arguments_)) activate(arguments_, sums);
+    if (activates<Sum, kParts>(arguments_)) activate<Stored>(arguments_, sums);
     DirectStrip<Stored, kParts>(arguments_, strip).store(sums);
   }
 

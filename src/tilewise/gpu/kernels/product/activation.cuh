@@ -60,6 +60,13 @@ struct Activation {
     for (T& value : values) value = relu(value);
   }
 
+  // Each type of result has polynomials of one length in the first form.
+  template <class Stored, int N>
+  TW_DEVICE void apply_smooth_for(float (&values)[N]) const {
+    logistic ? subtract_tails<kShort, true>(values)
+             : subtract_tails<sizeof(Stored) == 2 ? kShort : kLong, false>(values);
+  }
+
   template <int N>
   TW_DEVICE void apply_smooth(float (&values)[N]) const {
     if (logistic) {

@@ -104,14 +104,35 @@ struct TensorArguments {
   Coding a_coding, b_coding;
 };
 
+// Without the code for other outputs, a kernel for wide tiles compiles a fifth sooner.
+#ifdef TW_DIRECT
+constexpr bool kAlwaysDirect = true;
+#else
+constexpr bool kAlwaysDirect = kBare;
+#endif
+
 TW_DEVICE bool is_direct(const TensorArguments& arguments, const Tile& strip) {
-  return kBare || __builtin_expect(arguments.c_anywhere || arguments.output.is_direct(strip), true);
+  return kAlwaysDirect ||
+         __builtin_expect(arguments.c_anywhere || arguments.output.is_direct(strip), true);
 }
 
 template <int kValue>
 struct Constant {
   static constexpr int value = kValue;
 };
+
+// Calls visit(Constant<c>{}) with the first c of kLeast, kLeast + kStep, ..., kMost to reach
+// `value`.
+template <int kLeast, int kMost, int kStep = 1, class Visit>
+TW_DEVICE void with_constant(int value, Visit visit) {
+  if constexpr (kLeast == kMost) {
+    visit(Constant<kMost>{});
+  } else {
+    constexpr int kMiddle = kLeast + (kMost - kLeast) / (2 * kStep) * kStep;
+    value <= kMiddle ? with_constant<kLeast, kMiddle, kStep>(value, visit)
+                     : with_constant<kMiddle + kStep, kMost, kStep>(value, visit);
+  }
+}
 
 // A layout is 2 * a_transposed + b_transposed. A kernel with many widths is compiled for only one.
 constexpr int kAnyLayout = -1;
@@ -152,6 +173,19 @@ struct OnePass {
 // The columns of an Engine that one element of the result takes.
 template <class T>
 constexpr int kParts = kIsComplex<T> ? 2 : 1;
+
+// Keeps the compiler from moving reads or writes of the sums across this point.
+template <int kCount = 0, class T, int N>
+TW_DEVICE void pin(T (&sums)[N]) {
+#pragma unroll
+  for (int i = 0; i < (kCount ? kCount : N); ++i) {
+    if constexpr (kSame<T, float>) {
+      asm volatile("" : "+f"(sums[i])::"memory");
+    } else {
+      asm volatile("" : "+r"(sums[i])::"memory");
+    }
+  }
+}
 
 TW_DEVICE u32 lane() { return threadIdx.x % kWarp; }
 

@@ -23,11 +23,15 @@ struct HalfMethod : OnePass {
       if (finishes && !is_direct(arguments, strip)) {
         finish_strip<T>(engine, strip_sums, arguments, strip);
       } else if (finishes) {
-        if (bias.exists()) {
-          bias.add_to(strip_sums);
+        if (kOnlyScales) {
+          arguments.output.scale(strip_sums);
+        } else if (kLayer || __builtin_expect(!arguments.output.only_rounds, false)) {
+          if (bias.exists()) {
+            bias.add_to(strip_sums);
+          } else {
+            scale_and_add<T, Item, kLayer, true>(strip_sums, arguments, strip, engine.columns());
+          }
           arguments.output.activation.rectify(strip_sums);
-        } else {
-          apply_epilogue<T, Item>(strip_sums, arguments, strip, engine.columns());
         }
         if (arguments.output.type == Type::kFloat32) {
           engine.template send<float>(strip, strip_sums);

@@ -7,16 +7,16 @@
 namespace tw {
 
 // A direct output is Narrow or float32.
-template <class Narrow, class Engine, int N>
+template <class Narrow, bool kOnlyVectors = false, class Engine, int N>
 TW_DEVICE void finish_scaled(Engine& engine, float (&sums)[N], const Tile& strip) {
   const TensorArguments& arguments = engine.arguments();
   if (!is_direct(arguments, strip)) return finish_strip<float>(engine, sums, arguments, strip);
-  apply_epilogue<float, Narrow>(sums, arguments, strip, engine.columns());
+  apply_epilogue<float, Narrow, kOnlyVectors>(sums, arguments, strip, engine.columns());
   arguments.output.type == Type::kFloat32 ? engine.template send<float>(strip, sums)
                                           : engine.template send<Narrow>(strip, sums);
 }
 
-// Codes in a, and 16-bit floats in b.
+// Codes in a, and 16-bit floats in b. A layer runs turned, so its addend is seldom dense here.
 template <class Narrow, Format kFormat>
 struct WeightMethod : OnePass {
   using T = float;
@@ -26,7 +26,7 @@ struct WeightMethod : OnePass {
   TW_DEVICE void compute(Engine& engine, const Tile& strip) const {
     float sums[1][Engine::kSums];
     engine.template codes_by_halves<Narrow, kFormat>(sums[0], whole_pass(strip));
-    if (engine.relay(sums, strip)) finish_scaled<Narrow>(engine, sums[0], strip);
+    if (engine.relay(sums, strip)) finish_scaled<Narrow, true>(engine, sums[0], strip);
   }
 };
 

@@ -19,12 +19,11 @@ class StripAddend {
     columns_left_ = smaller<int>(column_end(arguments.shape, strip) - column, columns);
   }
 
-  // For a strip whose columns all exist.
   template <class Stored, class Sum, int N>
   TW_DEVICE void add_shared_row(Sum (&sums)[N]) const {
 #pragma unroll
     for (int j = 0; j < N / 4; ++j) {
-      const Words<Stored> pair = load_pair<Stored>(first_, j, true);
+      const Words<Stored> pair = load_pair<Stored>(first_, j, 8 * j < columns_left_);
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[4 * j + i] += value<Stored>(pair, i % 2);
     }
@@ -107,9 +106,9 @@ class EarlyBias {
  public:
   TW_DEVICE EarlyBias(const TensorArguments& arguments, const Tile& strip) {
     const Output& output = arguments.output;
-    exists_ = !kBare && output.addend_form == AddendForm::kSharedRow &&
-              is_direct(arguments, strip) && output.addend.encoding.type != Type::kFloat32 &&
-              output.needs_addend<float>();
+    exists_ = !kOnlyScales && output.addend_form == AddendForm::kSharedRow &&
+              is_direct(arguments, strip) &&
+              (kLayer || output.addend.encoding.type != Type::kFloat32);
     if (!exists_) return;
     const u32* pairs = (const u32*)output.addend_matrix(arguments.shape, strip) + strip.column / 2;
     const int count = (column_end(arguments.shape, strip) - strip.column) / 2;
@@ -138,42 +137,53 @@ class EarlyBias {
   u32 pairs_[kWords] = {};
 };
 
+// The addend has the type Stored, or else T. The strip has this many columns. With kOnlyVectors it
+// is a bias for each row or a shared row of Stored, and the scalars are the host's. With
+// kEarlyBias, such a shared row never comes here.
+template <class T, class Stored, bool kOnlyVectors, bool kEarlyBias = false, class Sum, int N>
+TW_DEVICE void scale_and_add(Sum (&sums)[N], const TensorArguments& arguments, const Tile& strip,
+                             int columns) {
+  constexpr bool kIsSingle = kSame<T, float>;
+  using Other = Either<kIsSingle, float, Stored>;
+  const Output& output = arguments.output;
+  const AddendForm form = output.addend_form;
+  if (kOnlyVectors && form == AddendForm::kNone) return output.scale(sums);
+  if (!output.scaled && form == AddendForm::kNone) return;
+  const StripAddend<T> addend(arguments, strip, columns);
+  const bool reads = kOnlyVectors || output.needs_addend<T>();
+  if (!reads || form == AddendForm::kPerRow || (kOnlyVectors && kEarlyBias)) {
+    addend.template add_per_row<Stored, Other>(sums, reads);
+  } else if (!kOnlyVectors && !addend.template holds<Stored, Other>()) {
+    if constexpr (!kSame<Other, Stored>) pin(sums);  // Or the widest tiles spill.
+    addend.template add_dense<Other>(sums);
+  } else if (kOnlyVectors || (kIsSingle && !kEarlyBias && form == AddendForm::kSharedRow)) {
+    addend.template add_shared_row<Stored>(sums);
+  } else {
+    addend.template add_dense<Stored>(sums);
+  }
+}
+
 // All of the epilogue but a smooth activation and the rounding, which an Engine does as it sends.
-// The addend has the type Stored, or else T. The strip has this many columns.
-template <class T, class Stored, class Sum, int N>
+template <class T, class Stored, bool kOnlyVectors = false, class Sum, int N>
 TW_DEVICE void apply_epilogue(Sum (&sums)[N], const TensorArguments& arguments, const Tile& strip,
                               int columns) {
-  using Other = Either<kSame<T, float>, float, Stored>;
-  const Output& output = arguments.output;
-  if (__builtin_expect(output.only_rounds, true)) return;
-  if constexpr (kBare) return output.scale(sums);
-  if (output.scaled || output.addend_form != AddendForm::kNone) {
-    const StripAddend<T> addend(arguments, strip, columns);
-    const bool reads = output.needs_addend<T>();
-    if (!reads || output.addend_form == AddendForm::kPerRow) {
-      addend.template add_per_row<Stored, Other>(sums, reads);
-    } else if (!addend.template holds<Stored, Other>()) {
-      addend.template add_dense<Other>(sums);
-    } else if (kSame<T, float> && output.addend_form == AddendForm::kSharedRow &&
-               strip.column + 2 * N <= column_end(arguments.shape, strip)) {
-      addend.template add_shared_row<Stored>(sums);
-    } else {
-      addend.template add_dense<Stored>(sums);
-    }
-  }
+  if (__builtin_expect(arguments.output.only_rounds, true)) return;
+  if constexpr (kOnlyScales) return arguments.output.scale(sums);
+  scale_and_add<T, Stored, kOnlyVectors>(sums, arguments, strip, columns);
   // Plans give no other type an activation here.
-  if constexpr (kSame<T, float>) output.activation.rectify(sums);
+  if constexpr (kSame<T, float>) arguments.output.activation.rectify(sums);
 }
 
 // Whether a strip still lacks a smooth activation after apply_epilogue.
 template <class Sum, int kParts>
 TW_DEVICE bool activates(const TensorArguments& arguments) {
-  return !kBare && kSame<Sum, float> && kParts == 1 && arguments.output.activation.is_smooth();
+  return !kOnlyScales && kSame<Sum, float> && kParts == 1 &&
+         arguments.output.activation.is_smooth();
 }
 
-template <class Sum, int N>
+template <class Stored, class Sum, int N>
 TW_DEVICE void activate(const TensorArguments& arguments, Sum (&sums)[N]) {
-  if constexpr (kSame<Sum, float>) arguments.output.activation.apply_smooth(sums);
+  if constexpr (kSame<Sum, float>) arguments.output.activation.apply_smooth_for<Stored>(sums);
 }
 
 // Calls the lines of a dense addend into a cache, well before they are read.

@@ -54,16 +54,18 @@ TW_DEVICE void finish_strip(const Engine& engine, const Sum (&sums)[N],
     const int first_column = strip.column + piece * kWarp;
     const int own = engine.columns() / kParts<T> - piece * kWarp;
     if (first_column >= column_end(arguments.shape, strip) || own <= 0) break;
+    with_constant<0, N / kSumsPerPiece - 1>(piece, [&](auto which) {
 #pragma unroll
-    for (int i = 0; i < N; i += 2) {
-      if (i / kSumsPerPiece != piece) continue;
-      const int row = lane() / 4 + i / 2 % 2 * 8, pair = i % kSumsPerPiece / 4 * 4 + lane() % 4;
-      if constexpr (kIsComplex<T>) {
-        cell(row, pair) = {sums[i], sums[i + 1]};
-      } else {
-        cell(row, 2 * pair) = sums[i], cell(row, 2 * pair + 1) = sums[i + 1];
+      for (int i = 0; i < kSumsPerPiece; i += 2) {
+        const int row = lane() / 4 + i / 2 % 2 * 8, pair = i / 4 * 4 + lane() % 4;
+        const int at = which.value * kSumsPerPiece + i;
+        if constexpr (kIsComplex<T>) {
+          cell(row, pair) = {sums[at], sums[at + 1]};
+        } else {
+          cell(row, 2 * pair) = sums[at], cell(row, 2 * pair + 1) = sums[at + 1];
+        }
       }
-    }
+    });
     __syncwarp();
     // As registers allow, and for the widest tiles the time to compile.
     constexpr int kAtOnce = kSame<Sum, i64> ? 1 : kSame<Sum, double> ? 2 : N < 96 ? 8 : 4;

@@ -40,35 +40,26 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
 
   template <class A, class B, bool kATransposed = false, bool kBTransposed = false, class Sum>
   TW_DEVICE void sweep(Sum (&sums)[1][kSums], const Pass& pass, bool accumulate) {
+    if (!accumulate) define(sums[0]);
     if (kGrouped && is_idle_) return sit_out(pass.steps);
-    const int step_to_send = smaller(5, pass.steps - 1);
     const Lead lead = lead_for(pass.steps, kColumns == 256 ? 2 : 0);
-    with_width<kLeastColumns, kColumns>(this->columns(), [&](auto width) {
-      constexpr int kWidth = decltype(width)::value;
-      pin<kWidth / 2>(sums[0]);
-      int step = 0;
-#pragma unroll 1
-      do {
-        lead.yield_at(step);
-        multiply<kATransposed, kBTransposed>(step == 0, [&](auto a, auto b) {
-#pragma unroll
-          for (int i = 0; i < a.kSlices; ++i) {
-            wgmma<kWidth, A, B, kATransposed, kBTransposed>(sums[0], a.slice(i), b.slice(i),
-                                                            accumulate || step > 0 || i > 0);
-          }
-        });
-        if (sizeof(A) == 2 && step == step_to_send) this->template send_held<kWidth>();
-      } while (++step < pass.steps);
-      lead.finish();
-      drain();
-      pin<kWidth / 2>(sums[0]);
-    });
+    const auto run = [&](auto least, auto most) {
+      add_steps<A, B, kATransposed, kBTransposed, least.value, most.value>(sums[0], pass.steps,
+                                                                           lead, accumulate);
+    };
+    // A loop for each width is slow to compile, but only a wide tile's step hides a branch inside.
+    if constexpr (kColumns > 128) {
+      run(Constant<kLeastColumns>{}, Constant<kColumns>{});
+    } else {
+      with_width<kLeastColumns, kColumns>(this->columns(), [&](auto width) { run(width, width); });
+    }
   }
 
   // The large product joins the total while the cross products are still running.
   TW_DEVICE void three_products(float (&total)[kSums], float (&cross)[kSums], const Pass& pass) {
     constexpr int kLow = 2;  // A stage has two slices of highs, then their lows.
     float large[kSums];
+    define(large), define(cross);
 #pragma unroll
     for (float& sum : total) sum = 0;
 
@@ -127,18 +118,14 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
   }
 
  protected:
-  // issue(a, b) starts the stage's instructions. On return all but the last committed group of them
-  // are done, and so the stage before is handed back.
-  template <bool kATransposed = false, bool kBTransposed = false, class Issue>
+  // issue(a, b) starts the stage's instructions.
+  template <class Issue>
   TW_DEVICE void multiply(bool first, Issue issue) {
     ring_.wait_until_full();
     begin_wgmma();
-    issue(SharedOperand<kATransposed>{ring_.address() + a_start_},
-          SharedOperand<kBTransposed>{ring_.address()});
+    issue(SharedOperand<false>{ring_.address() + a_start_}, SharedOperand<false>{ring_.address()});
     commit_wgmma();
-    wait_for_wgmma<1>();
-    if (!first) ring_.release_last();
-    ring_.advance();
+    end_step(first);
   }
 
   // The second group holds `lead` stages meanwhile. In a pass that is shorter than the ring, the
@@ -152,6 +139,36 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
   }
 
  private:
+  // The tile has from kLeast to kMost columns.
+  template <class A, class B, bool kATransposed, bool kBTransposed, int kLeast, int kMost,
+            class Sum>
+  TW_DEVICE void add_steps(Sum (&sums)[kSums], int steps, const Lead& lead, bool accumulate) {
+    const int step_to_send = smaller(5, steps - 1);
+    pin<kMost / 2>(sums);
+    int step = 0;
+#pragma unroll 1
+    do {
+      lead.yield_at(step);
+      ring_.wait_until_full();
+      const SharedOperand<kATransposed> a{ring_.address() + a_start_};
+      const SharedOperand<kBTransposed> b{ring_.address()};
+      with_width<kLeast, kMost>(this->columns(), [&](auto width) {
+        begin_wgmma();
+#pragma unroll
+        for (int i = 0; i < a.kSlices; ++i) {
+          wgmma<width.value, A, B, kATransposed, kBTransposed>(sums, a.slice(i), b.slice(i),
+                                                               accumulate || step > 0 || i > 0);
+        }
+        commit_wgmma();
+      });
+      end_step(step == 0);
+      if (sizeof(A) == 2 && step == step_to_send) this->template send_held<kMost>();
+    } while (++step < steps);
+    lead.finish();
+    drain();
+    pin<kMost / 2>(sums);
+  }
+
   // For a warp group whose rows all lie beyond their group's end.
   TW_DEVICE void sit_out(int steps) {
     this->template send_held<kColumns>();
@@ -164,7 +181,14 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
     } while (--steps);
   }
 
-  // Ends a run of `multiply`.
+  // Once all but the last committed group of instructions are done, the stage before goes back.
+  TW_DEVICE void end_step(bool first) {
+    wait_for_wgmma<1>();
+    if (!first) ring_.release_last();
+    ring_.advance();
+  }
+
+  // Ends a run of steps.
   TW_DEVICE void drain() const {
     wait_for_wgmma<0>();
     ring_.release_last();
@@ -190,6 +214,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
   TW_DEVICE void stretch_of_pieces(float (&total)[kSums], float (&cross)[kSums], int steps) {
     constexpr int kBoxes = kColumns / kBoxLines, kPlaneBytes = kBoxes * kBoxBytes;
     float large[kSums / kBoxes];
+    define(large), define(cross);
     u32 slices[2 / kBoxes][kPieces][4];
     int step = 0;
 #pragma unroll 1

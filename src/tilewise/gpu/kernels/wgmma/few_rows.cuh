@@ -2,7 +2,7 @@
 //
 // Such a product is over in microseconds, and each jump to code that no cache holds waits behind
 // all that TMA has asked for. So each width has one straight run of code, from the loop to the
-// stores, and the result is bare. The sums have the bits of WeightMethod's.
+// stores, and a bare result gains at most a bias for each row. It has the bits of WeightMethod's.
 #pragma once
 
 #include "scaled_engine.cuh"
@@ -42,8 +42,12 @@ class FewRowsEngine : public ScaledEngine<64, kWidthStep, 1> {
     }
     undo_shrinking<Narrow, kFormat>(sums[0]);
     if (strip.row >= arguments().shape.m || !pass(sums, kWidth / 2)) return;
-    arguments().output.scale(sums[0]);
-    if (__builtin_expect(arguments().output.type == Type::kFloat32, false)) {
+    const Output& output = arguments().output;
+    if (__builtin_expect(!output.only_rounds, false)) {
+      StripAddend<float>(arguments(), strip, kWidth)
+          .add_per_row<Narrow, float>(sums[0], output.addend_form != AddendForm::kNone);
+    }
+    if (__builtin_expect(output.type == Type::kFloat32, false)) {
       store<float>(sums[0], strip);
     } else {
       store<Narrow>(sums[0], strip);

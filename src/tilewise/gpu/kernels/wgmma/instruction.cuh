@@ -31,16 +31,16 @@ TW_DEVICE void wait_for_wgmma() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPendingGroups) : "memory");
 }
 
-// Keeps the compiler from moving reads or writes of the sums across this point.
-template <int kCount = 0, class T, int N>
-TW_DEVICE void pin(T (&sums)[N]) {
+// For sums that the first wgmma overwrites. If nothing has written them, ptxas may make each wgmma
+// wait for the one before: always up to CUDA 12.8, and since then if a path goes round the loop.
+template <class T, int N>
+TW_DEVICE void define(T (&sums)[N]) {
+#if __CUDACC_VER_MAJOR__ >= 13
+  if constexpr (kGrouped)
+#endif
+  {
 #pragma unroll
-  for (int i = 0; i < (kCount ? kCount : N); ++i) {
-    if constexpr (kSame<T, float>) {
-      asm volatile("" : "+f"(sums[i])::"memory");
-    } else {
-      asm volatile("" : "+r"(sums[i])::"memory");
-    }
+    for (T& sum : sums) sum = 0;
   }
 }
 

@@ -174,13 +174,7 @@ TW_DEVICE void await_ring(const RingLayout& layout, bool consumes = false) {
 // Calls visit(Constant<width>{}), for a multiple of kWidthStep from kLeast to kMost.
 template <int kLeast, int kMost, class Visit>
 TW_DEVICE void with_width(int width, Visit visit) {
-  if constexpr (kLeast == kMost) {
-    visit(Constant<kMost>{});
-  } else {
-    constexpr int kMiddle = (kLeast + kMost) / (2 * kWidthStep) * kWidthStep;
-    width <= kMiddle ? with_width<kLeast, kMiddle>(width, visit)
-                     : with_width<kMiddle + kWidthStep, kMost>(width, visit);
-  }
+  with_constant<kLeast, kMost, kWidthStep>(width, visit);
 }
 
 }  // namespace tw

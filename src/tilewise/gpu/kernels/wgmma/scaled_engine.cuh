@@ -20,14 +20,14 @@ class ScaledEngine : public WgmmaEngine<kColumns, kLeastColumns, kAnyLayout, kBu
   TW_DEVICE void codes_by_halves(float (&total)[kSums], const Pass& pass) {
 #pragma unroll
     for (float& sum : total) sum = 0;
-    if (__builtin_expect(StageScales(this->arguments()).has_short_blocks(), false)) {
-      with_width<kLeastColumns, kWidestForShortBlocks>(this->columns(), [&](auto width) {
-        add_steps<Narrow, kFormat, width.value, true>(total, pass.steps);
-      });
-    } else {
+    if constexpr (kColumns > kWidestForShortBlocks) {
       with_width<kLeastColumns, kWidestForLongBlocks>(this->columns(), [&](auto width) {
         add_steps<Narrow, kFormat, width.value, false>(total, pass.steps);
       });
+    } else if (__builtin_expect(StageScales(this->arguments()).has_short_blocks(), false)) {
+      add_narrow_steps<Narrow, kFormat, true>(total, pass.steps);
+    } else {
+      add_narrow_steps<Narrow, kFormat, false>(total, pass.steps);
     }
     undo_shrinking<Narrow, kFormat>(total);
   }
@@ -145,6 +145,15 @@ class ScaledEngine : public WgmmaEngine<kColumns, kLeastColumns, kAnyLayout, kBu
     with_type_of(this->arguments().a_coding, [&](auto a) {
       with_type_of(this->arguments().b_coding, [&](auto b) { visit(a, b); });
     });
+  }
+
+  // Decoding takes longer than such instructions, so 48 columns can share the loop for 64.
+  template <class Narrow, Format kFormat, bool kShort>
+  TW_DEVICE void add_narrow_steps(float (&total)[kSums], int steps) {
+    const int columns = this->columns();
+    if (columns <= 16) return add_steps<Narrow, kFormat, 16, kShort>(total, steps);
+    if (columns <= 32) return add_steps<Narrow, kFormat, 32, kShort>(total, steps);
+    add_steps<Narrow, kFormat, 64, kShort>(total, steps);
   }
 
   // A stage has two planes of b. The codes for one are decoded while the other's are multiplied.

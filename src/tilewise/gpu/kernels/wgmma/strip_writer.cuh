@@ -183,17 +183,14 @@ class StripWriter {
 #pragma unroll 1
     for (; box * kBoxColumns < share.columns; ++box) {
       Sum own[kBoxSums];
-      with_width<kWidthStep, kColumns / kBoxColumns * kWidthStep>(
-          (box + 1) * kWidthStep, [&](auto which) {
+      with_constant<0, kColumns / kBoxColumns - 1>(box, [&](auto which) {
 #pragma unroll
-            for (int i = 0; i < kBoxSums; ++i) {
-              own[i] = sums[(which.value / kWidthStep - 1) * kBoxSums + i];
-            }
-          });
-      if (activates<Sum, kParts>(arguments_)) activate(arguments_, own);
+        for (int i = 0; i < kBoxSums; ++i) own[i] = sums[which.value * kBoxSums + i];
+      });
+      if (activates<Sum, kParts>(arguments_)) activate<Stored>(arguments_, own);
       char* buffer = next_buffer();
       lay_out(buffer, 0, [&](int i) { return stored_pair<Stored>(own[2 * i], own[2 * i + 1]); });
-      if (!kBare && box < share.by_tma) {
+      if (!kOnlyScales && box < share.by_tma) {
         Coordinates at = coordinates(strip, kParts);
         at.x += box * kBoxColumns;
         hand_to_tma(buffer, at);

@@ -1,1 +1,1 @@
-"""The runtime for NVIDIA GPUs, on cuda-bindings and cuda-core."""
+"""The runtime for NVIDIA GPUs, on cuda-bindings."""

@@ -1,20 +1,17 @@
 """The Compiler: NVRTC, which needs neither a GPU nor a toolkit."""
 
-import io
-import threading
+import os
+from typing import Any
 
 from tilewise.core.errors import DeviceError
 from tilewise.gpu.kernel import HEADERS, Kernel
 
-# Contraction is off, so that every fused multiply-add is one that the source spells out.
-_OPTIONS = {
-    "std": "c++17",
-    "fma": False,
-    "device_as_default_execution_space": True,
-    "ptxas_options": "--verbose",
-}
-
-_importing = threading.Lock()  # cuda-core fails to load if two threads import it at once.
+_OPTIONS = (
+    "--std=c++17",
+    "--fmad=false",  # So that every fused multiply-add is one that the source spells out.
+    "--device-as-default-execution-space",
+    "--ptxas-options=--verbose",
+)
 
 
 def version() -> tuple[int, int]:
@@ -33,18 +30,29 @@ def settings() -> str:
     return "{}.{} {}".format(*version(), _OPTIONS)
 
 
+def _output(nvrtc: Any, program: Any, kind: str) -> bytes:
+    _, size = getattr(nvrtc, f"nvrtcGet{kind}Size")(program)
+    buffer = bytearray(size)
+    getattr(nvrtc, f"nvrtcGet{kind}")(program, buffer)
+    return bytes(buffer)
+
+
 def compile_kernel(kernel: Kernel, architecture: str) -> tuple[bytes, str]:
+    """By the bindings, since cuda-core's Program would add most of a second to a first call."""
+    version()
+    from cuda.bindings import nvrtc
+
+    options = *_OPTIONS, f"--gpu-architecture={architecture}", f"--include-path={HEADERS}"
+    source, name = kernel.source().encode(), f"{kernel.name}.cu".encode()
+    status, program = nvrtc.nvrtcCreateProgram(source, name, 0, [], [])
+    if status:
+        raise DeviceError(f"cannot compile {kernel.name}: {status.name}")
     try:
-        with _importing:
-            from cuda.core import Program, ProgramOptions
-    except ImportError as error:
-        raise DeviceError(
-            "cuda-core 1.2 or later is missing; install tilewise with its cuda13 or cuda12 extra"
-        ) from error
-    options = ProgramOptions(arch=architecture, include_path=str(HEADERS), **_OPTIONS)
-    report = io.StringIO()
-    try:
-        code = Program(kernel.source(), "c++", options).compile("cubin", logs=report)
-    except Exception as error:  # cuda-core exports no class for a failed compilation.
-        raise DeviceError(f"cannot compile {kernel.name} for {architecture}: {error}") from error
-    return bytes(code.code), report.getvalue()
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
+        report = _output(nvrtc, program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status:
+            cause = f"{status.name}\n{report}"
+            raise DeviceError(f"cannot compile {kernel.name} for {architecture}: {cause}")
+        return _output(nvrtc, program, "CUBIN"), report
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
