@@ -8,6 +8,7 @@ from support.data import random_array
 from support.gpu_methods import on_tile
 from support.layouts import lay_out
 from support.pairwise import pairwise
+from tilewise import gpu
 
 pytestmark = pytest.mark.gpu
 
@@ -37,6 +38,15 @@ def test_every_width(hopper, dtype, a_layout, b_layout):
             out = expected.new_full(expected.shape, 1000)
             with on_tile(width=width, height=height, shared=shared):
                 assert (tw.matmul(a, b, out=out) == expected).all(), (width, height, shared)
+
+
+def test_a_group_of_warps_with_no_rows_keeps_in_step(hopper):
+    """The kernel for a residual also takes bands, where such a group sits its tile out."""
+    n = 512 * gpu.description(0).multiprocessors
+    a, b = whole_numbers((696, 384), "float16", 0), whole_numbers((384, n), "float16", 1)
+    c = whole_numbers((696, n), "float16", 2)
+    result = hopper.run(tw.matmul, a, b, bias=hopper.put(c))
+    assert (result == (exact_product(a, b) + c).astype("float16")).all()
 
 
 @pytest.mark.parametrize("m", [2, 8, 9, 24, 63, 65])

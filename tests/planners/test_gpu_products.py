@@ -107,7 +107,7 @@ def test_no_direct_kernel_gets_an_output_that_it_cannot_store(n, tabled, form):
         launch
         for option in choice.options(choice.ways(whole, H100), H100)
         for launch in split_k.launches(option.subproblem, option.method, option.part_k, Workspace())
-        if launch.kernel.direct
+        if launch.kernel.only_direct
     ]
     assert launches or n % 2 or (tabled and form == "c")
     for launch in launches:
@@ -118,9 +118,9 @@ def test_no_direct_kernel_gets_an_output_that_it_cannot_store(n, tabled, form):
 def test_a_wide_tile_narrows_where_it_resumes():
     plan = plan_product(product("bfloat16", 2048, 2048, 2**23), H100)
     first, second = (each for each in plan.launches if hasattr(each.arguments, "ring"))
-    assert first.kernel.direct
+    assert first.kernel.only_direct
     assert second.arguments.output.resumed.data
-    assert not second.kernel.direct
+    assert not second.kernel.only_direct
     assert second.arguments.ring.columns <= 128
 
 

@@ -53,6 +53,14 @@ def test_hopper(name):
     assert_passes("wgmma", HERE / f"test_{name}.py")
 
 
+def test_a_deadlock_is_caught(tmp_path):
+    headers = planted(tmp_path, "wgmma/engine.cuh", "has_bands() && top", "kGrouped && top")
+    case = f"{HERE.parent}/gpu/test_ring.py::test_a_group_of_warps_with_no_rows_keeps_in_step"
+    assert_passes("wgmma", case)
+    _, output = simulate("wgmma", case, headers)
+    assert "deadlock in wgmma_float16_wide" in output, output
+
+
 def test_64_lanes():
     assert_passes("portable64", f"{FAMILIES}::test_portable")
 

@@ -26,7 +26,7 @@ class Kernel:
     bare: str = ""  # The C++ type of the operands, if it takes only bare products.
     layer: bool = False  # If bare, it also takes a vector as a bias, and an activation.
     grouped: bool = False  # It also takes grouped products.
-    direct: bool = False  # It can only store from its registers (tensor/arguments.cuh).
+    only_direct: bool = False  # It can only store from its registers (tensor/arguments.cuh).
 
     @property
     def family(self) -> str:
@@ -39,7 +39,7 @@ class Kernel:
             *([f"#define TW_BARE {self.bare}"] if self.bare else []),
             *(["#define TW_LAYER"] if self.layer else []),
             *(["#define TW_GROUPED"] if self.grouped else []),
-            *(["#define TW_DIRECT"] if self.direct else []),
+            *(["#define TW_ONLY_DIRECT"] if self.only_direct else []),
             f'#include "{self.header}"',
             "using namespace tw;",
             *dict.fromkeys(_layout_checks(layout_of(self.arguments))),

@@ -2,7 +2,7 @@
 
 A short product finds its code in no cache, and each jump over what it does not need costs a trip to
 memory. Without the other types and epilogues, a kernel also compiles in a fraction of the time.
-For the same reason a few have a third twin, for layers: bare but for a bias and an activation.
+For the same reason a few have a second twin, for layers: bare but for a bias and an activation.
 """
 
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def has_bare_result(subproblem: Subproblem, dtype: DType) -> bool:
 
 
 def is_layer(subproblem: Subproblem, dtype: DType) -> bool:
-    """Whether a kernel for layers has this epilogue, for an output that is direct."""
+    """Whether the kernels for layers and weights have this epilogue, for a direct output."""
     problem, epilogue = subproblem.problem, subproblem.problem.epilogue
     if problem.accumulator is not FLOAT32 or epilogue.reads_c or any(epilogue.device_scalars):
         return False
@@ -104,5 +104,5 @@ def _twin_for(launch: Launch, subproblem: Subproblem) -> Kernel | None:
 
 
 def with_twins(launches: list[Launch], subproblem: Subproblem) -> list[Launch]:
-    """The same launches, of bare kernels where those will do."""
+    """The same launches, of twins where those will do."""
     return [each._replace(kernel=_twin_for(each, subproblem) or each.kernel) for each in launches]

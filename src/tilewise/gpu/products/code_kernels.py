@@ -69,7 +69,7 @@ def _weights(format: Format, narrow: DType) -> RingKernel:
         return _kernel(name, "WeightMethod", engine, narrow, format)
 
     middle, widest = WIDEST_FOR_SHORT_BLOCKS, 160
-    wide = replace(kernel("weights_wide", middle + WIDTH_STEP, widest), direct=True)
+    wide = replace(kernel("weights_wide", middle + WIDTH_STEP, widest), only_direct=True)
     kernels = kernel("weights", WIDTH_STEP, middle), wide
     ring = _for_weights(f"wgmma_weights_{format.bits}", kernels, widest, _OF_WEIGHTS)
     return replace(ring, widest_indirect=middle)
@@ -94,7 +94,7 @@ def _for_bytes(name: str, method: str, narrow: DType, width: int, timing: Timing
 
 def _float8(narrow: DType) -> list[RingKernel]:
     wide = _for_bytes("float8_256", "Float8Method", narrow, 256, _OF_BYTES)
-    wide = replace(wide, kernels=(replace(wide.kernels[0], direct=True),), widest_indirect=0)
+    wide = replace(wide, kernels=(replace(wide.kernels[0], only_direct=True),), widest_indirect=0)
     timing = _OF_BYTES.weighted(0.55, 0.5)
     return [wide, _for_bytes("float8_128", "Float8Method", narrow, 128, timing)]
 

@@ -105,7 +105,7 @@ def _tiles(
     card: Card,
     narrow: DType,
     scale_bytes: int,
-    widest: int = 256,
+    widest: int,
 ) -> list[RingTile]:
     widest = min(widest, tensor.widest_for(subproblem, kernel, _direct_results(subproblem, narrow)))
     tiles = ring.tiles(kernel, subproblem.problem, card, widest) if widest else ()
@@ -168,10 +168,11 @@ def _codes_in_both(subproblem: Subproblem, card: Card) -> Iterable[Scaled]:
         rings, name = [code_kernels.SCALED_BYTES[narrow]], "int8 tensor cores, scaled at the end"
     if not fits:
         return ()
+    scale_bytes = _ROW_SCALE_BYTES + _COLUMN_SCALE_BYTES
     return [
         Scaled(card, tile, narrow, name)
         for each in rings
-        for tile in _tiles(each, subproblem, card, narrow, _ROW_SCALE_BYTES + _COLUMN_SCALE_BYTES)
+        for tile in _tiles(each, subproblem, card, narrow, scale_bytes, each.widest)
     ]
 
 

@@ -75,10 +75,11 @@ def _is_direct(subproblem: Subproblem, tile: AnyTile, results: Collection[DType]
 
 
 def widest_for(subproblem: Subproblem, ring: RingKernel, direct_results: Collection[DType]) -> int:
-    """A direct kernel cannot check each matrix of a table, as one that reads `c` must."""
+    """The widest tile whose kernel can store this output, or 0 if there is none."""
     if ring.widest_indirect is None:
         return ring.widest
     problem, tile = subproblem.problem, RingTile(ring, ring.heights[0], ring.widest)
+    # Only a kernel sees whether the matrices of a table are aligned enough to be read in pairs.
     is_checked = problem.epilogue.reads_c and problem.c.tabled
     fits = not is_checked and _is_direct(subproblem, tile, direct_results)
     return ring.widest if fits else ring.widest_indirect
@@ -173,6 +174,7 @@ def main_launch(
         arguments = arguments._replace(a_source=_first_terms(a), b_source=_first_terms(b))
     blocks = minimum(stream.end, clusters) * tile.cluster
     kernel = tile.ring.kernel(tile.width, a.transposed, b.transposed)
+    assert not kernel.only_direct or direct
     threads = kernel.threads - (tile.ring.heights[0] - tile.height) // STRIP_ROWS * WARP
     return Launch(kernel, blocks, arguments, threads, cluster=tile.cluster)
 

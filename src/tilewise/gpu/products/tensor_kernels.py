@@ -65,7 +65,7 @@ class RingKernel:
     layout: structs.RingLayout | None = None  # Where threads fill the ring.
     pairs_low_tiles: bool = True
     buffers: int = 2  # Of each warp, for a line of each of its rows of the result.
-    widest_indirect: int | None = None  # If wider tiles have direct kernels.
+    widest_indirect: int | None = None  # If the kernels for wider tiles are only_direct.
 
     @property
     def resident_blocks(self) -> int:
@@ -77,7 +77,7 @@ class RingKernel:
 
     def kernel(self, width: int, a_transposed: bool, b_transposed: bool) -> Kernel:
         is_wide = self.widest_indirect is not None and bool(width > self.widest_indirect)
-        own = [each for each in self.kernels if each.direct == is_wide]
+        own = [each for each in self.kernels if each.only_direct == is_wide]
         return own[2 * a_transposed + b_transposed] if len(own) > 1 else own[0]
 
     def row(self, height: int) -> Row:
@@ -155,7 +155,7 @@ class _Method:
         return tuple(
             replace(
                 kernel(f"_{size}_{layout}", f"WgmmaEngine<{most}, {least}, {code}>"),
-                direct=size == "wide",
+                only_direct=size == "wide",
                 grouped=layout[0] == "n",  # A group's rows could start anywhere in a line.
             )
             for size, least, most in ranges
@@ -174,7 +174,7 @@ class _Method:
         ring = RingKernel(
             name, kernels, heights, narrowest, widest, self.parts, prior, _SUM_ITEMSIZES[self.unit]
         )
-        if kernels[-1].direct:
+        if kernels[-1].only_direct:
             ring = replace(ring, widest_indirect=WIDEST_NARROW)
         # Clusters of low 16-bit tiles seldom gain, and some lose a third.
         return replace(ring, pairs_low_tiles=self.unit is not Unit.TENSOR_FLOAT16)
@@ -185,7 +185,7 @@ class _Method:
         name, side, narrowest = f"wgmma_{self.name}_tall", 3 * BOX_LINES, 96
         engine = f"WgmmaEngine<{side}, {narrowest}, 0, 1>"
         kernel = self._ring_kernel(name, engine, "TmaFeeder<32>", 1, side, HOPPER_SHARED_MEMORY)
-        kernel = replace(kernel, bare=CXX_NAMES[dtype], layer=True, direct=True)
+        kernel = replace(kernel, bare=CXX_NAMES[dtype], layer=True, only_direct=True)
         size = side * side / (128 * 256)
         prior = self._prior(_BY_TMA.weighted(size, size), side * side)
         widths = narrowest, side

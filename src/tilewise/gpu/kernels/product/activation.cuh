@@ -60,7 +60,7 @@ struct Activation {
     for (T& value : values) value = relu(value);
   }
 
-  // Each type of result has polynomials of one length in the first form.
+  // With only the length of polynomial that `tail_of` gives a result of this type.
   template <class Stored, int N>
   TW_DEVICE void apply_smooth_for(float (&values)[N]) const {
     logistic ? subtract_tails<kShort, true>(values)

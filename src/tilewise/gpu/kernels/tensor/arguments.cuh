@@ -105,14 +105,14 @@ struct TensorArguments {
 };
 
 // Without the code for other outputs, a kernel for wide tiles compiles a fifth sooner.
-#ifdef TW_DIRECT
-constexpr bool kAlwaysDirect = true;
+#ifdef TW_ONLY_DIRECT
+constexpr bool kOnlyDirect = true;
 #else
-constexpr bool kAlwaysDirect = kBare;
+constexpr bool kOnlyDirect = kBare;
 #endif
 
 TW_DEVICE bool is_direct(const TensorArguments& arguments, const Tile& strip) {
-  return kAlwaysDirect ||
+  return kOnlyDirect ||
          __builtin_expect(arguments.c_anywhere || arguments.output.is_direct(strip), true);
 }
 

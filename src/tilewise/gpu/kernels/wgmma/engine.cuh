@@ -30,7 +30,7 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
   TW_DEVICE void begin(Leg leg, const Tile& strip, bool has_next) {
     Relay::begin(leg);
     const int top = strip.row - warp_ % kWarpsPerGroup * kStripRows;
-    is_idle_ = kGrouped && top >= row_end(this->arguments().shape, strip);
+    is_idle_ = has_bands() && top >= row_end(this->arguments().shape, strip);
     has_next_ = has_next;
   }
 
@@ -132,13 +132,14 @@ class WgmmaEngine : public StripWriter<kColumns_, kLeastColumns, kBuffers>, publ
   // first could come to the barrier twice before it. In bands, a group may sit a tile out.
   TW_DEVICE Lead lead_for(int steps, u32 lead) const {
     const RingLayout& layout = ring_.layout();
-    const bool has_bands = kGrouped && this->arguments().shape.cut != Cut::kNone;
     const bool fits = lead < layout.stages && steps >= layout.stages;
-    if (!lead || !has_next_ || layout.rows == kBoxLines || has_bands || !fits) return {};
+    if (!lead || !has_next_ || layout.rows == kBoxLines || has_bands() || !fits) return {};
     return {warp_ < kWarpsPerGroup, int(steps - lead)};
   }
 
  private:
+  TW_DEVICE bool has_bands() const { return kGrouped && this->arguments().shape.cut != Cut::kNone; }
+
   // The tile has from kLeast to kMost columns.
   template <class A, class B, bool kATransposed, bool kBTransposed, int kLeast, int kMost,
             class Sum>
