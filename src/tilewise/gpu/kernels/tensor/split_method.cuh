@@ -60,14 +60,15 @@ struct SplitMethod : OnePass {
     // Unrolled, the compiler shuffles all at once, for which the wider tiles lack the registers.
 #pragma unroll(kWithLow ? kGroups : 1)
     for (int group = 0; group < kGroups; ++group) {
+      with_constant<0, kGroups - 1>(group, [&](auto which) {
 #pragma unroll
-      for (int i = 0; i < 8 * kGroups; ++i) {
-        if (i / 8 != group) continue;
-        const int owner = i / 2 % 4 * 8 + lane() % 4 * 2 + i % 2;
-        visit(i / 2 * 4 + i % 2, [&](float RowScale::* field) {
-          return __shfl_sync(~0u, columns[i / 8].*field, owner);
-        });
-      }
+        for (int i = 8 * which.value; i < 8 * which.value + 8; ++i) {
+          const int owner = i / 2 % 4 * 8 + lane() % 4 * 2 + i % 2;
+          visit(i / 2 * 4 + i % 2, [&](float RowScale::* field) {
+            return __shfl_sync(~0u, columns[i / 8].*field, owner);
+          });
+        }
+      });
     }
   }
 
@@ -131,6 +132,7 @@ struct SplitMethod : OnePass {
         sum *= rows[h].factor * factor;
       }
     });
+    if constexpr (!kWithLow) pin(sums);  // Or the wider tiles spill.
     return trusted;
   }
 };
