@@ -77,6 +77,7 @@ _PLAIN_WORDS = {
     r" Dask chunks": " in Dask chunks",
     r" \+ bias (\w+)": r' with a bias and `activation="\1"`',
     r" \+ bias": " with a bias",
+    r" \+ matrix": " with a matrix as the bias",
     r"cublasGemmBatchedEx": "`cublasGemmBatchedEx`",
     r"_(int|scaled|grouped)_mm": r"`_\1_mm`",
     r"PyTorch round trip": "PyTorch with its transfers",
